@@ -1,0 +1,1 @@
+"""Watch deployed risk models for calibration decay."""

@@ -1,0 +1,1 @@
+"""From summaries to one immutable, typed result."""

@@ -1,0 +1,37 @@
+"""What every part of the assessment shares."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Interval = tuple[float, float]
+
+
+class Result(BaseModel):
+    """Immutable and ready for JSON. What is unknown is None, never NaN or a stand-in number."""
+
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+
+class Note(Result):
+    """Something that the user should know, with the setting that helps."""
+
+    code: str
+    text: str
+
+
+class Alert(Result):
+    """One incident."""
+
+    name: str
+    severity: Literal["critical", "warning"]
+    segment: str | None = None
+    fired_at: datetime
+    resolved_at: datetime | None = None
+    since: datetime | None = None
+    """When the fault seems to have begun."""
+    summary: str
+    """What is wrong, in words, as it stood when the alert fired."""

@@ -1,0 +1,149 @@
+"""One version's summaries, as the parts of the assessment read them."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from monitor.assessment.base import Result
+from monitor.assessment.memory import Memory
+from monitor.config import Settings
+from monitor.ledger.reader import Reader
+from monitor.ledger.versions import SamplePeriod, SettledTicks, Ticks, Version
+from monitor.periods import SECOND, YEAR, Calendar, midnight
+from monitor.summaries.fates import ALL, LABELLED_FATES
+from monitor.summaries.reservoir import Reservoir
+from monitor.summaries.tally import Tally, TickTallies
+
+ResultT = TypeVar("ResultT", bound=Result)
+
+_BLOCK_TICKS = 128
+
+
+class Span(NamedTuple):
+    """A stratum that holds predictions."""
+
+    start: int
+    end: int
+    closed: bool
+    revision: int
+    """Changes whenever one of its tallies does."""
+
+
+class History:
+    """A view that lasts for one assessment. It reads lazily, and gives no tally from before `developed`."""
+
+    def __init__(self, reader: Reader, version: Version, settings: Settings, memory: Memory) -> None:
+        self._reader = reader
+        self._memory = memory
+        self.version = version
+        self.shared = settings
+        self.settings = settings.of(version.model)
+        self.calendar = Calendar(self.settings.stratum, settings.timezone)
+        self.tick_calendar = Calendar(version.tick, settings.timezone)
+        self.developed = self._developed()
+        self.start = self.tick_calendar.span(self.developed)[0]
+        """The start of the first tick that counts."""
+        self._block = functools.lru_cache(maxsize=8)(functools.partial(reader.tallies, version))
+
+    def _developed(self) -> int:
+        version, own = self.version, self.settings.versions.get(self.version.version)
+        if own and own.developed:
+            return midnight(own.developed, self.shared.timezone)
+        if self.settings.developed is None:
+            return version.first
+        developed = midnight(self.settings.developed, self.shared.timezone)
+        # A version that comes much later is a refit, which the model's date does not describe.
+        is_refit = version.first > max(developed, version.model_first) + self.calendar.length
+        return version.first if is_refit else developed
+
+    @functools.cached_property
+    def ticks(self) -> Ticks:
+        return self._reader.ticks(self.version, self.start)
+
+    @functools.cached_property
+    def strata(self) -> list[Span]:
+        starts, ends = self.calendar.spans(self.ticks.start)
+        through = self.version.settled_through
+        return [
+            Span(start, end, through is not None and end <= through, self.revision(start, end))
+            for start, end in sorted(set(zip(starts.tolist(), ends.tolist(), strict=True)))
+        ]
+
+    @functools.cached_property
+    def settled_end(self) -> int | None:
+        """The end of the newest settled tick that holds predictions."""
+        ends = self.ticks.end[self.ticks.settled]
+        return int(ends[-1]) if len(ends) else None
+
+    def revision(self, start: int, end: int) -> int:
+        """A number that changes whenever a tick in [start, end) settles or is restated."""
+        return int(self.ticks.revision[slice(*self.ticks.start.searchsorted([start, end]))].max(initial=0))
+
+    def blocks(self, start: int, end: int, *, segments: bool = False) -> Iterator[dict[str, TickTallies]]:
+        """The settled ticks that start in [start, end), a bounded number at a time, by segment.
+
+        The key `ALL` holds every row. A tick with no labelled row is left out.
+        """
+        inside = self.ticks.settled & (self.ticks.start >= start) & (self.ticks.start < end)
+        starts = self.ticks.start[inside].tolist()
+        for first in range(0, len(starts), _BLOCK_TICKS):
+            block = starts[first : first + _BLOCK_TICKS]
+            if tallies := self._block(block[0], block[-1] + 1, segments):
+                yield tallies
+
+    def totals(self, start: int, end: int, *, segments: bool = False) -> dict[str, Tally]:
+        """One tally for each segment over [start, end). `ALL` is always there."""
+        totals = {ALL: Tally.total([])}
+        for block in self.blocks(start, end, segments=segments):
+            for segment, tallies in block.items():
+                total = tallies.total()
+                totals[segment] = totals[segment] + total if segment in totals else total
+        return totals
+
+    def fates(self, start: int, end: int, *, segments: bool = False) -> dict[str, SettledTicks]:
+        """What became of the predictions of each settled tick in [start, end). `ALL` is always there."""
+        return self._reader.fates(self.version, max(start, self.start), end, segments)
+
+    def age(self, ticks: SettledTicks) -> float | None:
+        """t: the mean time of the labelled predictions in these ticks, in years since `developed`."""
+        labelled = np.sum(ticks.fates[:LABELLED_FATES], axis=0)
+        if not labelled.any():
+            return None
+        elapsed = (ticks.start - self.developed).astype(np.float64) @ labelled + ticks.seconds.sum() * SECOND
+        return float(elapsed / labelled.sum() / YEAR)
+
+    @functools.cached_property
+    def sample_periods(self) -> list[SamplePeriod]:
+        """In order, with those before `developed` and without the strays'."""
+        return [period for period in self._reader.sample_periods(self.version) if period.end > self.version.first]
+
+    def reservoir(self, period: SamplePeriod) -> Reservoir:
+        return self._reader.reservoir(self.version, period.start)
+
+    def reference(self) -> tuple[Reservoir, int]:
+        """The sampled rows of the feature reference, and the time at which it ends."""
+        return self._reader.reference(self.version)
+
+    def cached(self, name: str, stamp: object, kind: type[ResultT], compute: Callable[[], ResultT]) -> ResultT:
+        """Compute once for each value of `stamp`, whose repr must tell all the data that it rests on.
+
+        The result outlives a restart, but not a change of the settings, `developed` or the program.
+        """
+        known = self.recall(name, kind, stamp)
+        return self.remember(name, compute(), stamp) if known is None else known
+
+    def recall(self, name: str, kind: type[ResultT], stamp: object = None) -> ResultT | None:
+        """The two halves of `cached`, for a checkpoint that says itself whether it still holds."""
+        return self._memory.recall(name, kind, repr((self.developed, stamp)))
+
+    def remember(self, name: str, result: ResultT, stamp: object = None) -> ResultT:
+        return self._memory.remember(name, result, repr((self.developed, stamp)))
+
+    def kept(self, name: str, kind: type[ResultT]) -> ResultT | None:
+        """A result that outlives its data. Its JSON is stored data: later releases must read it."""
+        return self._memory.kept(name, kind)
+
+    def keep(self, name: str, result: ResultT) -> ResultT:
+        return self._memory.keep(name, result)

@@ -1,0 +1,18 @@
+"""How calibration and its decay are measured."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from monitor.config.base import Group
+
+
+class AnalysisSettings(Group):
+    tolerance: float = Field(0.05, gt=0, lt=0.5)
+    """The largest ECE that is acceptable."""
+    min_rows: int = Field(500, ge=1)
+    """Labelled rows that a stratum needs to enter the decay fit."""
+    min_events: int = Field(50, ge=0)
+    """Events that a stratum needs to enter the decay fit."""
+    thresholds: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = ()
+    """The probabilities at which decisions are taken."""

@@ -1,0 +1,34 @@
+"""How a model's predictions meet their outcomes."""
+
+from datetime import timedelta
+from typing import Literal
+
+from pydantic import Field
+
+from monitor.config.base import Duration, Group
+
+
+class JoinSettings(Group):
+    horizon: Duration | None = Field(None, gt=timedelta(0))
+    """The window that the model predicts, such as `30d`. No default is safe."""
+    grace: Duration | None = None
+    """The longest delay in reporting an outcome. A quarter of the horizon if not set."""
+    absent: Literal["unknown", "negative"] = "unknown"
+    """What a prediction with no outcome is: `unknown`, or `negative` when only events are reported."""
+    labels_final: bool = False
+    """Labels never change, so a fully labelled tick settles once it is over. On in a replay with no horizon."""
+    repeats: Literal["first", "all"] = "first"
+    """Which scores of one id count: its `first`, then its first a horizon later, and so on; or `all`."""
+    recurrent: bool = False
+    """An id can have the event again, so a score that follows an event still counts."""
+    outcome_type: str | None = None
+    """The `outcome_type` of the outcomes that this model predicts."""
+    outcome_times: Literal["happened", "reported"] = "happened"
+    """Whether an outcome's time is when it `happened` or when it was `reported`."""
+
+    @property
+    def maturity(self) -> timedelta | None:
+        """How long after a prediction its label is complete."""
+        if self.horizon is None:
+            return None
+        return self.horizon + (self.horizon / 4 if self.grace is None else self.grace)

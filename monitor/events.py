@@ -1,0 +1,95 @@
+"""Event columns: what every source gives and the ledger takes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import pyarrow as pa
+
+from monitor.arrays import Ints
+
+Kind = Literal["predictions", "outcomes"]
+
+NON_EVENT, EVENT, CENSORED = 0, 1, 2
+DEFAULT_MODEL = "default"
+
+# Times are microseconds since 1970 in UTC. An outcome holds from `time` to `until`, which differ
+# only for a bare date: that covers its whole day, up to the last microsecond.
+PREDICTIONS = pa.schema(
+    {
+        "model": pa.string(),
+        "version": pa.string(),
+        "id": pa.string(),
+        "time": pa.int64(),
+        "probability": pa.float64(),
+        "weight": pa.float64(),
+        "segments": pa.list_(pa.string()),  # each "name=value"; null if there are none
+        "outcome": pa.int8(),  # this and the next two: the row's own label, or null
+        "outcome_time": pa.int64(),
+        "outcome_until": pa.int64(),
+    }
+)
+OUTCOMES = pa.schema(
+    {
+        "model": pa.string(),  # null: every model that has the id
+        "outcome_type": pa.string(),
+        "id": pa.string(),  # null, and `outcome` too, in a heartbeat
+        "time": pa.int64(),
+        "until": pa.int64(),
+        "outcome": pa.int8(),
+    }
+)
+
+
+class Rejection(NamedTuple):
+    """Events that were refused for one reason. It never holds a value from an event."""
+
+    kind: Kind
+    reason: str  # from a fixed list, since it becomes a metric label
+    field: str
+    events: int
+    position: str  # of the first one, such as "predictions partition 2 offset 17" or "line 40"
+    advice: str  # what is wrong, and the setting that helps
+
+    def __str__(self) -> str:
+        others = f" and {self.events - 1:,} more" if self.events > 1 else ""
+        return f"{self.position}{others}: {self.field}: {self.advice} ({self.reason})"
+
+
+class Position(NamedTuple):
+    """The next offset to read in a Kafka partition."""
+
+    topic: str
+    topic_id: str
+    partition: int
+    offset: int
+
+
+def _no_features(rows: Ints) -> Sequence[str]:
+    return ["{}"] * len(rows)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Valid events in order of arrival, and everything that must commit with them."""
+
+    predictions: pa.Table = field(default_factory=PREDICTIONS.empty_table)
+    outcomes: pa.Table = field(default_factory=OUTCOMES.empty_table)
+    features: Callable[[Ints], Sequence[str]] = _no_features
+    """The features of chosen predictions as JSON objects. Lazy, since few rows are ever sampled."""
+    rejections: Sequence[Rejection] = ()
+    positions: Sequence[Position] = ()
+    lost: int = 0
+    """Records that the broker deleted before they were read."""
+
+
+@dataclass(frozen=True)
+class FeedStatus:
+    """How far the reading of Kafka has got."""
+
+    waiting_for: str | None = None
+    """What keeps the feed from reading, such as "the topic outcomes"."""
+    lag: Mapping[tuple[str, int], int] = field(default_factory=dict)
+    """Committed records not yet stored, by topic and partition."""
+    read_through: float | None = None
+    """The latest wall time, in seconds, at which all that the broker then held is known to be stored."""

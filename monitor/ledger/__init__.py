@@ -1,0 +1,1 @@
+"""The embedded store, the clocks and the join."""

@@ -1,0 +1,71 @@
+"""What the ledger tells about one version of a model."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from monitor.arrays import Bools, Floats, Ints
+from monitor.periods import Unit
+from monitor.summaries.fates import Fates
+
+
+@dataclass(frozen=True)
+class Version:
+    """A version, or all of a model's versions where they are pooled. Times are in microseconds."""
+
+    model: str
+    version: str
+    series: tuple[int, ...]
+    """The store's numbers for it."""
+    tick: Unit
+    revision: int
+    """Rises whenever a tally or a sample of it changes."""
+    model_first: int
+    """The first prediction of any version of the model."""
+    first: int
+    """Its first prediction, strays apart."""
+    strays: int
+    """The few predictions that precede a gap of over a year."""
+    last: int
+    """Its newest prediction."""
+    prediction_clock: int
+    """The newest prediction of any version of the model."""
+    outcome_clock: int | None
+    settled_through: int | None
+    """Every tick that ends by this time has settled."""
+    pending: int
+    retired_at: int | None
+    """The event time at which it retired."""
+    predictions_seen_at: float
+    """The wall time, in seconds, at which a prediction of the model last arrived."""
+    outcomes_seen_at: float | None
+    """The wall time, in seconds, at which the outcome clock last moved."""
+
+
+class Ticks(NamedTuple):
+    """The ticks that hold predictions, in order."""
+
+    start: Ints
+    end: Ints
+    rows: Ints
+    settled: Bools
+    revision: Ints
+
+
+class SettledTicks(NamedTuple):
+    """The settled ticks of a version or of one of its segments, in order."""
+
+    start: Ints
+    end: Ints
+    fates: Fates
+    seconds: Floats
+    """The sum, over labelled rows, of the seconds from the tick's start to the prediction."""
+
+
+class SamplePeriod(NamedTuple):
+    """A month of predictions, or a shorter stratum, cut at `developed`. Each has a reservoir."""
+
+    start: int
+    end: int
+    size: int
+    """Rows in the reservoir; 0 once they have been deleted."""
+    revision: int

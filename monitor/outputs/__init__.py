@@ -1,0 +1,1 @@
+"""Ways to present an assessment. They compute nothing."""

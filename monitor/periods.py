@@ -1,0 +1,102 @@
+"""Calendar periods. A time is a count of microseconds since 1970 in UTC."""
+
+import functools
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from monitor.arrays import Ints
+from monitor.config.settings import ModelSettings, Stratum
+
+SECOND = 1_000_000
+HOUR = 3600 * SECOND
+DAY = 24 * HOUR
+YEAR = 36525 * DAY // 100
+
+Unit = Stratum | Literal["5min"]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_PART_OF_DAY = {"5min": HOUR // 12, "hour": HOUR}
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_DAYS = {"day": 1, "week": 7}
+
+
+def micros(value: datetime | timedelta) -> int:
+    """A moment or a duration in microseconds."""
+    return (value - _EPOCH if isinstance(value, datetime) else value) // timedelta(microseconds=1)
+
+
+def moment(time: float) -> datetime:
+    return _EPOCH + timedelta(microseconds=int(time))
+
+
+@functools.cache
+def _midnight(zone: str, day: int) -> int:
+    return micros(datetime(1970, 1, 1, tzinfo=ZoneInfo(zone)) + timedelta(days=day))
+
+
+def midnight(day: date, zone: str) -> int:
+    return _midnight(zone, (day - _EPOCH.date()).days)
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Periods of one unit in one time zone. Weeks start on Monday.
+
+    >>> [f"{moment(edge):%F %R}" for edge in Calendar("quarter", "Asia/Tokyo").span(0)]
+    ['1969-12-31 15:00', '1970-03-31 15:00']
+    """
+
+    unit: Unit
+    zone: str = "UTC"
+
+    @property
+    def length(self) -> int:
+        """The mean length of a period."""
+        if self.unit in _MONTHS:
+            return _MONTHS[self.unit] * YEAR // 12
+        return _PART_OF_DAY.get(self.unit) or _DAYS[self.unit] * DAY
+
+    def spans(self, times: Ints) -> tuple[Ints, Ints]:
+        """The start and the end of the period that holds each time."""
+        if not len(times):
+            return times, times
+        edges = self._edges(int(times.min()), int(times.max()))
+        index = edges.searchsorted(times, side="right")
+        start, end = edges[index - 1], edges[index]
+        if step := _PART_OF_DAY.get(self.unit):
+            start = times - (times - start) % step
+            end = np.minimum(end, start + step)
+        return start, end
+
+    def span(self, time: int) -> tuple[int, int]:
+        start, end = self.spans(np.array([time]))
+        return int(start[0]), int(end[0])
+
+    def _edges(self, first: int, last: int) -> Ints:
+        """The midnights at which periods start, with a period to spare on each side."""
+        low, high = first // DAY - 1, last // DAY + 1
+        if step := _MONTHS.get(self.unit):
+            low, high = np.array([low, high], "M8[D]").astype("M8[M]").astype(np.int64)
+            months = np.arange(low - low % step, high + step + 1, step)
+            days = months.astype("M8[M]").astype("M8[D]").astype(np.int64)
+        else:
+            step = _DAYS.get(self.unit, 1)
+            days = np.arange(low - (low + 3) % step, high + step + 1, step)  # day 0 is a Thursday
+        return np.array([_midnight(self.zone, day) for day in days.tolist()])
+
+
+def tick_unit(settings: ModelSettings) -> Unit:
+    """Ticks shorten with the horizon, so that a fast model's fault is seen quickly."""
+    horizon = settings.horizon or timedelta.max
+    if horizon <= timedelta(hours=6):
+        return "5min"
+    return "hour" if horizon < timedelta(weeks=1) or settings.stratum == "hour" else "day"
+
+
+def sample_unit(settings: ModelSettings) -> Unit:
+    """Features are sampled by month, or by stratum where that is shorter."""
+    return "month" if settings.stratum in _MONTHS else settings.stratum

@@ -1,0 +1,1 @@
+"""Statistics on summaries, in numpy and scipy alone."""

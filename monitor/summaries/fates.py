@@ -1,0 +1,27 @@
+"""What became of the predictions in settled ticks."""
+
+from typing import NamedTuple
+
+from monitor.arrays import Ints
+
+
+class Fates(NamedTuple):
+    """Counts, with one entry for each tick. Every prediction has exactly one fate."""
+
+    # These five have a label and are in the tally; all but the first are non-events.
+    event: Ints
+    non_event: Ints
+    assumed_non_event: Ints  # no outcome, with `absent = negative`
+    just_past_horizon: Ints  # an event that missed the horizon by under a horizon, or two days
+    long_past_horizon: Ints
+    # These are left out.
+    unlabelled: Ints
+    censored: Ints
+    after_event: Ints  # the score was issued after its event
+    repeat: Ints
+
+
+LABELLED_FATES = 5
+
+ALL = ""
+"""The name of the segment that holds every row. Others are named `name=value`."""

@@ -1,0 +1,35 @@
+"""Reservoirs: uniform samples that merge, and that ignore order and duplicates."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.arrays import Hashes, Ints
+
+SIZE = 1000
+
+
+def lowest(rank: Hashes, size: int = SIZE) -> Ints:
+    """Where the `size` lowest distinct ranks stand, in rising order. The last of equals wins."""
+    _, first_from_end = np.unique(rank[::-1], return_index=True)
+    return len(rank) - 1 - first_from_end[:size]
+
+
+@dataclass(frozen=True)
+class Reservoir:
+    """The rows whose identities have the lowest hashes, in rising order: any head is a uniform sample."""
+
+    rank: Hashes
+    features: list[str]  # a JSON object for each row
+
+    @classmethod
+    def total(cls, parts: Iterable["Reservoir"]) -> "Reservoir":
+        parts = [cls(np.empty(0, np.uint64), []), *parts]
+        rank = np.concatenate([part.rank for part in parts])
+        features = [row for part in parts for row in part.features]
+        kept = lowest(rank)
+        return cls(rank[kept], [features[row] for row in kept.tolist()])
+
+    def __len__(self) -> int:
+        return len(self.rank)

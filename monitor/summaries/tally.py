@@ -1,0 +1,142 @@
+"""Tallies: sums over a fixed grid of probabilities, from which every calibration statistic comes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from monitor.arrays import Bools, Floats, Ints
+
+
+def _grid() -> Floats:
+    # Multiples of 1/1200 hold the edges of 10, 15, 20, 30 and 60 equal bins exactly.
+    # Steps of 0.01 in logit keep the ranking of rare outcomes; the cuts are the page rule's.
+    tail = (1 / (1 + np.exp(np.arange(230, 1201) / 100))).round(12)
+    return np.unique(np.concatenate([np.arange(1201) / 1200, tail, 1 - tail, [0.0003, 0.001, 0.003]]))
+
+
+EDGES = _grid()
+"""Cell i is [EDGES[i], EDGES[i + 1]), and the last includes 1. Stored tallies depend on this grid."""
+CELLS = len(EDGES) - 1
+
+
+def cell_of(probability: Floats) -> Ints:
+    return EDGES[1:-1].searchsorted(probability, side="right")
+
+
+class Sums(NamedTuple):
+    """Arrays of one shape, each summed over rows with weight w, probability p and outcome y."""
+
+    rows: Floats
+    events: Floats
+    w: Floats
+    ww: Floats
+    wy: Floats
+    wp: Floats
+    wpp: Floats
+    wpy: Floats
+
+    @classmethod
+    def of_rows(cls, p: Floats, y: Floats, w: Floats) -> Self:
+        wp = w * p
+        return cls(np.ones_like(p), y, w, w * w, w * y, wp, wp * p, wp * y)
+
+    def take(self, index: Ints | Bools | slice) -> "Sums":
+        return Sums(*(column[index] for column in self))
+
+    def grouped(self, group: Ints, groups: int) -> "Sums":
+        return Sums(*(np.bincount(group, column, groups).astype(np.float64, copy=False) for column in self))
+
+
+def _bin_of(cell: Ints, edges: Floats) -> Ints:
+    return edges[1:-1].searchsorted(EDGES[:-1], side="right")[cell]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Sums for the occupied cells, in rising order.
+
+    >>> tally = Tally.of([0.1, 0.1, 0.7], [0, 1, 1])
+    >>> (tally + tally).binned(np.array([0, 0.5, 1])).events
+    array([2., 2.])
+    """
+
+    cell: Ints
+    sums: Sums
+
+    @classmethod
+    def of(cls, probability: ArrayLike, outcome: ArrayLike, weight: ArrayLike = 1) -> "Tally":
+        p, y, w = np.broadcast_arrays(*(np.asarray(x, np.float64) for x in (probability, outcome, weight)))
+        if not (
+            ((p >= 0) & (p <= 1)).all() and ((y == 0) | (y == 1)).all() and ((w > 0) & (w < np.inf)).all()
+        ):
+            raise ValueError("probabilities must lie in [0, 1], outcomes be 0 or 1, and weights be positive")
+        return cls.gather(cell_of(p), Sums.of_rows(p, y, w))
+
+    @classmethod
+    def gather(cls, cell: Ints, sums: Sums) -> "Tally":
+        """Add up the entries that share a cell."""
+        dense = sums.grouped(cell, CELLS)
+        occupied = np.flatnonzero(dense.rows)
+        return cls(occupied, dense.take(occupied))
+
+    @classmethod
+    def total(cls, tallies: Iterable["Tally"]) -> "Tally":
+        parts = [cls.of([], []), *tallies]
+        sums = Sums(*map(np.concatenate, zip(*(part.sums for part in parts), strict=True)))
+        return cls.gather(np.concatenate([part.cell for part in parts]), sums)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally.total([self, other])
+
+    @property
+    def rows(self) -> int:
+        return int(self.sums.rows.sum())
+
+    @property
+    def events(self) -> int:
+        return int(self.sums.events.sum())
+
+    def within(self, low: float, high: float) -> "Tally":
+        """The cells that start in [low, high)."""
+        inside = (EDGES[self.cell] >= low) & (EDGES[self.cell] < high)
+        return Tally(self.cell[inside], self.sums.take(inside))
+
+    def binned(self, edges: Floats) -> Sums:
+        """Sums for each bin, closed on the left. Exact where the edges lie on the grid."""
+        return self.sums.grouped(_bin_of(self.cell, edges), len(edges) - 1)
+
+
+@dataclass(frozen=True)
+class TickTallies:
+    """One tally for each of a run of ticks. Entry j is cell `cell[j]` of tick number `tick[j]`."""
+
+    start: Ints
+    end: Ints
+    tick: Ints  # rising
+    cell: Ints
+    sums: Sums
+
+    def between(self, start: int, end: int) -> "TickTallies":
+        """The ticks that start in [start, end)."""
+        first, last = self.start.searchsorted([start, end])
+        entries = slice(*self.tick.searchsorted([first, last]))
+        ticks = slice(first, last)
+        return TickTallies(
+            self.start[ticks],
+            self.end[ticks],
+            self.tick[entries] - first,
+            self.cell[entries],
+            self.sums.take(entries),
+        )
+
+    def total(self) -> Tally:
+        return Tally.gather(self.cell, self.sums)
+
+    def binned(self, edges: Floats) -> Sums:
+        """Sums with a row for each tick and a column for each bin."""
+        shape = len(self.start), len(edges) - 1
+        flat = self.sums.grouped(self.tick * shape[1] + _bin_of(self.cell, edges), shape[0] * shape[1])
+        return Sums(*(column.reshape(shape) for column in flat))
