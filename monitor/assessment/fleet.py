@@ -1,0 +1,61 @@
+"""What the models show together: which form their decay takes, and whether it follows feature drift."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from monitor.assessment.base import Interval, Result
+from monitor.assessment.decay import DecayFindings
+from monitor.stats.correlation import pearson
+from monitor.stats.decay import explained
+from monitor.stats.forms import FORMS, Form
+
+MIN_MODELS = 3
+
+
+class PooledForm(Result):
+    form: Form
+    models: int
+    """Those with enough strata to fit it."""
+    best_for: int
+    """The models for which it has the lowest BIC."""
+    r2: float | None
+    """Of the variation within models, each with coefficients of its own and a weight by its strata."""
+
+
+class Correlation(Result):
+    models: int
+    r: float
+    interval: Interval | None
+    """Fisher's, at 95%. It needs four models."""
+    p_value: float
+
+
+class FleetFindings(Result):
+    models: int
+    """Those that have a CDI."""
+    forms: tuple[PooledForm, ...]
+    cdi_and_mmd_slope: Correlation | None
+    """None unless three models have both and they vary. One whose error changed direction is left out."""
+
+
+def assess_fleet(models: Iterable[tuple[DecayFindings, float | None]]) -> FleetFindings | None:
+    """From each model's decay and MMD slope. None unless three have a CDI."""
+    fitted = [(decay.cdi, decay.forecast, slope) for decay, slope in models if decay.cdi and decay.forecast]
+    if len(fitted) < MIN_MODELS:
+        return None
+    squares = [
+        {fit.form: len(cdi.points) * fit.rmse**2 for fit in forecast.forms} for cdi, forecast, _ in fitted
+    ]
+    forms = []
+    for form in FORMS:
+        if having := [model for model in squares if form in model]:
+            r2 = explained(sum(model[form] for model in having), sum(model["none"] for model in having))
+            best_for = sum(forecast.form == form for _, forecast, _ in fitted)
+            forms.append(PooledForm(form=form, models=len(having), best_for=best_for, r2=r2))
+    pairs = [
+        (cdi.alpha, slope) for cdi, _, slope in fitted if slope is not None and not cdi.changed_direction
+    ]
+    found = pearson(*np.array(pairs).reshape(-1, 2).T)
+    correlation = Correlation(models=len(pairs), **found._asdict()) if found else None
+    return FleetFindings(models=len(fitted), forms=tuple(forms), cdi_and_mmd_slope=correlation)

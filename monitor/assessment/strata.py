@@ -1,0 +1,109 @@
+"""Each stratum measured once, with the sums that the decay fit needs of it later."""
+
+import functools
+import zlib
+from datetime import datetime
+
+import numpy as np
+from pydantic import ConfigDict, Field
+
+from monitor.arrays import Floats
+from monitor.assessment.base import Result
+from monitor.assessment.history import History, Span
+from monitor.assessment.measures import Measures, binnings, measure
+from monitor.periods import moment
+from monitor.stats.calibration import BINS, equal_width
+from monitor.stats.performance import Deciles, score_deciles, score_psi
+from monitor.summaries.fates import ALL
+from monitor.summaries.tally import Sums, Tally
+
+RISK_BANDS = {"low": (0.0, 0.1), "intermediate": (0.1, 0.3), "high": (0.3, 1.0)}
+
+
+class StratumCalibration(Measures):
+    start: datetime
+    end: datetime
+    closed: bool
+    in_fit: bool
+    """Whether it is closed, and large enough for the decay fit."""
+    t: float | None
+    """Its mean prediction time, in years since the model was developed."""
+
+
+class MeasuredStratum(Result):
+    """The arrays are packed, because there is one of these in memory for every stratum of every model."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    calibration: StratumCalibration
+    deciles: Deciles | None = None
+    """Of its scores, if it is the baseline."""
+    segments: dict[str, bytes] = Field(default_factory=dict)
+    """Bins by segment, `ALL` among them. These and the rest are empty until the stratum closes."""
+    risk_bands: dict[str, bytes] = Field(default_factory=dict)
+    residuals: tuple[bytes, ...] = ()
+    """d_b / N under each binning of `ece_by_binning`."""
+
+
+def _pack(values: Floats | Sums) -> bytes:
+    return zlib.compress(np.array(values, "<f8").tobytes(), 1)
+
+
+def unpack(packed: bytes) -> Floats:
+    return np.frombuffer(zlib.decompress(packed), "<f8")
+
+
+def unpack_bins(packed: bytes) -> Sums:
+    return Sums(*unpack(packed).reshape(-1, BINS))
+
+
+def by_risk_band(tally: Tally) -> dict[str, Sums]:
+    return {name: equal_width(tally.within(*edges)) for name, edges in RISK_BANDS.items()}
+
+
+def with_psi(measures: Measures, tally: Tally, baseline: Deciles | None) -> dict[str, object]:
+    """The fields of `measures`, with `score_psi` where it can be given."""
+    psi = score_psi(baseline, tally) if baseline and measures.ece is not None else None
+    return dict(measures) | {"score_psi": psi}
+
+
+def measured_strata(history: History) -> list[MeasuredStratum]:
+    """One for each of `history.strata`. The baseline is the first closed one with `min_rows` rows."""
+    strata, baseline = [], None
+    for span in history.strata:
+        compute = functools.partial(_measure_stratum, history, span, baseline)
+        stamp = span, baseline and hash(baseline)  # of numbers alone, so the same in every process
+        strata.append(history.cached(f"calibration/{span.start}", stamp, MeasuredStratum, compute))
+        baseline = baseline or strata[-1].deciles
+    return strata
+
+
+def closed_spans(history: History) -> list[Span]:
+    """The stamp of whatever rests on the closed strata alone."""
+    return [span for span in history.strata if span.closed]
+
+
+def _measure_stratum(history: History, span: Span, baseline: Deciles | None) -> MeasuredStratum:
+    settings, min_count = history.settings, history.shared.min_count
+    totals = history.totals(span.start, span.end, segments=span.closed)
+    tally = totals[ALL]
+    is_large = span.closed and tally.rows >= max(settings.min_rows, min_count)
+    measures = measure(tally, settings.thresholds, min_count, bootstrap=span.closed)
+    fields = with_psi(measures, tally, baseline) | {
+        "start": moment(span.start),
+        "end": moment(span.end),
+        "closed": span.closed,
+        "in_fit": is_large and tally.events >= settings.min_events,
+        "t": history.age(history.fates(span.start, span.end)[ALL]) if tally.rows >= min_count else None,
+    }
+    calibration = StratumCalibration.model_validate(fields)
+    if not span.closed:
+        return MeasuredStratum(calibration=calibration)
+    other_bins = binnings(tally).values() if calibration.in_fit else ()
+    return MeasuredStratum(
+        calibration=calibration,
+        deciles=score_deciles(tally) if is_large and baseline is None else None,
+        segments={name: _pack(equal_width(total)) for name, total in sorted(totals.items())},
+        risk_bands={name: _pack(bins) for name, bins in by_risk_band(tally).items()},
+        residuals=tuple(_pack((bins.wy - bins.wp) / bins.w.sum()) for bins in other_bins),
+    )
