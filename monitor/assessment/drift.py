@@ -1,0 +1,161 @@
+"""Feature drift of one version: by stratum, over the rolling window, and as incidents."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from monitor.assessment.base import Note
+from monitor.assessment.drift_alerts import Check, describe_missing, incidents
+from monitor.assessment.drift_result import Drift, DriftFindings, DriftSummary, MissingFeature
+from monitor.assessment.drift_samples import Periods, Samples
+from monitor.assessment.drift_threshold import Point, Thresholds
+from monitor.assessment.history import History
+from monitor.ledger.versions import SamplePeriod
+from monitor.periods import YEAR, Calendar, moment, sample_unit
+from monitor.summaries.reservoir import Reservoir
+
+_WINDOW = 3
+
+
+def assess_drift(history: History, reference: Reservoir | None, t_star: float | None) -> DriftFindings:
+    """`reference` is the user's, if any, and `t_star` the age at which ECE passes the tolerance."""
+    version = history.version
+    # Strings remember their hashes, so that this tells one reference from another at almost no cost.
+    given = None if reference is None else hash(tuple(reference.features))
+    stamp = (version.revision, version.last, _over_through(history), version.retired_at, t_star, given)
+    return history.cached("drift", stamp, DriftFindings, lambda: _assess(history, reference, t_star))
+
+
+def _over_through(history: History) -> int:
+    """Every sample period that ends by this time is complete."""
+    version = history.version
+    now = max(version.prediction_clock, version.settled_through or version.last)
+    return _calendar(history).span(min(now, version.last + YEAR))[0]
+
+
+def _calendar(history: History) -> Calendar:
+    return Calendar(sample_unit(history.settings), history.shared.timezone)
+
+
+def _assess(history: History, given: Reservoir | None, t_star: float | None) -> DriftFindings:
+    reference, reference_end = history.reference() if given is None else (given, None)
+    samples = Samples(history, reference)
+    summary = samples.overview()
+    if not summary.features:
+        return DriftFindings(summary=summary, notes=list(_notes(summary, 0)))
+    first = history.developed if reference_end is None else max(history.developed, reference_end)
+    periods = [period for period in history.sample_periods if period.end > first]
+    calendar, over_through = _calendar(history), _over_through(history)
+    retired_at = history.version.retired_at
+    strata = _strata(history, periods, reference_end)
+    windows = _windows(calendar, periods)
+
+    by_stratum: dict[int, Drift] = {}
+    missing: list[MissingFeature] = []
+    points, checks = [], []
+    for window in windows:
+        period = window[-1]
+        if period in strata:
+            start, end, members = strata[period]
+            name = f"drift/{history.settings.stratum}/{start}"
+            if drift := samples.stratum(name, members):
+                by_stratum[start] = drift
+                if end <= over_through and name not in samples.outdated:
+                    points.append(Point(end, _age(history, start, end), drift.mmd2, drift.rows))
+        is_over = period.end <= over_through
+        gone = samples.missing(period)
+        if gone is not None:
+            gone = gone if is_over else _already_missing(gone, period, history.version.last)
+            missing = gone if is_over else list({f.name: f for f in [*missing, *gone]}.values())
+        look = samples.look(window) if is_over else None
+        if retired_at is not None and period.end > retired_at:
+            look = None
+        checks.append((period.start, period.end, window[0].start, gone or [], look))
+
+    thresholds = Thresholds(history, summary.features, points, t_star)
+    level = history.settings.false_drifts_per_year * calendar.length / YEAR
+    summary = summary.model_copy(
+        update={
+            "reference_end": None if reference_end is None else moment(reference_end),
+            "rolling": samples.rolling(windows[-1]) if windows else None,
+            "missing": missing,
+            "trajectory": thresholds.trajectory,
+            "threshold": thresholds.now,
+        }
+    )
+    return DriftFindings(
+        by_stratum=by_stratum,
+        summary=summary,
+        alerts=incidents(
+            (Check(*check, thresholds.at(check[1]).mmd2) for check in checks), level, retired_at
+        ),
+        notes=list(_notes(summary, len(samples.outdated))),
+    )
+
+
+def _windows(calendar: Calendar, periods: list[SamplePeriod]) -> list[Periods]:
+    """The rolling window that ends with each period. A gap in the traffic leaves it short."""
+    starts = np.array([period.start for period in periods], np.int64)
+    earliest = calendar.spans(starts)[0]
+    for _ in range(_WINDOW - 1):
+        earliest = calendar.spans(earliest - 1)[0]
+    return [tuple(periods[first : last + 1]) for last, first in enumerate(starts.searchsorted(earliest))]
+
+
+def _strata(
+    history: History, periods: list[SamplePeriod], reference_end: int | None
+) -> dict[SamplePeriod, tuple[int, int, Periods]]:
+    """The start, end and periods of each stratum that is clear of the reference, by its last period."""
+    starts, ends = history.calendar.spans(np.array([period.start for period in periods], np.int64))
+    spans = zip(starts.tolist(), ends.tolist(), periods, strict=True)
+    strata = {}
+    for (start, end), group in itertools.groupby(spans, key=lambda span: span[:2]):
+        members = tuple(period for _, _, period in group)
+        if reference_end is None or max(start, history.developed) >= reference_end:
+            strata[members[-1]] = start, end, members
+    return strata
+
+
+def _age(history: History, start: int, end: int) -> float:
+    """The mean time of a stratum's predictions, labelled or not, in years since `developed`."""
+    ticks = history.ticks
+    inside = slice(*ticks.start.searchsorted([start, end]))
+    rows, middles = ticks.rows[inside], (ticks.start[inside] + ticks.end[inside]) / 2
+    mean = rows @ middles / rows.sum() if rows.any() else (start + end) / 2
+    return float(mean - history.developed) / YEAR
+
+
+def _already_missing(gone: list[MissingFeature], period: SamplePeriod, last: int) -> list[MissingFeature]:
+    """An open period must hold more blanks than a whole one should: it may have begun on a weekend."""
+    elapsed = (last + 1 - period.start) / (period.end - period.start)
+    return [feature for feature in gone if feature.now * elapsed > 1.25 * feature.reference]
+
+
+def _notes(summary: DriftSummary, outdated: int) -> Iterator[Note]:
+    if not summary.features:
+        text = (
+            "Feature drift is not watched: the reference holds no usable feature. "
+            "Send `features` with the predictions, or give a table of them as `reference`."
+        )
+        yield Note(code="no_features", text=text)
+    elif summary.rolling is None:
+        text = (
+            f"Too few predictions follow the feature reference ({summary.reference_rows:,} rows) to "
+            "measure drift. With a table of features as `reference`, it is measured from the start."
+        )
+        yield Note(code="drift_pending", text=text)
+    if summary.missing:
+        yield Note(code="features_missing", text=describe_missing(summary.missing))
+    if summary.features_over_limit:
+        text = (
+            f"Drift is not watched in {summary.features_over_limit:,} columns past the limit on features. "
+            "Raise `max_features`, or choose with `features` or `ignore_features`."
+        )
+        yield Note(code="features_over_limit", text=text)
+    if outdated:
+        text = (
+            "The feature reference or its settings changed after older samples were deleted. "
+            "Their drift stands as it was measured, and is left out of the trajectory."
+        )
+        yield Note(code="drift_outdated", text=text)

@@ -1,0 +1,62 @@
+"""A feature's distribution before and now, in bins that give no single row away."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.arrays import Floats
+from monitor.stats.features import Row, canonical
+
+_BINS = 12
+_LONGEST_LABEL = 60
+
+
+class Counts(NamedTuple):
+    label: str
+    before: int
+    now: int
+
+
+def number_bins(before: Floats, now: Floats, min_count: int) -> list[Counts]:
+    """Bins with round edges, joined until each holds `min_count` rows on one side, then the blanks."""
+    sides = [np.sort(side[~np.isnan(side)]) for side in (before, now)]
+    pooled = np.sort(np.concatenate(sides)).clip(-1e300, 1e300)
+    tail = min(max(min_count, len(pooled) // 50), (len(pooled) - 1) // 2)
+    edges = _round_edges(float(pooled[tail]), float(pooled[-1 - tail]))
+    below = np.array([side.searchsorted(edges) for side in sides]).T
+    total = np.array([len(side) for side in sides])
+    bins, low, passed = [], None, np.zeros(2, int)
+    for edge, counts in zip(edges, below, strict=True):
+        if min((counts - passed).max(), (total - counts).max()) >= min_count:
+            label = f"under {edge:.10g}" if low is None else f"{low:.10g} to {edge:.10g}"
+            bins.append(Counts(label, *(counts - passed).tolist()))
+            low, passed = edge, counts
+    bins.append(Counts("any number" if low is None else f"{low:.10g} or more", *(total - passed).tolist()))
+    blank = Counts("(blank)", len(before) - len(sides[0]), len(now) - len(sides[1]))
+    return [*bins, blank] if blank.before or blank.now else bins
+
+
+def _round_edges(low: float, high: float) -> list[float]:
+    span = max(high - low, abs(high) * 1e-6) or 1.0
+    power = 10.0 ** max(math.floor(math.log10(span) - math.log10(_BINS)), -300)
+    step = next(power * factor for factor in (1, 2, 5, 10, 20) if span <= _BINS * power * factor)
+    return [float(f"{step * i:.10g}") for i in range(math.floor(low / step), math.floor(high / step) + 2)]
+
+
+def category_bins(name: str, before: Sequence[Row], now: Sequence[Row], min_count: int) -> list[Counts]:
+    """The common categories whose shares moved most, by size, then all others together."""
+    x, y = (Counter(canonical(row.get(name)) for row in rows) for rows in (before, now))
+    common = [value for value in x + y if max(x[value], y[value]) >= min_count]
+    common.sort(key=lambda value: -abs(x[value] / len(before) - y[value] / len(now)))
+    shown = sorted(common[:_BINS], key=lambda value: (-x[value], -y[value]))
+    bins = [Counts(_label(value), x.pop(value, 0), y.pop(value, 0)) for value in shown]
+    return [*bins, Counts("(other)", x.total(), y.total())] if x or y else bins
+
+
+def _label(value: str | float | None) -> str:
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return "(blank)" if value is None else value if len(value) <= _LONGEST_LABEL else "(long text)"
