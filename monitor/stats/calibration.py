@@ -125,18 +125,24 @@ def bootstrap_ece(tally: Tally, draws: int = 1000) -> Floats:
     rng = np.random.default_rng(zlib.crc32(np.array([tally.cell, sums.rows, sums.events], "<i8").tobytes()))
     counts = np.array([sums.events, sums.rows - sums.events])
     weights = np.array([sums.wy, sums.w - sums.wy])
-    residuals = np.array([sums.wy - sums.wpy, sums.wpy - sums.wp])
+    misses = np.array([sums.wy - sums.wpy, sums.wp - sums.wpy])  # Σw|y − p|
     # A cell's Σw² is not kept by outcome, so both outcomes get the same spread of weights.
     weight_spread = sums.ww / (weights**2 / np.maximum(counts, 1)).sum(axis=0)
-    squares = residuals**2 / np.maximum(counts, 1) * weight_spread
     _, bin_of = np.unique(equal_edges().searchsorted(EDGES[tally.cell], "right"), return_inverse=True)
-    drawn = np.zeros((draws, bin_of[-1] + 1))
-    for outcome in zip(counts, residuals, squares, strict=True):
-        count, residual, square = (np.bincount(bin_of, column) for column in outcome)
-        if count.any():
-            mean = residual / np.maximum(count, 1)
-            variance = np.maximum(square / np.maximum(count, 1) - mean**2, 0)
-            taken = rng.multinomial(int(count.sum()), count / count.sum(), draws)
-            drawn += taken * mean + np.sqrt(taken * variance) * rng.standard_normal(taken.shape)
-    errors: Floats = np.abs(drawn).sum(axis=1) / sums.w.sum()
-    return errors
+
+    def resampled(cells: Floats, count: Floats, taken: Ints, luck: Floats) -> Floats:
+        rows = np.maximum(np.bincount(bin_of, count), 1)
+        mean = np.bincount(bin_of, cells) / rows
+        square = np.bincount(bin_of, cells**2 / np.maximum(count, 1) * weight_spread) / rows
+        totals: Floats = taken * mean + luck * np.sqrt(np.maximum(square - mean**2, 0))
+        return totals
+
+    residual, total = np.zeros((draws, bin_of[-1] + 1)), np.zeros(draws)
+    for sign, count, weight, miss in zip((1, -1), counts, weights, misses, strict=True):
+        if rows := int(count.sum()):
+            taken = rng.multinomial(rows, np.bincount(bin_of, count) / rows, draws)
+            luck = np.sqrt(taken) * rng.standard_normal(taken.shape)
+            residual += sign * resampled(miss, count, taken, luck)
+            total += resampled(weight, count, taken, luck).sum(axis=1)
+    errors: Floats = np.abs(residual).sum(axis=1) / total
+    return errors.clip(0, 1)
