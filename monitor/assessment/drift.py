@@ -9,7 +9,7 @@ from monitor.assessment.base import Note
 from monitor.assessment.drift_alerts import Check, describe_missing, incidents
 from monitor.assessment.drift_result import Drift, DriftFindings, DriftSummary, MissingFeature
 from monitor.assessment.drift_samples import Periods, Samples
-from monitor.assessment.drift_threshold import Point, Thresholds
+from monitor.assessment.drift_threshold import Point, Thresholds, trajectory
 from monitor.assessment.history import History
 from monitor.ledger.versions import SamplePeriod
 from monitor.periods import YEAR, Calendar, moment, sample_unit
@@ -73,15 +73,16 @@ def _assess(history: History, given: Reservoir | None, t_star: float | None) -> 
             look = None
         checks.append((period.start, period.end, window[0].start, gone or [], look))
 
-    thresholds = Thresholds(history, summary.features, points, t_star)
+    thresholds, line = Thresholds(history, summary.features, points), trajectory(points)
     level = history.settings.false_drifts_per_year * calendar.length / YEAR
     summary = summary.model_copy(
         update={
             "reference_end": None if reference_end is None else moment(reference_end),
             "rolling": samples.rolling(windows[-1]) if windows else None,
             "missing": missing,
-            "trajectory": thresholds.trajectory,
-            "threshold": thresholds.now,
+            "trajectory": line,
+            "tau": line.at(t_star) if line and t_star is not None else None,
+            "threshold": thresholds.at(calendar.span(over_through)[1]),
         }
     )
     return DriftFindings(

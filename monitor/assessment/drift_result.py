@@ -74,6 +74,9 @@ class Trajectory(Result):
     intercept: float
     strata: int
 
+    def at(self, t: float) -> float:
+        return max(self.intercept + self.slope * t, 0)
+
 
 class Threshold(Result):
     """The MMD² above which FeatureDrift can fire."""
@@ -97,7 +100,10 @@ class DriftSummary(Result):
     missing: list[MissingFeature] = Field(default_factory=list)
     """Features that have gone blank."""
     trajectory: Trajectory | None = None
+    tau: float | None = None
+    """The paper's τ = f(t*) from today's fits, however weak they are."""
     threshold: Threshold | None = None
+    """What the next look will be held to."""
 
 
 class DriftFindings(Result):

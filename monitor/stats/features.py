@@ -146,8 +146,9 @@ def _classify(name: str, values: list[Value], min_count: int) -> tuple[bool, Rea
     texts = Counter(text for text in others if isinstance(text, str))
     numbers = np.sort(numbers[~unread])
     filled, distinct = len(numbers) + texts.total(), len(np.unique(numbers))
-    mostly_numbers = len(numbers) > texts.total() and distinct >= min(len(texts), _MOSTLY * len(numbers))
-    numeric = mostly_numbers and distinct > 2 and texts.total() < (1 - _MOSTLY) * filled + distinct
+    # Numbers may come with a few words, such as "<5". Codes such as "4" and "4B" are categories.
+    mostly_numbers = len(numbers) > _MOSTLY * filled or distinct > 10 * len(texts)
+    numeric = mostly_numbers and distinct > 2
     words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", name).lower()
     if filled < max(min_count, 2):
         return numeric, "blank"
