@@ -1,0 +1,66 @@
+"""The few calls that the monitor makes of a Kafka library. Every rule about offsets lives above them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol
+
+TIMEOUT_SECONDS = 10
+FETCH_BYTES = 8 * 2**20
+
+Partition = tuple[str, int]
+Offsets = Mapping[Partition, int]
+
+
+class BrokerError(Exception):
+    """The brokers cannot be reached or refuse a request. A new connection may fare better."""
+
+
+class OutOfRange(Exception):
+    """The broker does not have the offset that was asked for."""
+
+    def __init__(self, partitions: Collection[Partition]) -> None:
+        self.partitions = partitions
+
+
+class Layout(NamedTuple):
+    """A topic as the broker has it now."""
+
+    id: str
+    """As `str(uuid.UUID)` writes it, whatever the library. A recreated topic has a new one."""
+    partitions: int
+
+
+@dataclass
+class Records:
+    """Columns of the records read from one topic. The last three are filled only on request."""
+
+    values: list[bytes | None] = field(default_factory=list)
+    partitions: list[int] = field(default_factory=list)
+    offsets: list[int] = field(default_factory=list)
+    keys: list[bytes | None] = field(default_factory=list)
+    headers: list[Any] = field(default_factory=list)
+    timestamps: list[int] = field(default_factory=list)
+
+
+class Client(Protocol):
+    """One connection, for one thread. It creates no topic and joins no group. Calls raise BrokerError."""
+
+    def describe(self, topics: Sequence[str]) -> dict[str, Layout]:
+        """Those of the topics that exist."""
+
+    def offsets(self, partitions: Collection[Partition], edge: Literal["start", "end"]) -> Offsets:
+        """Where the committed records of each partition start or end."""
+
+    def assign(self, offsets: Offsets) -> None:
+        """Begin to read at these offsets. Called once."""
+
+    def poll(self, into: Mapping[str, Records], limit: int, seconds: float) -> tuple[int, int]:
+        """Append at most `limit` records, and give their number and their size. May raise OutOfRange."""
+
+    def positions(self) -> Offsets:
+        """The offsets after all that was polled, and after aborted records and transaction markers."""
+
+    def commit(self, offsets: Offsets) -> None:
+        """Set the offsets of the consumer group."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,22 @@
+"""Records to event columns, each topic by its own settings."""
+
+from monitor.config.settings import Settings
+from monitor.events import Batch
+from monitor.sources.decode import Decoder, Messages
+from monitor.sources.kafka.client import Records
+
+
+class TopicDecoders:
+    def __init__(self, settings: Settings) -> None:
+        self._decoders = {
+            topic.name: Decoder(settings, topic.holds, topic.input) for topic in settings.kafka.topics
+        }
+        self.detailed = {topic for topic, decoder in self._decoders.items() if decoder.needs_metadata}
+        """The topics whose keys, headers and timestamps are needed."""
+
+    def decode(self, topic: str, records: Records, now: float) -> Batch:
+        def locate(row: int) -> str:
+            return f"{topic} partition {records.partitions[row]} offset {records.offsets[row]}"
+
+        details = (records.keys, records.headers, records.timestamps) if topic in self.detailed else ()
+        return self._decoders[topic].decode(Messages(records.values, locate, *details), now)

@@ -1,0 +1,175 @@
+"""The thread that talks to the brokers."""
+
+import logging
+import queue
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from monitor.config.kafka import KafkaSettings
+from monitor.events import Position
+from monitor.sources.kafka.client import BrokerError, Client, Layout, Offsets, OutOfRange, Records
+from monitor.sources.kafka.cursors import Cursors, partitions_of
+
+log = logging.getLogger(__name__)
+
+ROUND_SECONDS = 1.0
+PARCEL_RECORDS = 100_000
+PARCEL_BYTES = 16 * 2**20
+_POLL_RECORDS = 2000
+_MARKS = 1000
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """What one round read. Once it is stored, so is all that the brokers held at `read_through`."""
+
+    records: Mapping[str, Records] = field(default_factory=dict)
+    positions: Sequence[Position] = ()
+    lost: int = 0
+    read_through: float | None = None
+
+
+class Survey(NamedTuple):
+    """What the brokers held, at least, at a wall time."""
+
+    time: float
+    layouts: Mapping[str, Layout]
+    ends: Offsets
+
+
+def gather(client: Client, limit: int = PARCEL_RECORDS) -> Mapping[str, Records]:
+    """Poll for a round, or until a parcel is full."""
+    records: dict[str, Records] = defaultdict(Records)
+    count = size = 0
+    step = 16  # records may be a megabyte each, so see some before asking for many
+    deadline = time.monotonic() + ROUND_SECONDS
+    while count < limit and size < PARCEL_BYTES and (left := deadline - time.monotonic()) > 0:
+        polled, polled_size = client.poll(records, min(step, limit - count), left)
+        count, size = count + polled, size + polled_size
+        step = max(1, min(_POLL_RECORDS, polled * PARCEL_BYTES // 4 // max(polled_size, 1)))
+    return records
+
+
+class Reader(threading.Thread):
+    """Fills `parcels`. After any trouble or change it connects anew, and goes on from the last parcel."""
+
+    def __init__(
+        self, settings: KafkaSettings, connect: Callable[[], Client], positions: Sequence[Position]
+    ) -> None:
+        super().__init__(name="kafka-reader", daemon=True)  # a frozen broker must not hold up an exit
+        self.parcels: queue.Queue[Parcel] = queue.Queue(maxsize=1)
+        self.stored = Cursors(positions)
+        self.finish = threading.Event()
+        self.failure: BaseException | None = None
+        self.survey = Survey(0, {}, {})
+        self.waiting_for: str | None = f"the broker at {settings.brokers}"
+        self._settings, self._connect = settings, connect
+        self._topics = [topic.name for topic in settings.topics]
+        self._handed = Cursors(positions)
+        self._marks: deque[Survey] = deque()
+        self._refused: Sequence[Position] = ()
+        self._committed: Offsets = {}
+        self._commit_after, self._failed_commits = 0.0, 0
+        self._said: tuple[str | None, float] = None, 0
+
+    def run(self) -> None:
+        try:
+            while not self.finish.is_set():
+                try:
+                    with closing(self._connect()) as client:
+                        self._read(client)
+                except BrokerError as error:
+                    self._wait_for(f"the broker at {self._settings.brokers}", f": {error}")
+                    self.finish.wait(ROUND_SECONDS)
+        except BaseException as error:
+            self.failure = error
+
+    def _read(self, client: Client) -> None:
+        """Read for as long as the topics stay as they are."""
+        layouts = self._begin(client)
+        while not self.finish.is_set():
+            try:
+                records, offsets = gather(client), client.positions()
+            except OutOfRange as error:
+                now = self._handed.offsets(layouts)
+                self._refused = [Position(t, layouts[t].id, n, now[t, n]) for t, n in error.partitions]
+                return
+            # The libraries carry on in a recreated topic at the old offset, so records count only
+            # once their topic is known to have outlived the poll.
+            if self._look(client).layouts != layouts:
+                return
+            positions = self._handed.changes(layouts, offsets)
+            self._hand_over(client, Parcel(records, positions, read_through=self._passed(offsets)))
+            self._wait_for(self._missing(layouts))
+            if time.monotonic() >= self._commit_after:
+                self._commit(client)
+
+    def _begin(self, client: Client) -> Mapping[str, Layout]:
+        layouts = client.describe(self._topics)
+        starts = client.offsets(partitions_of(layouts), "start")
+        self._marks.clear()
+        self._look(client)
+        offsets, lost = self._handed.resume(layouts, starts, self._refused)
+        self._hand_over(client, Parcel(positions=self._handed.changes(layouts, offsets), lost=lost))
+        self._refused = ()
+        client.assign(offsets)
+        return layouts
+
+    def _look(self, client: Client) -> Survey:
+        now = time.time()
+        layouts = client.describe(self._topics)
+        self.survey = Survey(now, layouts, client.offsets(partitions_of(layouts), "end"))
+        self._handed.note_ends(layouts, self.survey.ends)
+        if not self._missing(layouts) and len(self._marks) < _MARKS:
+            self._marks.append(self.survey)
+        return self.survey
+
+    def _passed(self, offsets: Offsets) -> float | None:
+        """The time of the latest survey that has been read to its ends."""
+        passed = None
+        while self._marks and all(offsets.get(key, -1) >= end for key, end in self._marks[0].ends.items()):
+            passed = self._marks.popleft().time
+        return passed
+
+    def _hand_over(self, client: Client, parcel: Parcel) -> None:
+        while not self.finish.is_set():
+            try:
+                self.parcels.put(parcel, timeout=ROUND_SECONDS)
+            except queue.Full:
+                self._look(client)  # so that the lag is seen to grow
+            else:
+                self._handed.move(parcel.positions)
+                return
+
+    def _commit(self, client: Client) -> None:
+        """Show the stored offsets to lag tools. Nothing else depends on them."""
+        offsets = self.stored.offsets(self.survey.layouts)
+        if offsets == self._committed or not offsets:
+            return
+        try:
+            client.commit(offsets)
+            self._committed, self._failed_commits = offsets, 0
+        except BrokerError as error:
+            self._failed_commits += 1
+            if self._failed_commits == 4:  # the first few are usual while a coordinator is elected
+                log.warning("Lag tools will not see the group %s: %s", self._settings.group, error)
+        self._commit_after = time.monotonic() + 2 ** min(self._failed_commits, 6) - 0.5
+
+    def _missing(self, layouts: Mapping[str, Layout]) -> str | None:
+        missing = [topic for topic in self._topics if topic not in layouts]
+        return f"the topic{'s' * (len(missing) > 1)} {', '.join(missing)}" if missing else None
+
+    def _wait_for(self, what: str | None, cause: str = "") -> None:
+        self.waiting_for = what and what + cause
+        said, said_at = self._said
+        if what and (what != said or time.monotonic() > said_at + 60):
+            log.warning("Waiting for %s", self.waiting_for)
+            self._said = what, time.monotonic()
+        elif said and not what:
+            log.info("Reading from Kafka again.")
+            self._said = None, 0
