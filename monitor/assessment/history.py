@@ -11,7 +11,7 @@ from monitor.assessment.memory import Memory
 from monitor.config import Settings
 from monitor.ledger.reader import Reader
 from monitor.ledger.versions import SamplePeriod, SettledTicks, Ticks, Version
-from monitor.periods import SECOND, YEAR, Calendar, midnight
+from monitor.periods import SECOND, YEAR, Calendar
 from monitor.summaries.fates import ALL, LABELLED_FATES
 from monitor.summaries.reservoir import Reservoir
 from monitor.summaries.tally import Tally, TickTallies
@@ -42,21 +42,10 @@ class History:
         self.settings = settings.of(version.model)
         self.calendar = Calendar(self.settings.stratum, settings.timezone)
         self.tick_calendar = Calendar(version.tick, settings.timezone)
-        self.developed = self._developed()
+        self.developed = version.developed
         self.start = self.tick_calendar.span(self.developed)[0]
         """The start of the first tick that counts."""
         self._block = functools.lru_cache(maxsize=8)(functools.partial(reader.tallies, version))
-
-    def _developed(self) -> int:
-        version, own = self.version, self.settings.versions.get(self.version.version)
-        if own and own.developed:
-            return midnight(own.developed, self.shared.timezone)
-        if self.settings.developed is None:
-            return version.first
-        developed = midnight(self.settings.developed, self.shared.timezone)
-        # A version that comes much later is a refit, which the model's date does not describe.
-        is_refit = version.first > max(developed, version.model_first) + self.calendar.length
-        return version.first if is_refit else developed
 
     @functools.cached_property
     def ticks(self) -> Ticks:
@@ -117,7 +106,7 @@ class History:
     @functools.cached_property
     def sample_periods(self) -> list[SamplePeriod]:
         """In order, with those before `developed` and without the strays'."""
-        return [period for period in self._reader.sample_periods(self.version) if period.end > self.version.first]
+        return self._reader.sample_periods(self.version)
 
     def reservoir(self, period: SamplePeriod) -> Reservoir:
         return self._reader.reservoir(self.version, period.start)
@@ -126,7 +115,9 @@ class History:
         """The sampled rows of the feature reference, and the time at which it ends."""
         return self._reader.reference(self.version)
 
-    def cached(self, name: str, stamp: object, kind: type[ResultT], compute: Callable[[], ResultT]) -> ResultT:
+    def cached(
+        self, name: str, stamp: object, kind: type[ResultT], compute: Callable[[], ResultT]
+    ) -> ResultT:
         """Compute once for each value of `stamp`, whose repr must tell all the data that it rests on.
 
         The result outlives a restart, but not a change of the settings, `developed` or the program.

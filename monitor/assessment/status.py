@@ -2,15 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from monitor.events import FeedStatus
+from monitor.ledger.versions import Count
 
-
-class Count(NamedTuple):
-    total: int
-    last_at: float
-    """The wall time, in seconds, at which it last rose."""
+__all__ = ["Count", "Status"]
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,12 @@ class JoinSettings(Group):
     absent: Literal["unknown", "negative"] = "unknown"
     """What a prediction with no outcome is: `unknown`, or `negative` when only events are reported."""
     labels_final: bool = False
-    """Labels never change, so a fully labelled tick settles once it is over. On in a replay with no horizon."""
+    """Labels never change, so a fully labelled tick settles once over. On in a replay with no horizon."""
     repeats: Literal["first", "all"] = "first"
     """Which scores of one id count: its `first`, then its first a horizon later, and so on; or `all`."""
-    recurrent: bool = False
-    """An id can have the event again, so a score that follows an event still counts."""
+    recurrent: bool | None = None
+    """Whether an id can have the event again. If `true`, a score that follows an event counts; if `false`, it
+    is left out. If not set, it is left out when no earlier score foresaw that event."""
     outcome_type: str | None = None
     """The `outcome_type` of the outcomes that this model predicts."""
     outcome_times: Literal["happened", "reported"] = "happened"

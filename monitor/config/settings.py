@@ -1,13 +1,14 @@
 """All settings together, and how they are loaded."""
 
 import difflib
+import functools
 import os
 import tomllib
 import zoneinfo
 from collections.abc import Mapping
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
 
@@ -48,9 +49,11 @@ class Limits(Group):
     models: int = Field(1000, ge=1)
     """Models. Events of further ones are rejected."""
     versions: int = Field(1000, ge=1)
-    """Versions of one model that are not retired. Predictions of further ones are rejected."""
+    """Versions of one model. Predictions of further ones are rejected."""
     segments: int = Field(100, ge=1)
     """Segments of one model. Rows of further ones count in the totals only."""
+    store_memory_mb: int = Field(384, ge=64)
+    """Memory for the store's cache and joins. What does not fit goes to disk."""
 
 
 class Settings(ModelSettings):
@@ -93,10 +96,19 @@ class Settings(ModelSettings):
 
     def of(self, model: str) -> ModelSettings:
         """The settings that hold for one model."""
+        return self._by_model.get(model) or self._by_model[None]
+
+    @functools.cached_property
+    def _by_model(self) -> dict[str | None, ModelSettings]:
         shared = ModelSettings.model_construct(
             **{key: getattr(self, key) for key in ModelSettings.model_fields}
         )
-        return overlay(shared, self.models[model]) if model in self.models else shared
+        return {None: shared} | {name: overlay(shared, own) for name, own in self.models.items()}
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(update=update, deep=deep)
+        copy.__dict__.pop("_by_model", None)
+        return copy
 
 
 def overlay(base: GroupT, changes: GroupT) -> GroupT:
@@ -151,7 +163,8 @@ def _describe(fault: dict[str, Any], places: Mapping[tuple[str, ...], str]) -> s
     place = next(places[path[:depth]] for depth in range(len(path), -1, -1) if path[:depth] in places)
     problem = fault["msg"].removeprefix("Value error, ")
     if fault["type"] == "extra_forbidden":
-        known = {key for group in (Settings, *Group.__subclasses__()) for key in group.model_fields}
+        groups: list[type[Group]] = [Settings, *Group.__subclasses__()]
+        known = {key for group in groups for key in group.model_fields}
         guesses = difflib.get_close_matches(path[-1], known - {path[-1]}, n=1, cutoff=0.75)
         problem = "unknown setting" + "".join(f"; did you mean {guess}?" for guess in guesses)
     return f"{'.'.join(path)} in {place}: {problem}"

@@ -14,13 +14,12 @@ class Version:
 
     model: str
     version: str
-    series: tuple[int, ...]
-    """The store's numbers for it."""
+    series: int
+    """The store's number for it."""
     tick: Unit
-    revision: int
-    """Rises whenever a tally or a sample of it changes."""
-    model_first: int
-    """The first prediction of any version of the model."""
+    tally_revision: int
+    sample_revision: int
+    developed: int
     first: int
     """Its first prediction, strays apart."""
     strays: int
@@ -39,6 +38,11 @@ class Version:
     """The wall time, in seconds, at which a prediction of the model last arrived."""
     outcomes_seen_at: float | None
     """The wall time, in seconds, at which the outcome clock last moved."""
+
+    @property
+    def revision(self) -> int:
+        """Rises whenever a tally or a sample of it changes."""
+        return self.tally_revision + self.sample_revision
 
 
 class Ticks(NamedTuple):
@@ -69,3 +73,9 @@ class SamplePeriod(NamedTuple):
     size: int
     """Rows in the reservoir; 0 once they have been deleted."""
     revision: int
+
+
+class Count(NamedTuple):
+    total: int
+    last_at: float
+    """The wall time, in seconds, at which it last rose."""

@@ -1,0 +1,257 @@
+"""The clocks of event time, and what they make of the ticks."""
+
+import collections
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from monitor.arrays import groups
+from monitor.config import ModelSettings, Settings
+from monitor.config.joining import JoinSettings
+from monitor.ledger.series import Series, read_series
+from monitor.ledger.settle import applies
+from monitor.ledger.store import Session
+from monitor.periods import SECOND, Calendar, micros
+
+BEFORE_ALL = -(2**62)
+
+
+@dataclass
+class Clock:
+    """A row of the `clocks` table. A model's clocks are the newest among its versions'."""
+
+    series: int
+    rules: str
+    prediction_clock: int
+    outcome_clock: int | None = None
+    settled_through: int | None = None
+    retired: int | None = None
+    predictions_seen_at: float = 0.0
+    outcomes_seen_at: float | None = None
+
+
+class ModelClock(NamedTuple):
+    prediction: int
+    outcome: int | None
+    predictions_seen_at: float
+    outcomes_seen_at: float | None
+
+
+class Frontier(NamedTuple):
+    """Ticks that end by `mature` may settle; those that end by `due` may if fully labelled."""
+
+    mature: int
+    due: int
+
+
+def _newest(values: list[float | None]) -> float | None:
+    return max((value for value in values if value is not None), default=None)
+
+
+class Clocks:
+    """Mirrors the `clocks` table, so it must be made anew after a transaction fails."""
+
+    def __init__(self, session: Session, settings: Settings) -> None:
+        self._session = session
+        self._settings = settings
+        self.scanned: int = session.value("SELECT seq FROM scanned")
+        self.series = {each.series: each for each in read_series(session)}
+        self.of = {row[0]: Clock(*row) for row in session.rows("FROM clocks ORDER BY series")}
+        self._saved = self._rows()
+
+    def rules(self, series: int) -> ModelSettings:
+        return self._settings.of(self.series[series].model)
+
+    def models(self) -> dict[str, ModelClock]:
+        by_model = collections.defaultdict(list)
+        for number, clock in self.of.items():
+            by_model[self.series[number].model].append(clock)
+        return {
+            model: ModelClock(
+                max(clock.prediction_clock for clock in clocks),
+                max(
+                    (clock.outcome_clock for clock in clocks if clock.outcome_clock is not None), default=None
+                ),
+                max(clock.predictions_seen_at for clock in clocks),
+                _newest([clock.outcomes_seen_at for clock in clocks]),
+            )
+            for model, clocks in by_model.items()
+        }
+
+    def retired_at(self, series: int, model: ModelClock) -> int | None:
+        """A version retires on command, or when others have scored for a stratum without it."""
+        clock = self.of[series]
+        quiet_until = clock.prediction_clock + Calendar(self.rules(series).stratum).length
+        return quiet_until if quiet_until <= model.prediction else clock.retired
+
+    def frontiers(self, now: float, ended: bool) -> dict[int, Frontier]:
+        """How far each series may settle. `ended` says that no more input will come."""
+        models, wall = self.models(), int(now * SECOND)
+        frontiers = {}
+        for number in self.of:
+            series, rules = self.series[number], self.rules(number)
+            model = models[series.model]
+            # A producer's fast clock must not mature a tick before its time.
+            outcome = BEFORE_ALL if model.outcome is None else min(model.outcome, wall)
+            mature = due = BEFORE_ALL
+            if rules.maturity and model.outcome is not None:
+                mature = due = self._floor(series, outcome - micros(rules.maturity))
+            if rules.labels_final and ended:
+                due = Calendar(rules.stratum, self._settings.timezone).span(max(model.prediction, outcome))[1]
+            elif rules.labels_final or self.retired_at(number, model) is not None:
+                due = self._floor(series, max(min(model.prediction, wall), outcome))
+            frontiers[number] = Frontier(mature, due)
+        return frontiers
+
+    def _floor(self, series: Series, time: int) -> int:
+        return Calendar(series.tick, self._settings.timezone).span(time)[0]
+
+    def adopt_rules(self, now: float) -> None:
+        """On opening: restate under changed rules, and let every waiting tick wait anew for a backlog."""
+        changed = [number for number, clock in self.of.items() if clock.rules != self._fingerprint(number)]
+        for number in changed:
+            self.of[number].rules = self._fingerprint(number)
+        self._session.rows(
+            """UPDATE ticks SET due_at = $now, held = false
+            WHERE due_at IS NOT NULL OR (settled_at IS NOT NULL AND NOT expired AND series IN $changed)""",
+            now=now,
+            changed=changed,
+        )
+        if changed:
+            # A longer horizon makes settled ticks young again.
+            for number in changed:
+                self._unsettle(number, self.frontiers(now, ended=False)[number])
+            self._move_outcome_clocks(0, now)
+
+    def _unsettle(self, series: int, frontier: Frontier) -> None:
+        young = {"series": series, "mature": frontier.mature}
+        self._session.rows(
+            "UPDATE ticks SET matured_at = NULL WHERE series = $series AND until > $mature AND NOT expired",
+            **young,
+        )
+        young = {"series": series, "due": frontier.due}
+        ticks = "FROM ticks WHERE series = $series AND until > $due AND NOT expired"
+        for table in ("tallies", "fates"):
+            self._session.rows(
+                f"DELETE FROM {table} WHERE series = $series AND tick IN (SELECT tick {ticks})", **young
+            )
+        self._session.rows(
+            """UPDATE ticks SET settled_at = NULL, due_at = NULL, missing = 0, revision = 0
+            WHERE series = $series AND until > $due AND NOT expired""",
+            **young,
+        )
+        clock = self.of[series]
+        if clock.settled_through is not None and clock.settled_through > frontier.due:
+            clock.settled_through = None if frontier.due == BEFORE_ALL else frontier.due
+
+    def _fingerprint(self, series: int) -> str:
+        return self.rules(series).model_dump_json(
+            include=set(JoinSettings.model_fields), exclude_defaults=True
+        )
+
+    def scan(self, now: float) -> None:
+        """Take in the rows appended since the last scan."""
+        appended = self._session.value("FROM appended")
+        if appended == self.scanned:
+            return
+        self.series = {each.series: each for each in read_series(self._session)}
+        known = len(self.of)
+        self._count_predictions(now)
+        self._reopen_ticks(now)
+        # Outcomes that name a model may have come before its first prediction.
+        self._move_outcome_clocks(self.scanned if len(self.of) == known else 0, now)
+        self._session.rows("UPDATE scanned SET seq = $seq", seq=appended)
+        self.scanned = appended
+
+    def _count_predictions(self, now: float) -> None:
+        first, last = self._session.rows(
+            "SELECT min(time), max(time) FROM predictions WHERE seq > $seq", seq=self.scanned
+        )[0]
+        if first is None:
+            return
+        fresh = self._session.table(
+            """SELECT series, tick, min(time) AS first, max(time) AS last, count(*) AS rows FROM (
+                SELECT series, tick, time FROM predictions WHERE time BETWEEN $first AND $last
+                AND (seq > $seq OR id IN (SELECT id FROM predictions WHERE seq > $seq))
+                GROUP BY series, tick, id, time HAVING min(seq) > $seq
+            ) GROUP BY ALL ORDER BY ALL""",
+            seq=self.scanned,
+            first=first,
+            last=last,
+        )
+        tick, newest = fresh["tick"].to_numpy(), fresh["last"].to_numpy()
+        until = tick.copy()
+        for number, rows in groups(fresh["series"].to_numpy()):
+            until[rows] = Calendar(self.series[number].tick, self._settings.timezone).spans(tick[rows])[1]
+            clock = self.of.setdefault(number, Clock(number, self._fingerprint(number), BEFORE_ALL))
+            clock.prediction_clock = max(clock.prediction_clock, int(newest[rows].max()))
+            clock.predictions_seen_at = now
+        self._session.rows(
+            """MERGE INTO ticks USING fresh USING (series, tick)
+            WHEN MATCHED THEN UPDATE SET rows = ticks.rows + fresh.rows,
+                first = least(ticks.first, fresh.first), last = greatest(ticks.last, fresh.last)
+            WHEN NOT MATCHED THEN INSERT BY NAME""",
+            fresh=fresh.append_column("until", [until]),
+        )
+
+    def _reopen_ticks(self, now: float) -> None:
+        """A new row can change the fate of any prediction of its id."""
+        tried = "NOT expired AND (held OR (settled_at IS NOT NULL AND due_at IS NULL))"
+        latest = self._session.value(f"SELECT max(tick) FROM ticks WHERE {tried}")
+        if latest is not None:
+            self._session.rows(
+                f"""UPDATE ticks SET due_at = coalesce(due_at, $now), held = false
+                WHERE {tried} AND (series, tick) IN (
+                    SELECT DISTINCT series, tick FROM predictions WHERE tick <= $latest AND id IN (
+                        SELECT id FROM predictions WHERE seq > $seq
+                        UNION ALL SELECT id FROM outcomes WHERE seq > $seq
+                    ))""",
+                now=now,
+                latest=latest,
+                seq=self.scanned,
+            )
+
+    def _move_outcome_clocks(self, since: int, now: float) -> None:
+        models = self.models()
+        oldest = min(
+            (BEFORE_ALL if each.outcome is None else each.outcome for each in models.values()), default=0
+        )
+        # One side of each join has a row for each id, so that a busy id costs linear time.
+        newest = self._session.table(
+            """WITH unnamed AS NOT MATERIALIZED (FROM outcomes WHERE model IS NULL AND time > $oldest)
+            SELECT series, model, outcome_type, max(time) AS time FROM (
+                SELECT series, NULL AS model, outcome_type, o.time FROM predictions JOIN (
+                    SELECT id, outcome_type, max(time) AS time FROM unnamed WHERE seq > $since GROUP BY ALL
+                ) AS o USING (id)
+                UNION ALL SELECT series, NULL, outcome_type, time FROM unnamed JOIN (
+                    SELECT DISTINCT series, id FROM predictions WHERE seq > $since
+                ) USING (id) WHERE seq <= $since
+                UNION ALL SELECT series, model, outcome_type, time FROM series JOIN (
+                    SELECT model, outcome_type, max(time) AS time FROM outcomes
+                    WHERE seq > $since GROUP BY ALL
+                ) USING (model)
+                UNION ALL SELECT series, NULL, NULL, outcome_time FROM predictions
+                WHERE seq > $since AND outcome_time IS NOT NULL
+            ) GROUP BY ALL""",
+            since=since,
+            oldest=oldest,
+        )
+        for number, rows in groups(newest["series"].to_numpy()):
+            if clock := self.of.get(number):
+                found = newest.take(rows)
+                times = found["time"].filter(applies(found, self.series[number].model, self.rules(number)))
+                time = max(times.to_pylist(), default=BEFORE_ALL)
+                before = models[self.series[number].model].outcome
+                if time > (BEFORE_ALL if before is None else before):
+                    clock.outcome_clock, clock.outcomes_seen_at = time, now
+
+    def save(self) -> bool:
+        """Write the table if it has changed, and say so."""
+        rows, saved = self._rows(), self._saved
+        if rows != saved:
+            self._session.rows("DELETE FROM clocks")
+            self._session.insert("clocks", rows)
+            self._saved = rows
+        return rows != saved
+
+    def _rows(self) -> list[tuple[object, ...]]:
+        return [tuple(vars(clock).values()) for clock in self.of.values()]

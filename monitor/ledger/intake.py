@@ -1,0 +1,215 @@
+"""Storing a batch: its rows, its samples, its counts and its Kafka offsets."""
+
+import collections
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.arrays import Bools, Ints, groups
+from monitor.config import Settings
+from monitor.events import Batch, Kind, Rejection
+from monitor.ledger.samples import add_samples
+from monitor.ledger.series import Series, read_series
+from monitor.ledger.store import Session
+from monitor.periods import Calendar, tick_unit
+
+CountKey = tuple[str, str, str]
+
+REFUSALS = {
+    "too_many_models": ("model", "the limit on models is reached; see limits.models"),
+    "too_many_versions": (
+        "version",
+        "the limit on versions is reached; see limits.versions and pool_versions",
+    ),
+    "too_heavy": ("weight", "above the model's max_weight"),
+    "too_late": ("time", "its tick has settled and its rows have expired; see retention"),
+}
+
+
+class Receipt(NamedTuple):
+    accepted: int
+    rejections: list[Rejection]
+
+
+def add_counts(session: Session, counts: Mapping[CountKey, int], now: float) -> None:
+    if rows := [(*key, int(total)) for key, total in counts.items() if total]:
+        session.rows(
+            """MERGE INTO counts USING more USING (kind, fate, reason)
+            WHEN MATCHED THEN UPDATE SET total = counts.total + more.total, last_at = $now
+            WHEN NOT MATCHED THEN INSERT VALUES (more.kind, more.fate, more.reason, more.total, $now)""",
+            more=pa.table(list(zip(*rows, strict=True)), names=["kind", "fate", "reason", "total"]),
+            now=now,
+        )
+
+
+def _encoded(column: pa.Array) -> tuple[list[str], Ints]:
+    encoded = column.dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy().astype(np.int64)
+
+
+class Intake:
+    """Mirrors a few small tables, so it must be made anew after a transaction fails."""
+
+    def __init__(self, session: Session, settings: Settings) -> None:
+        self._session = session
+        self._settings = settings
+        self._id_key: str = session.value("SELECT id_key FROM installation")
+        self.seq: int = session.value("FROM appended")
+        self._series: dict[str, dict[str, Series]] = {}
+        for series in read_series(session):
+            self._series.setdefault(series.model, {})[series.version] = series
+        self._segments: dict[str, set[str]] = collections.defaultdict(set)
+        for model, segment in session.rows("FROM segments"):
+            self._segments[model].add(segment)
+        self._counts: collections.Counter[CountKey] = collections.Counter()
+
+    def append(self, batches: Iterable[Batch], now: float) -> Receipt:
+        """The one place that orders durability: rows, counts and offsets commit together or not at all."""
+        self._counts.clear()
+        rejections: list[Rejection] = []
+        with self._session.transaction():
+            for batch in batches:
+                refused = [*batch.rejections, *self._add_predictions(batch)]
+                self._add_outcomes(batch.outcomes)
+                self._add_positions(batch)
+                self._counts["records", "lost", ""] += batch.lost
+                for rejection in refused:
+                    self._counts[rejection.kind, "rejected", rejection.reason] += rejection.events
+                rejections += refused
+            add_counts(self._session, self._counts, now)
+            self._session.rows("UPDATE appended SET seq = $seq", seq=self.seq)
+        return Receipt(sum(n for (_, fate, _), n in self._counts.items() if fate == "accepted"), rejections)
+
+    def _add_positions(self, batch: Batch) -> None:
+        if batch.positions:
+            # A recreated topic may have fewer partitions, so every offset of its old id goes.
+            self._session.rows(
+                """DELETE FROM offsets USING moved WHERE offsets.topic = moved.topic
+                AND (offsets.partition = moved.partition OR offsets.topic_id != moved.topic_id)""",
+                moved=pa.Table.from_pylist([position._asdict() for position in batch.positions]),
+            )
+            self._session.insert("offsets", batch.positions)
+
+    def _add_outcomes(self, outcomes: pa.Table) -> None:
+        if len(outcomes) and len(outcomes := outcomes.filter(self._sampled(outcomes, "outcomes"))):
+            self._session.rows(
+                """INSERT INTO outcomes SELECT seq, model, outcome_type, md5_number_lower($key || id),
+                time, until, outcome, false FROM arrived""",
+                arrived=self._numbered(outcomes, "outcomes"),
+                key=self._id_key,
+            )
+
+    def _add_predictions(self, batch: Batch) -> list[Rejection]:
+        table = batch.predictions
+        if not len(table):
+            return []
+        kept = self._sampled(table, "predictions")
+        series, tick = np.zeros((2, len(table)), np.int64)
+        time, weight = table["time"].to_numpy(), table["weight"].to_numpy()
+        refused: dict[str, Bools] = collections.defaultdict(lambda: np.zeros(len(table), bool))
+        models, model_code = _encoded(table["model"].combine_chunks())
+        versions, version_code = _encoded(table["version"].combine_chunks())
+        known = []
+        for code, rows in groups(model_code * len(versions) + version_code):
+            model = models[code // len(versions)]
+            rules = self._settings.of(model)
+            found = self._find_series(model, "" if rules.pool_versions else versions[code % len(versions)])
+            if isinstance(found, str):
+                refused[found][rows] = True
+                continue
+            known.append(found)
+            series[rows] = found.series
+            tick[rows] = Calendar(found.tick, self._settings.timezone).spans(time[rows])[0]
+            refused["too_heavy"][rows] = weight[rows] > rules.max_weight
+        table = table.append_column("series", [series]).append_column("tick", [tick])
+        refused["too_late"] = self._too_late(table)
+
+        rejections = []
+        for reason, rows_refused in refused.items():
+            if count := int((rows_refused & kept).sum()):
+                field, advice = REFUSALS[reason]
+                rejections.append(Rejection("predictions", reason, field, count, "a prediction", advice))
+                kept &= ~rows_refused
+        if kept.any():
+            table = self._numbered(table.filter(kept), "predictions")
+            segments = self._admit_segments(table["segments"].combine_chunks(), models, model_code[kept])
+            self._session.rows(
+                """INSERT INTO predictions SELECT seq, series, tick, md5_number_lower($key || id), time,
+                probability, weight, segments, outcome, outcome_time, outcome_until FROM arrived""",
+                arrived=table.drop_columns("segments").append_column("segments", segments),
+                key=self._id_key,
+            )
+            rows = np.flatnonzero(kept)
+            add_samples(self._session, self._settings, known, table, lambda some: batch.features(rows[some]))
+        return rejections
+
+    def _find_series(self, model: str, version: str) -> Series | str:
+        """The series, made if need be, or the reason why there can be none."""
+        versions = self._series.get(model, {})
+        if version not in versions:
+            if not versions and len(self._series) >= self._settings.limits.models:
+                return "too_many_models"
+            if len(versions) >= self._settings.limits.versions:
+                return "too_many_versions"
+            number = sum(map(len, self._series.values())) + 1
+            versions[version] = Series(number, model, version, tick_unit(self._settings.of(model)))
+            self._series[model] = versions
+            self._session.insert("series", [versions[version]])
+        return versions[version]
+
+    def _too_late(self, table: pa.Table) -> Bools:
+        late = np.zeros(len(table), bool)
+        earliest = pc.min(table["tick"]).as_py()
+        expired = self._session.table(
+            "SELECT series, tick FROM ticks WHERE expired AND tick >= $at", at=earliest
+        )
+        if len(expired):
+            numbered = table.select(["series", "tick"]).append_column("row", [np.arange(len(table))])
+            late[
+                self._session.columns(
+                    "SELECT row FROM a SEMI JOIN b USING (series, tick)", a=numbered, b=expired
+                )[0]
+            ] = True
+        return late
+
+    def _admit_segments(self, segments: pa.ListArray, models: list[str], model_code: Ints) -> pa.ListArray:
+        """The rows' segments, without those past their model's limit."""
+        listed = segments.flatten()
+        if not len(listed):
+            return segments
+        parent = pc.list_parent_indices(segments).to_numpy()
+        names, name_code = _encoded(listed)
+        pairs, pair = np.unique(model_code[parent] * len(names) + name_code, return_inverse=True)
+        new, admitted = [], []
+        for code in pairs.tolist():
+            model, name = models[code // len(names)], names[code % len(names)]
+            known = self._segments[model]
+            if name not in known and len(known) < self._settings.limits.segments:
+                known.add(name)
+                new.append((model, name))
+            admitted.append(name in known)
+        self._session.insert("segments", new)
+        kept = np.array(admitted)[pair]
+        self._counts["predictions", "unsegmented", ""] += len(np.unique(parent[~kept]))
+        offsets = np.append(0, np.bincount(parent[kept], minlength=len(segments)).cumsum())
+        return pa.ListArray.from_arrays(offsets.astype(np.int32), listed.filter(kept))
+
+    def _sampled(self, table: pa.Table, kind: Kind) -> Bools:
+        """Which rows `sample` keeps. The hash has no key, so that installations choose alike."""
+        if self._settings.sample == 1:
+            return np.ones(len(table), bool)
+        kept: Bools = self._session.columns(
+            "SELECT coalesce(md5_number_lower('sample' || id) / 2 ** 64 < $share, true) FROM ids",
+            ids=table.select(["id"]),
+            share=self._settings.sample,
+        )[0].copy()
+        self._counts[kind, "sampled_out", ""] += int((~kept).sum())
+        return kept
+
+    def _numbered(self, table: pa.Table, kind: Kind) -> pa.Table:
+        self._counts[kind, "accepted", ""] += len(table)
+        self.seq += len(table)
+        return table.append_column("seq", [np.arange(self.seq - len(table), self.seq) + 1])

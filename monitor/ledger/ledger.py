@@ -1,0 +1,169 @@
+"""The ledger: events in, settled summaries out."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from monitor.config import Settings
+from monitor.errors import UsageError
+from monitor.events import Batch, Position
+from monitor.ledger import expiry
+from monitor.ledger.clocks import Clocks
+from monitor.ledger.intake import Intake, Receipt
+from monitor.ledger.reader import Reader
+from monitor.ledger.series import read_series
+from monitor.ledger.settler import Settler
+from monitor.ledger.store import open_store
+from monitor.ledger.versions import Version
+from monitor.periods import Calendar
+
+
+class Ledger:
+    """Any thread may `append`. Everything else belongs to one thread at a time, and runs beside it."""
+
+    def __init__(
+        self,
+        folder: Path,
+        settings: Settings,
+        *,
+        durable: bool = True,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._settings = settings
+        self._clock = clock
+        self._session = open_store(folder, settings, durable=durable)
+        self._intake_session = self._session.another()
+        self._intake_lock = threading.RLock()
+        self._intake: Intake | None = None
+        self._mirrors: tuple[Clocks, Settler] | None = None
+        self._versions: list[Version] | None = None
+        self.reader = Reader(self._session, settings)
+        try:
+            self._check_ticks()
+            with self._working() as (clocks, _), self._session.transaction():
+                clocks.adopt_rules(clock())
+                clocks.save()
+        except BaseException:
+            self.close()
+            raise
+
+    def _check_ticks(self) -> None:
+        for series in read_series(self._session):
+            stratum = self._settings.of(series.model).stratum
+            if Calendar(stratum).length < Calendar(series.tick).length:
+                raise UsageError(
+                    f"{series.model!r} is filed by the {series.tick}, so its stratum cannot be an {stratum}: "
+                    "keep a longer one, or give another --state"
+                )
+
+    def close(self) -> None:
+        with self._intake_lock:
+            self._intake_session.close()
+            self._session.close()
+
+    def append(self, batches: Iterable[Batch]) -> Receipt:
+        """Store all the batches or none. When it returns, they are durable."""
+        with self._intake_lock:
+            intake, self._intake = self._intake or Intake(self._intake_session, self._settings), None
+            receipt = intake.append(batches, self._clock())
+            self._intake = intake
+            return receipt
+
+    def positions(self) -> list[Position]:
+        with self._intake_lock:
+            return [Position(*row) for row in self._intake_session.rows("FROM offsets")]
+
+    @contextlib.contextmanager
+    def _working(self) -> Iterator[tuple[Clocks, Settler]]:
+        """The mirrors of the store, which are thrown away if the work fails."""
+        mirrors, self._mirrors = self._mirrors, None
+        if mirrors is None:
+            clocks = Clocks(self._session, self._settings)
+            mirrors, self._versions = (clocks, Settler(self._session, self._settings, clocks)), None
+        yield mirrors
+        self._mirrors = mirrors
+
+    def advance(
+        self,
+        read_through: Callable[[float], float] = lambda now: now,
+        *,
+        ended: bool = False,
+        progress: Callable[[float], None] = lambda share: None,
+    ) -> None:
+        """Move the clocks by what has been appended, and settle what has matured.
+
+        `read_through` is given the wall time, and returns the latest wall time such that everything
+        sent by then had been appended before this call. `ended` says that no more input will come.
+        """
+        with self._working() as (clocks, settler):
+            now = self._clock()
+            read = read_through(now)
+            self._scan(clocks, settler, now, ended)
+            if settler.settle(now, read, progress):
+                self._versions = None
+
+    def _scan(self, clocks: Clocks, settler: Settler, now: float, ended: bool = False) -> None:
+        scanned = clocks.scanned
+        with self._session.transaction():
+            clocks.scan(now)
+            settler.mark(now, ended)
+            clocks.save()
+        if clocks.scanned != scanned:
+            self._versions = None
+
+    def versions(self) -> list[Version]:
+        with self._working() as (clocks, _):
+            if self._versions is None:
+                self._versions = self.reader.versions(clocks)
+            return self._versions
+
+    def retire(self, model: str, version: str, retired: bool = True) -> None:
+        found = [each for each in self.versions() if (each.model, each.version) == (model, version)]
+        if not found:
+            raise UsageError(f"there is no version {version!r} of a model {model!r}")
+        with self._working() as (clocks, _), self._session.transaction():
+            newest = max(found[0].prediction_clock, found[0].outcome_clock or 0)
+            clocks.of[found[0].series].retired = newest if retired else None
+            clocks.save()
+            self._versions = None
+
+    def expire(self) -> None:
+        """Delete what `retention` lets go. Call it after an assessment, which must see samples first."""
+        versions, now = self.versions(), self._clock()
+        cutoff = now - self._settings.retention.total_seconds()
+        with self._intake_lock, self._working() as (clocks, settler):
+            self._scan(clocks, settler, now)
+            with self._session.transaction():
+                expiry.expire_predictions(self._session, clocks, cutoff)
+                expiry.expire_outcomes(self._session, clocks, cutoff, now)
+                expiry.expire_samples(self._session, self._settings, versions, cutoff, now)
+            self._session.rows("CHECKPOINT")
+
+    def save_results(
+        self,
+        results: Sequence[tuple[int, str, str | None, str]],
+        alerts: Sequence[tuple[str | None, str | None, str]],
+    ) -> None:
+        """Store results (series, name, stamp, JSON), and log alerts (model, version, JSON)."""
+        if not results and not alerts:
+            return
+        with self._session.transaction():
+            if results:
+                keys = [
+                    {"series": series, "name": name, "kept": stamp is None}
+                    for series, name, stamp, _ in results
+                ]
+                self._session.rows(
+                    "DELETE FROM results WHERE (series, name, stamp IS NULL) IN (FROM keys)",
+                    keys=pa.Table.from_pylist(keys),
+                )
+                self._session.insert("results", results)
+            if alerts:
+                entries, now = self._session.value("SELECT count(*) FROM alert_log"), self._clock()
+                self._session.insert(
+                    "alert_log", [(entries + n, now, *alert) for n, alert in enumerate(alerts)]
+                )

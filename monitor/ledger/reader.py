@@ -1,0 +1,190 @@
+"""Reading summaries out of the store."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from monitor.arrays import Ints, groups
+from monitor.config import Settings
+from monitor.ledger.clocks import Clocks
+from monitor.ledger.series import Series
+from monitor.ledger.store import Session
+from monitor.ledger.versions import Count, SamplePeriod, SettledTicks, Ticks, Version
+from monitor.periods import YEAR, Calendar
+from monitor.summaries.fates import ALL, Fates
+from monitor.summaries.reservoir import SIZE, Reservoir
+from monitor.summaries.tally import CELLS, Sums, TickTallies
+
+MOST_STRAYS = 10
+REFERENCE_ROWS = 500
+
+
+def _first_and_strays(head: Sequence[Mapping[str, int]], total: int) -> tuple[int, int]:
+    """From a version's first few ticks: when it really began, and how many rows stray before that."""
+    first, strays, seen = head[0]["first"], 0, 0
+    for before, after in itertools.pairwise(head):
+        seen += before["rows"]
+        if seen <= MOST_STRAYS and seen < total - seen and after["first"] - before["last"] > YEAR:
+            first, strays = after["first"], seen
+    return first, strays
+
+
+class Reader:
+    def __init__(self, session: Session, settings: Settings) -> None:
+        self._session = session
+        self._settings = settings
+
+    def versions(self, clocks: Clocks) -> list[Version]:
+        rows = self._session.rows(
+            f"""SELECT series, min_by({{first: first, last: last, rows: rows}}, tick, {MOST_STRAYS + 1}),
+            sum(rows), coalesce(sum(rows) FILTER (settled_at IS NULL), 0), max(revision)
+            FROM ticks GROUP BY series"""
+        )
+        sampled = dict(self._session.rows("SELECT series, max(revision) FROM periods GROUP BY series"))
+        beginnings = {number: _first_and_strays(head, total) for number, head, total, _, _ in rows}
+        model_first: dict[str, int] = {}
+        for number, (first, _) in sorted(beginnings.items(), key=lambda item: item[1]):
+            model_first.setdefault(clocks.series[number].model, first)
+        models, versions = clocks.models(), []
+        for number, _, _, pending, revision in rows:
+            series, (first, strays) = clocks.series[number], beginnings[number]
+            model = models[series.model]
+            versions.append(
+                Version(
+                    **series._asdict(),
+                    tally_revision=revision,
+                    sample_revision=sampled.get(number, 0),
+                    developed=self._developed(series, first, model_first[series.model]),
+                    first=first,
+                    strays=strays,
+                    last=clocks.of[number].prediction_clock,
+                    prediction_clock=model.prediction,
+                    outcome_clock=model.outcome,
+                    settled_through=clocks.of[number].settled_through,
+                    pending=pending,
+                    retired_at=clocks.retired_at(number, model),
+                    predictions_seen_at=model.predictions_seen_at,
+                    outcomes_seen_at=model.outcomes_seen_at,
+                )
+            )
+        return sorted(versions, key=lambda version: (version.model, version.version))
+
+    def _developed(self, series: Series, first: int, model_first: int) -> int:
+        declared, rules = series.declared_start(self._settings), self._settings.of(series.model)
+        if declared is None:
+            return first
+        own = rules.versions.get(series.version)
+        # A version that comes much later is a refit, which the model's date does not describe.
+        is_refit = first > max(declared, model_first) + Calendar(rules.stratum).length
+        return first if is_refit and not (own and own.developed) else declared
+
+    def counts(self) -> dict[tuple[str, str, str], Count]:
+        return {tuple(row[:3]): Count(*row[3:]) for row in self._session.rows("FROM counts ORDER BY ALL")}
+
+    def ticks(self, version: Version, start: int) -> Ticks:
+        return Ticks(
+            *self._session.columns(
+                """SELECT tick, until, rows, settled_at IS NOT NULL, revision FROM ticks
+                WHERE series = $series AND tick >= $start ORDER BY tick""",
+                series=version.series,
+                start=start,
+            )
+        )
+
+    def tallies(self, version: Version, start: int, end: int, segments: bool) -> dict[str, TickTallies]:
+        found = {}
+        for segment, (tick, cell, *sums) in self._by_segment("tallies", version, start, end, segments):
+            starts, number = np.unique(tick, return_inverse=True)
+            order = (number * CELLS + cell).argsort(kind="stable")
+            found[segment] = TickTallies(
+                starts,
+                self._ends(version, starts),
+                number[order],
+                cell[order].astype(np.int64),
+                Sums(*(column[order].astype(np.float64, copy=False) for column in sums)),
+            )
+        return found
+
+    def fates(self, version: Version, start: int, end: int, segments: bool) -> dict[str, SettledTicks]:
+        none = np.empty(0, np.int64)
+        found = {ALL: SettledTicks(none, none, Fates(*[none] * len(Fates._fields)), np.empty(0))}
+        for segment, columns in self._by_segment("fates", version, start, end, segments):
+            order = columns[0].argsort()
+            tick, *counts, seconds = (column[order] for column in columns)
+            found[segment] = SettledTicks(tick, self._ends(version, tick), Fates(*counts), seconds)
+        return found
+
+    def _ends(self, version: Version, ticks: Ints) -> Ints:
+        return Calendar(version.tick, self._settings.timezone).spans(ticks)[1]
+
+    def _by_segment(
+        self, name: str, version: Version, start: int, end: int, segments: bool
+    ) -> Iterator[tuple[str, list[Any]]]:
+        query = f"FROM {name} WHERE series = {version.series} AND tick >= {int(start)} AND tick < {int(end)}"
+        if not segments:
+            columns = self._session.columns(
+                f"SELECT * EXCLUDE (series, segment) {query} AND segment = '{ALL}'"
+            )
+            if len(columns[0]):
+                yield ALL, columns
+            return
+        table = self._session.table(f"SELECT * EXCLUDE (series) {query}")
+        encoded = table["segment"].combine_chunks().dictionary_encode()
+        names = encoded.dictionary.to_pylist()
+        columns = [column.to_numpy() for column in table.drop_columns("segment").columns]
+        for code, rows in sorted(groups(encoded.indices.to_numpy()), key=lambda group: names[group[0]]):
+            yield names[code], [column[rows] for column in columns]
+
+    def sample_periods(self, version: Version) -> list[SamplePeriod]:
+        rows = self._session.rows(
+            """SELECT period, until, size, revision FROM periods
+            WHERE series = $series AND until > $first ORDER BY ALL""",
+            series=version.series,
+            first=version.first,
+        )
+        return [SamplePeriod(*row) for row in rows]
+
+    def reservoir(self, version: Version, start: int, end: int | None = None) -> Reservoir:
+        """The reservoir of the period at `start`, or of all those from there up to `end`."""
+        table = self._session.table(
+            f"""SELECT rank, features FROM samples WHERE series = {version.series}
+            AND period >= {int(start)} AND period < {int(start + 1 if end is None else end)}
+            ORDER BY rank LIMIT {SIZE}"""
+        )
+        return _reservoir(table)
+
+    def reference(self, version: Version) -> tuple[Reservoir, int]:
+        """The rows before `developed`, extended by whole strata until there are enough, and its end."""
+        frozen = self._session.table(
+            "FROM reference WHERE series = $series ORDER BY rank", series=version.series
+        )
+        if len(frozen):
+            return _reservoir(frozen), frozen["until"][0].as_py()
+        periods = self.sample_periods(version)
+        calendar = Calendar(self._settings.of(version.model).stratum, self._settings.timezone)
+        declared = version.developed != version.first
+        until, size = version.developed, 0
+        for period in periods:
+            if period.start >= until or not (declared or size):
+                if size >= REFERENCE_ROWS:
+                    break
+                until = calendar.span(period.start)[1]
+            size += period.size
+        return self.reservoir(version, periods[0].start if periods else until, until), until
+
+    def results(self, series: int) -> dict[tuple[str, bool], tuple[str | None, str]]:
+        """What assessments have stored: stamp and JSON, by name and whether it is a cache."""
+        rows = self._session.rows(
+            "SELECT name, stamp, json FROM results WHERE series = $series", series=series
+        )
+        return {(name, stamp is not None): (stamp, text) for name, stamp, text in rows}
+
+    def alert_log(self) -> list[tuple[float, str | None, str | None, str]]:
+        return self._session.rows("SELECT * EXCLUDE (entry) FROM alert_log ORDER BY entry")
+
+
+def _reservoir(table: pa.Table) -> Reservoir:
+    return Reservoir(table["rank"].to_numpy(), table["features"].to_pylist())

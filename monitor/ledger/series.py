@@ -1,0 +1,26 @@
+"""A series is one version of one model, under the number by which the store files it."""
+
+from typing import NamedTuple
+
+from monitor.config import Settings
+from monitor.ledger.store import Session
+from monitor.periods import Unit, midnight
+
+
+class Series(NamedTuple):
+    series: int
+    model: str
+    version: str
+    tick: Unit
+    """Fixed when the version is first seen, since its rows and tallies are filed by it."""
+
+    def declared_start(self, settings: Settings) -> int | None:
+        """The `developed` date that the settings give it."""
+        rules = settings.of(self.model)
+        own = rules.versions.get(self.version)
+        date = (own and own.developed) or rules.developed
+        return midnight(date, settings.timezone) if date else None
+
+
+def read_series(session: Session) -> list[Series]:
+    return [Series(*row) for row in session.rows("FROM series ORDER BY series")]

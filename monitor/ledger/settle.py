@@ -1,0 +1,94 @@
+"""Settling: a pure function from predictions and outcomes to tallies.
+
+It needs every row of the ids that it is given, and nothing else, so results for disjoint ids add up.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.arrays import Floats, Ints
+from monitor.config.joining import JoinSettings
+from monitor.ledger.join import FATE, NO_LABEL, Labels, join
+from monitor.periods import SECOND
+from monitor.summaries.fates import ALL, LABELLED_FATES, Fates
+from monitor.summaries.tally import CELLS, Sums, cell_of
+
+_QUANTUM = 2.0**-40
+
+
+class Settled(NamedTuple):
+    """Rows for the store's tables of the same names, without their `series`."""
+
+    tallies: pa.Table
+    fates: pa.Table
+
+
+def applies(outcomes: pa.Table, model: str, rules: JoinSettings) -> pa.ChunkedArray:
+    """Which outcomes are this model's business, by their `model` and `outcome_type`."""
+    named = pc.equal(outcomes["model"], model)
+    kind = outcomes["outcome_type"]
+    if rules.outcome_type is None:
+        return pc.fill_null(pc.coalesce(named, pc.is_null(kind)), False)
+    return pc.and_(pc.fill_null(named, True), pc.fill_null(pc.equal(kind, rules.outcome_type), True))
+
+
+def settle(
+    predictions: pa.Table, outcomes: pa.Table, model: str, rules: JoinSettings, ticks: Ints
+) -> Settled:
+    """Tally one version's predictions in the given ticks. Those of other ticks are only context."""
+    predictions = predictions.sort_by("seq")
+    outcomes = outcomes.filter(applies(outcomes, model, rules)).sort_by("seq")
+    rows, fate = join(
+        predictions["time"].to_numpy(),
+        _labels(predictions, "outcome_time", "outcome_until"),
+        _labels(outcomes, "time", "until"),
+        rules,
+    )
+    fate_of_row = np.full(len(predictions), -1)
+    fate_of_row[rows] = fate
+    tick = predictions["tick"].to_numpy()
+    wanted = (fate_of_row >= 0) & np.isin(tick, ticks)
+    return _summarise(predictions.filter(wanted), fate_of_row[wanted])
+
+
+def _labels(table: pa.Table, time: str, until: str) -> Labels:
+    dated = (pc.fill_null(table[name], NO_LABEL).to_numpy() for name in (time, until, "outcome"))
+    return Labels(table["seq"].to_numpy(), table["id"].to_numpy(), *dated)
+
+
+def _summarise(predictions: pa.Table, fate: Ints) -> Settled:
+    tick, time, p, weight = (
+        predictions[name].to_numpy() for name in ("tick", "time", "probability", "weight")
+    )
+    ticks, tick_number = np.unique(tick, return_inverse=True)
+
+    # A row counts once in the whole and once in each of its segments.
+    segments = predictions["segments"].combine_chunks()
+    listed = segments.flatten().dictionary_encode()
+    names = pa.array([ALL, *listed.dictionary.to_pylist()])
+    row = np.concatenate([np.arange(len(fate)), pc.list_parent_indices(segments).to_numpy()])
+    segment = np.concatenate([np.zeros(len(fate), np.int64), listed.indices.to_numpy() + 1])
+    groups, group = np.unique(tick_number[row] * len(names) + segment, return_inverse=True)
+
+    def named(groups: Ints) -> dict[str, object]:
+        return {"tick": ticks[groups // len(names)], "segment": names.take(groups % len(names))}
+
+    counts = np.bincount(fate[row] * len(groups) + group, minlength=len(FATE) * len(groups))
+    labelled = fate[row] < LABELLED_FATES
+    row, group = row[labelled], group[labelled]
+    seconds = np.bincount(group, (time - tick)[row] // SECOND, len(groups)).astype(np.float64)
+    fates = named(groups) | Fates(*counts.reshape(len(FATE), len(groups)))._asdict() | {"seconds": seconds}
+
+    entries, entry = np.unique(group * CELLS + cell_of(p)[row], return_inverse=True)
+    terms = Sums.of_rows(_exact(p[row]), (fate[row] == FATE["event"]).astype(np.float64), weight[row])
+    sums = terms._replace(wpp=terms.w * _exact(p[row] ** 2)).grouped(entry, len(entries))
+    tallies = named(groups[entries // CELLS]) | {"cell": entries % CELLS} | sums._asdict()
+    return Settled(pa.table(tallies), pa.table(fates))
+
+
+def _exact(values: Floats) -> Floats:
+    """Multiples of one power of two add without rounding, so their order cannot show in a tally."""
+    return np.rint(values / _QUANTUM) * _QUANTUM
