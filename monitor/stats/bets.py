@@ -1,0 +1,102 @@
+"""The bets against "the model is within tolerance", and what they win on a tick's sums."""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.arrays import Floats
+
+BINS = 15
+_RARE_CUTS = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
+CELL_EDGES = np.unique(np.concatenate([np.arange(61) / 60, _RARE_CUTS]))
+"""Labels are scored by cell. Every edge lies on the tally's grid."""
+CELLS = len(CELL_EDGES) - 1
+_LOW, _HIGH = CELL_EDGES[:-1], CELL_EDGES[1:]
+BIN_OF_CELL = ((_LOW + _HIGH) / 2 * BINS).astype(np.int64)
+
+SIZES = np.array([0.05, 0.1, 0.2, 0.4, 0.8])
+_SIZE_PRIOR = np.full(len(SIZES), 1 / len(SIZES))
+_LEARNED_PRIOR = 0.15
+
+
+class Shape(NamedTuple):
+    """One way of being wrong. A label scores Z = u·y + v·p − d, whose mean within tolerance is at most 0."""
+
+    u: Floats
+    v: Floats
+    d: float
+
+    @classmethod
+    def absolute(cls, signs: Floats, tolerance: float) -> "Shape":
+        """Errors of these signs, one for each cell, average more than the tolerance."""
+        return cls(signs, -signs, tolerance)
+
+    @classmethod
+    def relative(cls, signs: Floats, factor: float) -> "Shape":
+        """Errors of these signs average more than (factor − 1) times the mean prediction."""
+        return cls(signs / factor, (1 - signs - factor) / factor, 0)
+
+    def opposite(self) -> "Shape":
+        """The shape that wins once this one's fault is back within tolerance."""
+        return Shape(-self.u, -self.v, -self.d)
+
+    def payoffs(self) -> Floats:
+        """A column for each size λ, such that `sums @ payoffs` never exceeds Σ ln(1 + λZ) over the rows.
+
+        `sums` holds Σy of each cell, then Σ(1 − y), then Σp. The logarithm is concave in p, so a chord
+        bounds it within a cell.
+        """
+        size = np.minimum(SIZES, 0.9 / (1 + abs(self.d)))[:, None]  # no label may take a whole stake
+
+        def gain(y: int, p: Floats) -> Floats:
+            return np.asarray(np.log1p(size * (self.u * y + self.v * p - self.d)))
+
+        slope = (gain(0, _HIGH) - gain(0, _LOW)) / (_HIGH - _LOW)
+        event = np.minimum(gain(1, _LOW) - slope * _LOW, gain(1, _HIGH) - slope * _HIGH)
+        return np.hstack([event, gain(0, _LOW) - slope * _LOW, slope]).T
+
+
+def _fixed_shapes(tolerance: float, factor: float) -> Iterator[tuple[Shape, float]]:
+    """Each shape with its prior weight."""
+    ones = np.ones(CELLS)
+    for sign in (1, -1):
+        yield Shape.absolute(sign * ones, tolerance), 0.30 / 2
+        for edge in range(1, BINS):
+            above = edge <= BIN_OF_CELL
+            yield Shape.absolute(sign * np.where(above, 1.0, -1.0), tolerance), 0.20 / 28
+            yield Shape.absolute(sign * ones * above, tolerance), 0.10 / 56
+            yield Shape.absolute(sign * ones * ~above, tolerance), 0.10 / 56
+        # A rare outcome's scores share one bin, where no error reaches the tolerance on ECE.
+        for cut in _RARE_CUTS:
+            yield Shape.relative(sign * np.where(cut <= _LOW, 1.0, -1.0), factor), 0.10 / 12
+    yield Shape(ones / factor, -ones, 0), 0.15 / 2
+    yield Shape(-ones, ones / factor, 0), 0.15 / 2
+
+
+class Bets:
+    """Every fixed shape at every size, and last a shape whose signs are learned from past ticks."""
+
+    def __init__(self, tolerance: float, factor: float) -> None:
+        self._tolerance = tolerance
+        self._shapes, weights = zip(*_fixed_shapes(tolerance, factor), strict=True)
+        self.prior: Floats = np.outer([*weights, _LEARNED_PRIOR], _SIZE_PRIOR).ravel()
+        self._payoffs = np.hstack([shape.payoffs() for shape in self._shapes])
+        self._up, self._down = (Shape.absolute(np.full(CELLS, s), tolerance).payoffs() for s in (1.0, -1.0))
+
+    def gains(self, sums: Floats, signs: Floats) -> Floats:
+        """The log gain of each bet in each tick, given the ticks' sums and learned signs by bin."""
+        used = np.flatnonzero(sums.any(axis=0))  # a risk band or a rare outcome leaves most cells empty
+        up = np.tile(signs[:, BIN_OF_CELL] > 0, 3)
+        learned = (sums * up) @ self._up + (sums * ~up) @ self._down
+        return np.hstack([sums[:, used] @ self._payoffs[used], learned])
+
+    def leader(self, support: Floats, signs: Floats) -> Shape:
+        """The shape whose bets have the most support."""
+        index = int((support * self.prior).reshape(-1, len(SIZES)).sum(axis=1).argmax())
+        shapes: list[Shape] = [*self._shapes, Shape.absolute(signs[BIN_OF_CELL], self._tolerance)]
+        return shapes[index]
+
+
+bets_for = functools.lru_cache(maxsize=32)(Bets)
