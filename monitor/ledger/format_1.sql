@@ -6,7 +6,7 @@ CREATE TABLE installation (format INTEGER, id_key VARCHAR, timezone VARCHAR);
 -- Written as events arrive.
 CREATE TABLE appended AS SELECT 0::BIGINT AS seq;
 CREATE TABLE offsets (topic VARCHAR, topic_id VARCHAR, "partition" INTEGER, "offset" BIGINT);
-CREATE TABLE counts (kind VARCHAR, fate VARCHAR, reason VARCHAR, total BIGINT, last_at DOUBLE);
+CREATE TABLE counts (kind VARCHAR, fate VARCHAR, reason VARCHAR, total BIGINT, last_at DOUBLE, recent DOUBLE);
 CREATE TABLE series (series INTEGER, model VARCHAR, version VARCHAR, tick VARCHAR);
 CREATE TABLE segments (model VARCHAR, segment VARCHAR);
 CREATE TABLE predictions (

@@ -14,6 +14,7 @@ from monitor.events import Batch, Kind, Rejection
 from monitor.ledger.samples import add_samples
 from monitor.ledger.series import Series, read_series
 from monitor.ledger.store import Session
+from monitor.ledger.versions import RECENT_SECONDS
 from monitor.periods import Calendar, tick_unit
 
 CountKey = tuple[str, str, str]
@@ -38,8 +39,11 @@ def add_counts(session: Session, counts: Mapping[CountKey, int], now: float) -> 
     if rows := [(*key, int(total)) for key, total in counts.items() if total]:
         session.rows(
             """MERGE INTO counts USING more USING (kind, fate, reason)
-            WHEN MATCHED THEN UPDATE SET total = counts.total + more.total, last_at = $now
-            WHEN NOT MATCHED THEN INSERT VALUES (more.kind, more.fate, more.reason, more.total, $now)""",
+            WHEN MATCHED THEN UPDATE SET total = counts.total + more.total, last_at = $now,
+                recent = recent * pow(0.5, greatest($now - last_at, 0) / $half_life) + more.total
+            WHEN NOT MATCHED THEN INSERT
+                VALUES (more.kind, more.fate, more.reason, more.total, $now, more.total)""",
+            half_life=RECENT_SECONDS,
             more=pa.table(list(zip(*rows, strict=True)), names=["kind", "fate", "reason", "total"]),
             now=now,
         )

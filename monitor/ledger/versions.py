@@ -1,9 +1,11 @@
 """What the ledger tells about one version of a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from monitor.arrays import Bools, Floats, Ints
+from monitor.errors import UsageError
 from monitor.periods import Unit
 from monitor.summaries.fates import Fates
 
@@ -45,6 +47,17 @@ class Version:
         return self.tally_revision + self.sample_revision
 
 
+def pick_version(versions: Sequence[Version], model: str | None, version: str | None) -> Version:
+    """The version that the user means. A name may be left out where that leaves one, or one in service."""
+    found = [each for each in versions if model in (None, each.model) and version in (None, each.version)]
+    serving = [each for each in found if each.retired_at is None]
+    if len(found) == 1 or len(serving) == 1:
+        return (serving or found)[0]
+    names = ", ".join(f"{each.model!r} version {each.version!r}" for each in (found or versions)[:20]) or "none"
+    problem = "choose one with --model and --version" if found else "there is no such model and version"
+    raise UsageError(f"{problem}; the monitor has {names}")
+
+
 class Ticks(NamedTuple):
     """The ticks that hold predictions, in order."""
 
@@ -75,7 +88,15 @@ class SamplePeriod(NamedTuple):
     revision: int
 
 
+RECENT_SECONDS = 3600
+
+
 class Count(NamedTuple):
     total: int
     last_at: float
     """The wall time, in seconds, at which it last rose."""
+    recent: float = 0
+    """The total as of `last_at`, with each arrival fading by half in `RECENT_SECONDS`."""
+
+    def recent_at(self, now: float) -> float:
+        return float(self.recent * 0.5 ** (max(now - self.last_at, 0) / RECENT_SECONDS))

@@ -1,0 +1,122 @@
+"""The page rule on a model, its early warning, its segments and its risk bands, turned into incidents."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from monitor.arrays import Bools
+from monitor.assessment.base import Alert
+from monitor.assessment.coverage import Gate
+from monitor.assessment.history import History
+from monitor.periods import moment
+from monitor.stats.evidence import Evidence, Labels, Page, Resolution, Rule
+from monitor.stats.faults import BAND_EDGES, describe, stands_out
+from monitor.summaries.fates import ALL
+from monitor.summaries.tally import TickTallies
+
+PAGE, WARNING, SEGMENT = "RecalibrationNeeded", "CalibrationSlipping", "SegmentMiscalibrated"
+# A segment's name always holds "=", so these cannot clash with one.
+BANDS = {
+    "risk below 0.1": BAND_EDGES[0:2],
+    "risk 0.1 to 0.3": BAND_EDGES[1:3],
+    "risk above 0.3": BAND_EDGES[2:],
+}
+
+
+@dataclass
+class Watch:
+    """Everything that the rules of one version remember, after some run of its ticks."""
+
+    page: Evidence = field(default_factory=Evidence)
+    warning: Evidence = field(default_factory=Evidence)
+    parts: dict[str, Evidence] = field(default_factory=dict)
+    gates: dict[str, Gate] = field(default_factory=dict)
+    alerts: list[Alert] = field(default_factory=list)
+
+    def advance(self, history: History, start: int, end: int) -> None:
+        """Move over the settled ticks that start in [start, end)."""
+        admitted = {}
+        for name, ticks in history.fates(start, end, segments=True).items():
+            if len(ticks.start):
+                gate = self.gates.setdefault(name, Gate(int(ticks.start[0])))
+                admitted[name] = ticks.start[gate.admit(ticks, history.settings)]
+        rule, min_count = Rule.of(history.settings), history.shared.min_count
+        for block in history.blocks(start, end, segments=True):
+            whole = _labels(block[ALL], np.isin(block[ALL].start, admitted[ALL]))
+            self._watch_whole(rule, whole, min_count)
+            for name, (low, high) in BANDS.items():
+                self._watch_part(rule, name, whole.within(low, high), whole, min_count)
+            for name in sorted(block.keys() - {ALL}):
+                usable = np.isin(block[name].start, np.intersect1d(admitted[name], whole.start))
+                part = _labels(block[name], usable)
+                self._watch_part(
+                    rule, name, part, whole.take(whole.start.searchsorted(part.start)), min_count
+                )
+
+    def _watch_whole(self, rule: Rule, labels: Labels, min_count: int) -> None:
+        """The warning runs only between pages, and starts afresh after each."""
+        first = None if self.page.firing else 0
+        for change in rule.update(self.page, labels):
+            tick = int(labels.end.searchsorted(change.at))
+            if isinstance(change, Page):
+                self._warn(rule, labels.take(slice(first, tick)), min_count)
+                self._record(WARNING, None, [Resolution(change.at)], min_count)
+                self.warning = Evidence()
+            self._record(PAGE, None, [change], min_count)
+            first = tick + 1
+        if not self.page.firing:
+            self._warn(rule, labels.take(slice(first, None)), min_count)
+
+    def _warn(self, rule: Rule, labels: Labels, min_count: int) -> None:
+        self._record(WARNING, None, rule.early().update(self.warning, labels), min_count)
+
+    def _watch_part(self, rule: Rule, name: str, labels: Labels, whole: Labels, min_count: int) -> None:
+        def is_news(page: Page) -> bool:
+            """A fault of the whole model shows in every part, and is reported once."""
+            return not self._whole_is_firing(page.at) or stands_out(page.sums[:4], page.sums[4:])
+
+        # The parts known at a tick share its budget, so the shares never sum to over 1 as segments appear.
+        firsts = np.sort([gate.first for segment, gate in self.gates.items() if segment != ALL])
+        share = 1 / (len(BANDS) + firsts.searchsorted(labels.start, side="right"))
+        evidence = self.parts.setdefault(name, Evidence())
+        changes = rule.update(evidence, labels, share=share, whole=whole, accept=is_news)
+        self._record(SEGMENT, name, changes, min_count)
+
+    def _whole_is_firing(self, time: int) -> bool:
+        now = moment(time)
+        return any(
+            alert.name != SEGMENT
+            and alert.fired_at <= now
+            and (not alert.resolved_at or now < alert.resolved_at)
+            for alert in self.alerts
+        )
+
+    def _record(
+        self, name: str, segment: str | None, changes: Iterable[Page | Resolution], min_count: int
+    ) -> None:
+        for change in changes:
+            if isinstance(change, Page):
+                self.alerts.append(_alert(name, segment, change, min_count))
+                continue
+            for index, alert in enumerate(self.alerts):
+                if (alert.name, alert.segment, alert.resolved_at) == (name, segment, None):
+                    self.alerts[index] = alert.model_copy(update={"resolved_at": moment(change.at)})
+
+
+def _labels(ticks: TickTallies, usable: Bools) -> Labels:
+    return Labels.of(ticks).take(usable)
+
+
+def _alert(name: str, segment: str | None, page: Page, min_count: int) -> Alert:
+    severity: Literal["critical", "warning"] = "critical" if name == PAGE else "warning"
+    subject = f"For {segment}, the model" if segment else "The model"
+    return Alert(
+        name=name,
+        severity=severity,
+        segment=segment,
+        fired_at=moment(page.at),
+        since=moment(page.onset),
+        summary=f"{subject} {describe(page.sums[:4], min_count)}.",
+    )

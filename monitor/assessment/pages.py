@@ -1,0 +1,131 @@
+"""The calibration alerts of one version, resumed from a checkpoint so that a new tick costs little."""
+
+import copy
+
+from monitor.assessment.base import Alert, Note, Result
+from monitor.assessment.coverage import Coverage, Gate
+from monitor.assessment.history import History
+from monitor.assessment.incidents import BANDS, PAGE, SEGMENT, WARNING, Watch
+from monitor.periods import micros, moment
+from monitor.summaries.fates import ALL
+
+_LATEST = "pages"
+# Besides the latest checkpoint, those at the last two multiples of each step are kept, so that restating a
+# recent tick does not replay all history.
+_STEPS = (64, 4096)
+_WINDOW_TICKS = 512
+
+
+class RuleEvidence(Result):
+    alert: str
+    segment: str | None = None
+    progress: float
+    """From 0 to 1, at which the alert fires."""
+
+
+class PageFindings(Result):
+    alerts: list[Alert]
+    """Every incident, resolved ones too, in order of firing."""
+    evidence: list[RuleEvidence]
+    coverage: Coverage
+    onset: int | None
+    """When the fault behind the firing page seems to have begun, in microseconds."""
+    notes: list[Note]
+
+
+class _Checkpoint(Result):
+    through: int
+    revision: int
+    watch: Watch
+
+
+def assess_pages(history: History) -> PageFindings:
+    watch = _catch_up(history)
+    gate = watch.gates.get(ALL) or Gate(history.start)
+    alerts = [_with_end(alert, history, watch) for alert in watch.alerts]
+    alerts.sort(key=lambda alert: (alert.fired_at, alert.name, alert.segment or ""))
+    onsets = [alert.since for alert in alerts if alert.name == PAGE and not alert.resolved_at]
+    return PageFindings(
+        alerts=alerts,
+        evidence=_evidence(watch, history.shared.min_count),
+        coverage=gate.coverage(history.settings),
+        onset=next((micros(onset) for onset in onsets if onset), None),
+        notes=gate.notes(history.settings) or _blind_segments(watch),
+    )
+
+
+def _catch_up(history: History) -> Watch:
+    ends = history.ticks.end[history.ticks.settled]
+    known = _resume(history)
+    start = known.through if known else history.start
+    done, count = int(ends.searchsorted(start, side="right")), len(ends)
+    if done == count:
+        return known.watch if known else Watch()
+
+    saves: dict[int, list[str]] = {count: [_LATEST]}
+    for step in _STEPS:
+        for multiple in (count // step - 1, count // step):
+            saves.setdefault(multiple * step, []).append(_slot(step, multiple))
+    watch = copy.deepcopy(known.watch) if known else Watch()
+    for stop in sorted(stop for stop in {*saves, *range(0, count, _WINDOW_TICKS)} if stop > done):
+        end = int(ends[stop - 1])
+        watch.advance(history, start, end)
+        for name in saves.get(stop, ()):
+            saved = watch if stop == count else copy.deepcopy(watch)
+            history.remember(
+                name, _Checkpoint(through=end, revision=history.revision(history.start, end), watch=saved)
+            )
+        start = end
+    return watch
+
+
+def _slot(step: int, multiple: int) -> str:
+    return f"{_LATEST}-{step}-{multiple % 2}"
+
+
+def _resume(history: History) -> _Checkpoint | None:
+    """The newest checkpoint that no restatement has overtaken."""
+
+    def valid(name: str) -> _Checkpoint | None:
+        saved = history.recall(name, _Checkpoint)
+        return saved if saved and saved.revision == history.revision(history.start, saved.through) else None
+
+    older = (valid(_slot(step, multiple)) for step in _STEPS for multiple in (0, 1))
+    return valid(_LATEST) or max(filter(None, older), key=lambda saved: saved.through, default=None)
+
+
+def _with_end(alert: Alert, history: History, watch: Watch) -> Alert:
+    """An incident also ends when its version retires, or its segment has had no rows for a stratum."""
+    ends = [] if history.version.retired_at is None else [history.version.retired_at]
+    if alert.segment and alert.segment in watch.gates:
+        gone = watch.gates[alert.segment].through + history.calendar.length
+        ends += [gone] if gone <= watch.gates[ALL].through else []
+    if alert.resolved_at or not ends:
+        return alert
+    return alert.model_copy(update={"resolved_at": max(moment(min(ends)), alert.fired_at)})
+
+
+def _evidence(watch: Watch, min_count: int) -> list[RuleEvidence]:
+    def is_shown(segment: str | None) -> bool:
+        gate = watch.gates.get(ALL if segment is None or segment in BANDS else segment)
+        return gate is not None and gate.labelled >= min_count
+
+    rules = [(PAGE, None, watch.page), (WARNING, None, watch.warning)]
+    parts = [(SEGMENT, name, part) for name, part in sorted(watch.parts.items()) if part.through is not None]
+    return [
+        RuleEvidence(alert=alert, segment=segment, progress=round(evidence.progress, 6))
+        for alert, segment, evidence in [*rules, *parts]
+        if is_shown(segment)
+    ]
+
+
+def _blind_segments(watch: Watch) -> list[Note]:
+    names = sorted(name for name, gate in watch.gates.items() if not gate.is_open)
+    if not names:
+        return []
+    others = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    text = (
+        f"SegmentMiscalibrated is paused for {', '.join(names[:5])}{others}: too many of their labels are "
+        "missing, censored or late. See `absent`, `min_coverage`, `max_censored` and `outcome_times`."
+    )
+    return [Note(code="segment_coverage", text=text)]

@@ -1,0 +1,70 @@
+"""Alerts about the way in: events that are rejected, lost or not yet read."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from monitor.assessment.base import Alert
+from monitor.assessment.status import Status
+from monitor.ledger.versions import Count
+from monitor.periods import SECOND, moment
+
+_HOLD_SECONDS = 26 * 3600  # so that the fault of a nightly job is one incident, not one a night
+_REJECTED_SHARE = 0.001
+_WAITING_SECONDS = 30
+_LAG_SECONDS = 600
+
+
+def assess_pipeline(status: Status) -> list[Alert]:
+    """What fires now. A replay has no pipeline, and reports its rejections itself."""
+    if status.now is None:
+        return []
+    return [*_rejected(status, status.now), *_lost(status, status.now), *_lagging(status, status.now)]
+
+
+def _alert(
+    name: str, now: float, summary: str, severity: Literal["critical", "warning"] = "warning"
+) -> Alert:
+    return Alert(name=name, severity=severity, fired_at=moment(now * SECOND), summary=summary)
+
+
+def _rejected(status: Status, now: float) -> Iterator[Alert]:
+    troubles = []
+    for kind in ("predictions", "outcomes"):
+        rejected = {
+            reason: count.recent_at(now)
+            for (of, fate, reason), count in status.counts.items()
+            if (of, fate) == (kind, "rejected") and now - count.last_at < _HOLD_SECONDS
+        }
+        accepted = status.counts.get((kind, "accepted", ""), Count(0, now)).recent_at(now)
+        if (
+            rejected
+            and (share := sum(rejected.values()) / (sum(rejected.values()) + accepted)) >= _REJECTED_SHARE
+        ):
+            reason = max(rejected, key=rejected.__getitem__)
+            troubles.append(f"{share:.1%} of recent {kind} were rejected, mostly as {reason}.")
+    if troubles:
+        yield _alert(
+            "EventsRejected", now, " ".join([*troubles, "The log names the field and the position."])
+        )
+
+
+def _lost(status: Status, now: float) -> Iterator[Alert]:
+    lost = status.counts.get(("records", "lost", ""))
+    if lost and now - lost.last_at < _HOLD_SECONDS:
+        summary = (
+            f"The broker deleted records before they were read: {lost.total:,} in all. "
+            "Send the missing events again, and lengthen the topic's retention."
+        )
+        yield _alert("EventsLost", now, summary, "critical")
+
+
+def _lagging(status: Status, now: float) -> Iterator[Alert]:
+    if (feed := status.feed) is None:
+        return
+    behind = now - (feed.read_through or status.started_at or now)
+    if feed.waiting_for and behind >= _WAITING_SECONDS:
+        yield _alert("ConsumerLagging", now, f"The monitor is waiting for {feed.waiting_for}.")
+    elif behind >= _LAG_SECONDS:
+        unread = sum(feed.lag.values())
+        summary = f"The monitor is {behind / 60:.0f} minutes behind Kafka, with {unread:,} records unread."
+        yield _alert("ConsumerLagging", now, summary)
