@@ -29,13 +29,8 @@ class _Rhythm(Result):
     is_firing: bool = False
 
 
-class _Cadence(Result):
-    gap: int
-    """The longest recent stretch of event time with no predictions."""
-
-
-class _Owed(Result):
-    outcomes: float
+class _Rate(Result):
+    outcomes_per_row: float
 
 
 class _Feed:
@@ -189,29 +184,26 @@ def _has_caught_up(history: History, status: Status, feed: _Feed, patience: int)
 
 
 def _gap(history: History) -> int:
-    def measure() -> _Cadence:
-        start, end = history.ticks.start, history.ticks.end
-        if len(start) < 2:
-            return _Cadence(gap=16 * DAY)  # one batch, and the next may be a month away
-        window = max(_MEMORY, 2 * micros(history.settings.maturity or timedelta()))
-        first = max(0, min(int(start.searchsorted(start[-1] - window)) - 1, len(start) - 9))
-        return _Cadence(gap=int((start[first + 1 :] - end[first:-1]).max()))
-
-    stamp = history.version.first, history.version.last // HOUR, history.version.tally_revision
-    return history.cached("cadence", stamp, _Cadence, measure).gap
+    """The longest recent stretch of event time with no predictions, such as a weekend."""
+    start, end = history.ticks.start, history.ticks.end
+    if len(start) < 2:
+        return 16 * DAY  # one batch, and the next may be a month away
+    window = max(_MEMORY, 2 * micros(history.settings.maturity or timedelta()))
+    first = max(0, min(int(start.searchsorted(start[-1] - window)) - 1, len(start) - 9))
+    return int((start[first + 1 :] - end[first:-1]).max())
 
 
 def _owed(history: History, grace: int) -> float:
     """How many outcomes a live feed would have sent by now, at the rate of the latest settled ticks."""
-    version = history.version
+    version, ticks = history.version, history.ticks
 
-    def measure() -> _Owed:
-        ticks, clock = history.ticks, version.outcome_clock or history.start
-        rows = ticks.rows[(ticks.end > clock) & (ticks.start < version.prediction_clock - grace)].sum()
-        fates = history.fates(int(min(ticks.start[ticks.settled][-1000:], default=clock)), clock)[ALL].fates
+    def measure() -> _Rate:
+        start = min(ticks.start[ticks.settled][-1000:], default=history.start)
+        fates = history.fates(int(start), history.settled_end or history.start)[ALL].fates
         sent = fates.event.sum() + fates.non_event.sum() + fates.censored.sum()
         prior_rows = 100 if history.settings.absent == "negative" else 1
-        return _Owed(outcomes=float(rows * (sent + 1) / (np.sum(fates) + prior_rows)))
+        return _Rate(outcomes_per_row=(sent + 1) / (np.sum(fates) + prior_rows))
 
-    stamp = version.outcome_clock, version.prediction_clock // HOUR, version.tally_revision
-    return history.cached("owed", stamp, _Owed, measure).outcomes
+    first = ticks.end.searchsorted(version.outcome_clock or history.start, side="right")
+    rows = int(ticks.rows[first : ticks.start.searchsorted(version.prediction_clock - grace)].sum())
+    return rows * history.cached("outcome_rate", history.settled_end, _Rate, measure).outcomes_per_row

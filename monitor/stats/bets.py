@@ -17,8 +17,8 @@ _LOW, _HIGH = CELL_EDGES[:-1], CELL_EDGES[1:]
 BIN_OF_CELL = ((_LOW + _HIGH) / 2 * BINS).astype(np.int64)
 
 SIZES = np.array([0.05, 0.1, 0.2, 0.4, 0.8])
-_SIZE_PRIOR = np.full(len(SIZES), 1 / len(SIZES))
-_LEARNED_PRIOR = 0.15
+_SIZE_PRIOR = np.array([1, 2, 4, 4, 4]) / 15
+_LEARNED_PRIOR = 0.10
 
 
 class Shape(NamedTuple):
@@ -62,17 +62,17 @@ def _fixed_shapes(tolerance: float, factor: float) -> Iterator[tuple[Shape, floa
     """Each shape with its prior weight."""
     ones = np.ones(CELLS)
     for sign in (1, -1):
-        yield Shape.absolute(sign * ones, tolerance), 0.30 / 2
-        for edge in range(1, BINS):
-            above = edge <= BIN_OF_CELL
-            yield Shape.absolute(sign * np.where(above, 1.0, -1.0), tolerance), 0.20 / 28
-            yield Shape.absolute(sign * ones * above, tolerance), 0.10 / 56
-            yield Shape.absolute(sign * ones * ~above, tolerance), 0.10 / 56
+        yield Shape.absolute(sign * ones, tolerance), 0.24 / 2
+        for edge in (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14):
+            yield Shape.absolute(sign * np.where(edge <= BIN_OF_CELL, 1.0, -1.0), tolerance), 0.28 / 22
+        for edge in (2, 5, 8):
+            for side in (edge <= BIN_OF_CELL, edge > BIN_OF_CELL):
+                yield Shape.absolute(sign * ones * side, tolerance), 0.04 / 12
         # A rare outcome's scores share one bin, where no error reaches the tolerance on ECE.
         for cut in _RARE_CUTS:
-            yield Shape.relative(sign * np.where(cut <= _LOW, 1.0, -1.0), factor), 0.10 / 12
-    yield Shape(ones / factor, -ones, 0), 0.15 / 2
-    yield Shape(-ones, ones / factor, 0), 0.15 / 2
+            yield Shape.relative(sign * np.where(cut <= _LOW, 1.0, -1.0), factor), 0.08 / 12
+    yield Shape(ones / factor, -ones, 0), 0.26 / 2
+    yield Shape(-ones, ones / factor, 0), 0.26 / 2
 
 
 class Bets:

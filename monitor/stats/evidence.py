@@ -24,8 +24,8 @@ MAX_VARIANCE = 50.0
 """A tick with a larger Σp(1 − p) is scaled down to this, so that one good day cannot erase the rest."""
 _HALF_LIFE_ROWS = 2000
 _CALM = 1.0  # the suspicion that a calibrated model seldom exceeds
-_HALF_STAKE = 2.0  # the suspicion at which half of the purse is staked
-_CONVINCED = 150.0  # the least suspicion that pages, however full the purse
+_HALF_STAKE = 1.4  # the suspicion at which half of the purse is staked
+_CONVINCED = 100.0  # the least suspicion that pages, however full the purse
 _MAX_SAVINGS = 0.05
 _CHUNK_TICKS = 128
 _EMPTY = np.zeros(0)
@@ -207,7 +207,7 @@ class Rule:
                 continue
 
             state.suspicion = float(support.dot(bets.prior))
-            staked = before**2 / (before**2 + _HALF_STAKE**2)
+            staked = before**4 / (before**4 + _HALF_STAKE**4)
             purse = (state.purse + paid) * (1 - staked + staked * state.suspicion / (before + hazard))
             state.purse = min(purse, max(savings, state.suspicion / _CONVINCED))
             if state.suspicion <= _CALM:
