@@ -23,8 +23,14 @@ def assess_drift(history: History, reference: Reservoir | None, t_star: float | 
     version = history.version
     # Strings remember their hashes, so that this tells one reference from another at almost no cost.
     given = None if reference is None else hash(tuple(reference.features))
-    stamp = (version.revision, version.last, _over_through(history), version.retired_at, t_star, given)
+    clocks = _reached(history), _over_through(history), version.retired_at
+    stamp = version.revision, clocks, t_star, given
     return history.cached("drift", stamp, DriftFindings, lambda: _assess(history, reference, t_star))
+
+
+def _reached(history: History) -> int:
+    """The end of the newest prediction's tick."""
+    return history.tick_calendar.span(history.version.last)[1]
 
 
 def _over_through(history: History) -> int:
@@ -66,7 +72,7 @@ def _assess(history: History, given: Reservoir | None, t_star: float | None) -> 
         is_over = period.end <= over_through
         gone = samples.missing(period)
         if gone is not None:
-            gone = gone if is_over else _already_missing(gone, period, history.version.last)
+            gone = gone if is_over else _already_missing(gone, period, _reached(history))
             missing = gone if is_over else list({f.name: f for f in [*missing, *gone]}.values())
         look = samples.look(window) if is_over else None
         if retired_at is not None and period.end > retired_at:
@@ -127,9 +133,9 @@ def _age(history: History, start: int, end: int) -> float:
     return float(mean - history.developed) / YEAR
 
 
-def _already_missing(gone: list[MissingFeature], period: SamplePeriod, last: int) -> list[MissingFeature]:
+def _already_missing(gone: list[MissingFeature], period: SamplePeriod, reached: int) -> list[MissingFeature]:
     """An open period must hold more blanks than a whole one should: it may have begun on a weekend."""
-    elapsed = (last + 1 - period.start) / (period.end - period.start)
+    elapsed = (reached - period.start) / (period.end - period.start)
     return [feature for feature in gone if feature.now * elapsed > 1.25 * feature.reference]
 
 
