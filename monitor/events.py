@@ -1,6 +1,6 @@
 """Event columns: what every source gives and the ledger takes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -93,3 +93,12 @@ class FeedStatus:
     """Committed records not yet stored, by topic and partition."""
     read_through: float | None = None
     """The latest wall time, in seconds, at which all that the broker then held is known to be stored."""
+
+
+def merge_rejections(rejections: Iterable[Rejection]) -> list[Rejection]:
+    """One for each kind, reason and field, with the first position and the whole count."""
+    merged: dict[tuple[str, str, str], Rejection] = {}
+    for each in rejections:
+        first = merged.get(each[:3])
+        merged[each[:3]] = first._replace(events=first.events + each.events) if first else each
+    return list(merged.values())

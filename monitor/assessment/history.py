@@ -1,5 +1,6 @@
 """One version's summaries, as the parts of the assessment read them."""
 
+import copy
 import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
@@ -36,7 +37,7 @@ class History:
 
     def __init__(self, reader: Reader, version: Version, settings: Settings, memory: Memory) -> None:
         self._reader = reader
-        self._memory = memory
+        self.memory = memory
         self.version = version
         self.shared = settings
         self.settings = settings.of(version.model)
@@ -46,6 +47,16 @@ class History:
         self.start = self.tick_calendar.span(self.developed)[0]
         """The start of the first tick that counts."""
         self._block = functools.lru_cache(maxsize=8)(functools.partial(reader.tallies, version))
+
+    def release(self) -> None:
+        """Let go of the tallies that have been read."""
+        self._block.cache_clear()
+
+    def at(self, version: Version) -> "History":
+        """The same summaries under newer clocks."""
+        later = copy.copy(self)
+        later.version = version
+        return later
 
     @functools.cached_property
     def ticks(self) -> Ticks:
@@ -127,14 +138,14 @@ class History:
 
     def recall(self, name: str, kind: type[ResultT], stamp: object = None) -> ResultT | None:
         """The two halves of `cached`, for a checkpoint that says itself whether it still holds."""
-        return self._memory.recall(name, kind, repr((self.developed, stamp)))
+        return self.memory.recall(name, kind, repr((self.developed, stamp)))
 
     def remember(self, name: str, result: ResultT, stamp: object = None) -> ResultT:
-        return self._memory.remember(name, result, repr((self.developed, stamp)))
+        return self.memory.remember(name, result, repr((self.developed, stamp)))
 
     def kept(self, name: str, kind: type[ResultT]) -> ResultT | None:
         """A result that outlives its data. Its JSON is stored data: later releases must read it."""
-        return self._memory.kept(name, kind)
+        return self.memory.kept(name, kind)
 
     def keep(self, name: str, result: ResultT) -> ResultT:
-        return self._memory.keep(name, result)
+        return self.memory.keep(name, result)

@@ -44,14 +44,15 @@ class Memory:
     def keep(self, name: str, result: ResultT) -> ResultT:
         return self._put(name, result, None)
 
-    def unsaved(self) -> list[tuple[int, str, str | None, str]]:
+    def unsaved(self, caches: bool) -> list[tuple[int, str, str | None, str]]:
         return [
             (self._series, name, stamp, result.model_dump_json())
-            for (name, _), (stamp, result) in self._unsaved.items()
+            for (name, is_cache), (stamp, result) in self._unsaved.items()
+            if caches or not is_cache
         ]
 
-    def mark_saved(self) -> None:
-        self._unsaved.clear()
+    def mark_saved(self, caches: bool) -> None:
+        self._unsaved = {key: entry for key, entry in self._unsaved.items() if key[1] and not caches}
 
     def _digest(self, stamp: str) -> str:
         return hashlib.blake2b(f"{self._context} {stamp}".encode(), digest_size=12).hexdigest()

@@ -1,5 +1,6 @@
 """All settings together, and how they are loaded."""
 
+import contextlib
 import difflib
 import functools
 import os
@@ -94,6 +95,18 @@ class Settings(ModelSettings):
             raise ValueError("not a time zone; give a name such as Europe/Paris") from None
         return name
 
+    def secret(self) -> str | None:
+        """The HTTP token, from either setting."""
+        if self.token_file is None:
+            return self.token.get_secret_value() if self.token else None
+        try:
+            token = self.token_file.read_text(encoding="utf-8-sig").strip()
+        except (OSError, UnicodeDecodeError):
+            raise UsageError(f"token_file: cannot read {self.token_file} as text") from None
+        if len(token) < 16:
+            raise UsageError(f"token_file: {self.token_file} must hold 16 characters or more")
+        return token
+
     def of(self, model: str) -> ModelSettings:
         """The settings that hold for one model."""
         return self._by_model.get(model) or self._by_model[None]
@@ -125,7 +138,7 @@ def load_settings(
     values = _read_toml(file) if file else {}
     places: dict[tuple[str, ...], str] = {(): str(file or "the settings")}
     given = [
-        (tuple(name.removeprefix("CDI_").lower().split("__")), value, f"the variable {name}")
+        (tuple(name.removeprefix("CDI_").lower().split("__")), parse_value(value), f"the variable {name}")
         for name, value in environment.items()
         if _is_setting(name)
     ]
@@ -146,7 +159,17 @@ def load_settings(
 
 def _is_setting(variable: str) -> bool:
     # Kubernetes sets CDI_MONITOR_PORT and the like for a service of that name.
-    return variable.startswith("CDI_") and not variable.startswith("CDI_MONITOR_")
+    return (
+        variable.startswith("CDI_") and variable != "CDI_CONFIG" and not variable.startswith("CDI_MONITOR_")
+    )
+
+
+def parse_value(text: str) -> object:
+    """A value from a flag or a variable: a TOML list or table if it is one, and text otherwise."""
+    with contextlib.suppress(tomllib.TOMLDecodeError):
+        if text.startswith(("[", "{")):
+            return tomllib.loads(f"value = {text}")["value"]
+    return text
 
 
 def _read_toml(file: Path) -> dict[str, Any]:

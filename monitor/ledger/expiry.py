@@ -78,8 +78,9 @@ def expire_samples(
     with_stale = {series for (series,) in session.rows(f"SELECT DISTINCT series {stale}", cutoff=cutoff)}
     for version in versions:
         if version.series in with_stale and _freeze_reference(session, reader, version):
-            inputs = {"series": version.series, "cutoff": cutoff}
-            periods = f"series = $series AND period IN (SELECT period {stale} AND series = $series)"
+            inputs = {"series": version.series, "cutoff": cutoff, "seen": version.sample_revision}
+            periods = f"""series = $series AND period IN (
+                SELECT period {stale} AND series = $series AND revision <= $seen)"""
             session.rows(f"DELETE FROM samples WHERE {periods}", **inputs)
             session.rows(f"UPDATE periods SET size = 0, bar = 0 WHERE {periods}", **inputs)
     if versions:

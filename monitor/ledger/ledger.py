@@ -17,7 +17,7 @@ from monitor.ledger.intake import Intake, Receipt
 from monitor.ledger.reader import Reader
 from monitor.ledger.series import read_series
 from monitor.ledger.settler import Settler
-from monitor.ledger.store import open_store
+from monitor.ledger.store import copy_store, open_store
 from monitor.ledger.versions import Version
 from monitor.periods import Calendar
 
@@ -91,18 +91,21 @@ class Ledger:
         self,
         read_through: Callable[[float], float] = lambda now: now,
         *,
+        whole: bool = False,
         ended: bool = False,
         progress: Callable[[float], None] = lambda share: None,
     ) -> None:
         """Move the clocks by what has been appended, and settle what has matured.
 
         `read_through` is given the wall time, and returns the latest wall time such that everything
-        sent by then had been appended before this call. `ended` says that no more input will come.
+        sent by then had been appended before this call. `whole` says that no backlog follows what was
+        just appended, and `ended` that no more input will come at all.
         """
         with self._working() as (clocks, settler):
             now = self._clock()
             read = read_through(now)
-            self._scan(clocks, settler, now, ended)
+            head_start = self._settings.settle_pause.total_seconds() if whole else 0
+            self._scan(clocks, settler, now - head_start, ended)
             if settler.settle(now, read, progress):
                 self._versions = None
 
@@ -121,26 +124,26 @@ class Ledger:
                 self._versions = self.reader.versions(clocks)
             return self._versions
 
-    def retire(self, model: str, version: str, retired: bool = True) -> None:
-        found = [each for each in self.versions() if (each.model, each.version) == (model, version)]
-        if not found:
-            raise UsageError(f"there is no version {version!r} of a model {model!r}")
+    def retire(self, version: Version, retired: bool = True) -> None:
         with self._working() as (clocks, _), self._session.transaction():
-            newest = max(found[0].prediction_clock, found[0].outcome_clock or 0)
-            clocks.of[found[0].series].retired = newest if retired else None
+            newest = max(version.prediction_clock, version.outcome_clock or version.last)
+            clocks.of[version.series].retired = newest if retired else None
             clocks.save()
             self._versions = None
 
-    def expire(self) -> None:
-        """Delete what `retention` lets go. Call it after an assessment, which must see samples first."""
-        versions, now = self.versions(), self._clock()
+    def back_up(self, file: Path) -> None:
+        copy_store(self._session, file)
+
+    def expire(self, assessed: Sequence[Version]) -> None:
+        """Delete what `retention` lets go. Samples go only as far as `assessed` has seen them."""
+        now = self._clock()
         cutoff = now - self._settings.retention.total_seconds()
         with self._intake_lock, self._working() as (clocks, settler):
             self._scan(clocks, settler, now)
             with self._session.transaction():
                 expiry.expire_predictions(self._session, clocks, cutoff)
                 expiry.expire_outcomes(self._session, clocks, cutoff, now)
-                expiry.expire_samples(self._session, self._settings, versions, cutoff, now)
+                expiry.expire_samples(self._session, self._settings, assessed, cutoff, now)
             self._session.rows("CHECKPOINT")
 
     def save_results(

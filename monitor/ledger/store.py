@@ -123,6 +123,18 @@ def _create(file: Path, settings: Settings) -> None:
     draft.unlink()
 
 
+def copy_store(session: Session, file: Path) -> None:
+    """Write the store as of one moment into a new file, while others go on using it."""
+    file.unlink(missing_ok=True)
+    source = session.value("SELECT current_database()")
+    session.rows(f"ATTACH {duckdb.ConstantExpression(str(file))} AS duplicate")
+    try:
+        file.chmod(0o600)
+        session.rows(f'COPY FROM DATABASE "{source}" TO duplicate')
+    finally:
+        session.rows("DETACH duplicate")
+
+
 def stored_format(session: Session) -> int:
     """The store's format, or 0 if it is empty. A newer one is refused."""
     if not session.rows("SHOW TABLES"):

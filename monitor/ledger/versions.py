@@ -53,7 +53,9 @@ def pick_version(versions: Sequence[Version], model: str | None, version: str | 
     serving = [each for each in found if each.retired_at is None]
     if len(found) == 1 or len(serving) == 1:
         return (serving or found)[0]
-    names = ", ".join(f"{each.model!r} version {each.version!r}" for each in (found or versions)[:20]) or "none"
+    names = (
+        ", ".join(f"{each.model!r} version {each.version!r}" for each in (found or versions)[:20]) or "none"
+    )
     problem = "choose one with --model and --version" if found else "there is no such model and version"
     raise UsageError(f"{problem}; the monitor has {names}")
 

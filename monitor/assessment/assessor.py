@@ -1,0 +1,261 @@
+"""Assessing every version, again and again, without redoing what has not changed."""
+
+import importlib.metadata
+import logging
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from monitor.assessment.base import Alert
+from monitor.assessment.fleet import assess_fleet
+from monitor.assessment.health import assess_health
+from monitor.assessment.history import History
+from monitor.assessment.log import PIPELINE, AlertLog
+from monitor.assessment.memory import Memory
+from monitor.assessment.pages import assess_pages
+from monitor.assessment.pipeline import assess_pipeline
+from monitor.assessment.recalibration import Recalibration, recalibrate
+from monitor.assessment.result import (
+    Assessment,
+    Clocks,
+    EventCount,
+    Events,
+    Kafka,
+    ModelAssessment,
+    PartitionLag,
+)
+from monitor.assessment.status import Status
+from monitor.assessment.verdict import judge
+from monitor.assessment.version import Findings, find
+from monitor.config import ModelSettings, Settings
+from monitor.errors import StoreError
+from monitor.events import FeedStatus
+from monitor.ledger.ledger import Ledger
+from monitor.ledger.versions import Version, pick_version
+from monitor.periods import SECOND, moment
+from monitor.sources.files import read_reference
+from monitor.summaries.reservoir import Reservoir
+
+log = logging.getLogger(__name__)
+
+# Samples change with every prediction, and say little from one second to the next.
+_SAMPLE_PATIENCE_SECONDS = 5
+_SAMPLE_BUDGET_SECONDS = 2
+_RETRY_SECONDS = 60
+_SAVE_CACHES_SECONDS = 60
+_SHOWN_SETTINGS = {*ModelSettings.model_fields, "models", "timezone", "retention", "sample", "min_count"}
+
+
+def log_failure(what: str, error: Exception) -> None:
+    """The kind of error and where it arose. Its message is left out, since it may quote an event."""
+    log.error("%s: %s\n%s", what, type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+
+
+@dataclass
+class _Known:
+    """The latest findings on a version, and the state of it from which they came."""
+
+    memory: Memory
+    history: History
+    findings: Findings
+    found_at: float
+    failure: str | None = None
+    shown: tuple[object, ModelAssessment] | None = None
+
+
+class Assessor:
+    def __init__(self, ledger: Ledger, settings: Settings, *, live: bool, simulated: bool = False) -> None:
+        self._ledger = ledger
+        self._settings = settings
+        self._live = live
+        self._simulated = simulated
+        self._references = _read_references(settings)
+        self._known: dict[int, _Known] = {}
+        self._log = AlertLog(ledger.reader.alert_log())
+        self._started_at: float | None = None
+        self._caches_saved_at = -float(_SAVE_CACHES_SECONDS)
+        self._about: dict[str, Any] = {
+            "program": importlib.metadata.version("cdi-monitor"),
+            "settings": settings.model_dump(mode="json", include=_SHOWN_SETTINGS),
+        }
+
+    def assess(
+        self,
+        now: float,
+        feed: FeedStatus | None = None,
+        *,
+        progress: Callable[[float], None] = lambda share: None,
+    ) -> Assessment:
+        versions = self._ledger.versions()
+        self._refresh(versions, now, progress)
+        self._started_at = self._started_at or now
+        wall = (now, self._started_at) if self._live else (None, None)
+        status, when = Status(*wall, self._ledger.reader.counts(), feed), moment(round(now) * SECOND)
+        models = tuple(self._present(version, status, when) for version in versions)
+        alerts = tuple(self._log.steadied(PIPELINE, assess_pipeline(status)))
+        self._log.record(PIPELINE, alerts, when)
+        fleet = (
+            (self._known[version.series].findings.decay, model.drift.trajectory if model.drift else None)
+            for version, model in zip(versions, models, strict=True)
+        )
+        return Assessment(
+            assessed_at=moment(now * SECOND) if self._live else None,
+            simulated=self._simulated,
+            events=_events(status),
+            models=models,
+            fleet=assess_fleet((decay, line.slope if line else None) for decay, line in fleet),
+            kafka=_kafka(feed) if feed else None,
+            alerts=alerts,
+            past_alerts=self._log.past(),
+            **self._about,
+        )
+
+    def recalibrate(self, model: str | None, version: str | None) -> Recalibration:
+        history = self.history(pick_version(self._ledger.versions(), model, version))
+        return recalibrate(history, assess_pages(history).onset)
+
+    def history(self, version: Version) -> History:
+        known = self._known.get(version.series)
+        memory = known.memory if known else Memory(self._ledger.reader, version, self._settings)
+        return History(self._ledger.reader, version, self._settings, memory)
+
+    def save(self, now: float, *, caches: bool = False) -> None:
+        """Store alerts and lasting results now. Caches change often and can be remade, so they may wait."""
+        if caches := caches or now - self._caches_saved_at >= _SAVE_CACHES_SECONDS:
+            self._caches_saved_at = now
+        memories = [known.memory for known in self._known.values()]
+        self._ledger.save_results(
+            [row for memory in memories for row in memory.unsaved(caches)], self._log.unsaved
+        )
+        self._log.unsaved.clear()
+        for memory in memories:
+            memory.mark_saved(caches)
+
+    def assessed_versions(self) -> list[Version]:
+        """Each version as it was when last assessed without a failure."""
+        return [known.history.version for known in self._known.values() if not known.failure]
+
+    def _refresh(self, versions: list[Version], now: float, progress: Callable[[float], None]) -> None:
+        urgent, patient = [], []
+        for version in versions:
+            known = self._known.get(version.series)
+            if known is None or _settled_state(version) != _settled_state(known.history.version):
+                urgent.append(version)
+            elif known.failure or _sampled_state(version) != _sampled_state(known.history.version):
+                patience = _RETRY_SECONDS if known.failure else _SAMPLE_PATIENCE_SECONDS
+                if not 0 <= now - known.found_at < patience:
+                    patient.append(version)
+        for done, version in enumerate(urgent, 1):
+            self._find(version, now)
+            progress(done / len(urgent))
+        deadline = time.monotonic() + _SAMPLE_BUDGET_SECONDS
+        for version in sorted(patient, key=lambda version: self._known[version.series].found_at):
+            if time.monotonic() < deadline:
+                self._find(version, now)
+
+    def _find(self, version: Version, now: float) -> None:
+        history, before = self.history(version), self._known.get(version.series)
+        own = history.settings.versions.get(version.version)
+        reference = self._references.get((own and own.reference) or history.settings.reference)
+        try:
+            findings, failure = find(history, reference), None
+        except Exception as error:
+            if not self._live or isinstance(error, StoreError):
+                raise
+            log_failure(f"Assessing version {version.version!r} of {version.model!r} failed", error)
+            alerts = tuple(self._log.firing((version.model, version.version)))
+            findings, failure = (
+                before.findings if before else Findings({"alerts": alerts}),
+                type(error).__name__,
+            )
+        history.release()
+        self._known[version.series] = _Known(history.memory, history, findings, now, failure)
+
+    def _present(self, version: Version, status: Status, now: datetime) -> ModelAssessment:
+        """The findings, with what changes between two of them: clocks, counts and the feeds' alerts."""
+        known, owner = self._known[version.series], (version.model, version.version)
+        fields, settings = known.findings.fields, self._settings.of(version.model)
+        if known.failure:
+            summary = f"The monitor cannot assess this version ({known.failure}), so its figures are stale."
+            current = [Alert(name="AssessmentFailing", severity="critical", fired_at=now, summary=summary)]
+        else:
+            current = assess_health(known.history.at(version), status, fields["coverage"])
+        current = self._log.steadied(owner, current)
+        if known.shown is None or known.shown[0] != (version, current):
+            names = {alert.name for alert in current}
+            alerts = (*(alert for alert in fields["alerts"] if alert.name not in names), *current)
+            self._log.record(owner, alerts, now)
+            firing = [alert for alert in alerts if alert.resolved_at is None]
+            labelled = sum(stratum.n for stratum in fields.get("strata", ()))
+            model = ModelAssessment(
+                model=version.model,
+                version=version.version,
+                verdict=judge(
+                    version, settings, firing, fields.get("online"), fields.get("forecast"), labelled
+                ),
+                developed=moment(version.developed),
+                retired_at=_moment(version.retired_at),
+                stratum=settings.stratum,
+                tick=version.tick,
+                tolerance=settings.tolerance,
+                clocks=Clocks(
+                    first_prediction=moment(version.first),
+                    last_prediction=moment(version.last),
+                    outcome=_moment(version.outcome_clock),
+                    settled_through=_moment(version.settled_through),
+                ),
+                pending=version.pending,
+                strays=version.strays,
+                failure=known.failure,
+                **fields | {"alerts": alerts},
+            )
+            known.shown = (version, current), model
+        return known.shown[1]
+
+
+def _settled_state(version: Version) -> object:
+    return (
+        version.tally_revision,
+        version.settled_through,
+        version.retired_at,
+        version.first,
+        version.developed,
+    )
+
+
+def _sampled_state(version: Version) -> object:
+    return version.sample_revision, version.last, version.prediction_clock, version.strays
+
+
+def _moment(time: float | None) -> datetime | None:
+    return None if time is None else moment(time)
+
+
+def _read_references(settings: Settings) -> dict[Path | None, Reservoir]:
+    """All at the start, so that a wrong path is told at once."""
+    groups: list[ModelSettings] = [settings, *settings.models.values()]
+    paths = {each.reference for group in groups for each in (group, *group.versions.values())}
+    return {path: read_reference(path, settings) for path in paths if path}
+
+
+def _events(status: Status) -> Events:
+    counts = tuple(
+        EventCount(kind=kind, fate=fate, reason=reason, total=count.total)
+        for (kind, fate, reason), count in status.counts.items()
+    )
+    accepted, rejected = (
+        sum(each.total for each in counts if each.fate == fate) for fate in ("accepted", "rejected")
+    )
+    return Events(accepted=accepted, rejected=rejected, counts=counts)
+
+
+def _kafka(feed: FeedStatus) -> Kafka:
+    lag = (
+        PartitionLag(topic=topic, partition=part, records=n) for (topic, part), n in sorted(feed.lag.items())
+    )
+    read_through = _moment(feed.read_through and feed.read_through * SECOND)
+    return Kafka(waiting_for=feed.waiting_for, lag=tuple(lag), read_through=read_through)

@@ -1,0 +1,59 @@
+"""The append-only log of alerts, which also gives a feed's alert its steady start."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from monitor.assessment.base import Alert
+from monitor.assessment.result import LoggedAlert
+
+Owner = tuple[str | None, str | None]
+"""A model and a version, or two Nones for the pipeline."""
+PIPELINE: Owner = (None, None)
+
+_SHOWN = 100
+
+_Key = tuple[str, str | None, datetime]
+
+
+def _key(alert: Alert) -> _Key:
+    return alert.name, alert.segment, alert.fired_at
+
+
+class AlertLog:
+    def __init__(self, entries: Iterable[tuple[float, str | None, str | None, str]]) -> None:
+        self._latest: dict[Owner, dict[_Key, Alert]] = {}
+        self._past: dict[Owner, list[LoggedAlert]] = {}
+        self._shown: dict[Owner, tuple[Alert, ...]] = {}
+        self.unsaved: list[tuple[str | None, str | None, str]] = []
+        for _, model, version, text in entries:
+            alert = Alert.model_validate_json(text)
+            self._latest.setdefault((model, version), {})[_key(alert)] = alert
+
+    def firing(self, owner: Owner) -> list[Alert]:
+        return [alert for alert in self._latest.get(owner, {}).values() if alert.resolved_at is None]
+
+    def steadied(self, owner: Owner, alerts: Iterable[Alert]) -> list[Alert]:
+        """Alerts that only know the present, dated from when they were first seen."""
+        begun = {(alert.name, alert.segment): alert.fired_at for alert in self.firing(owner)}
+        return [
+            alert.model_copy(update={"fired_at": begun.get((alert.name, alert.segment), alert.fired_at)})
+            for alert in alerts
+        ]
+
+    def record(self, owner: Owner, alerts: tuple[Alert, ...], now: datetime) -> None:
+        """Log what has fired or resolved. An open incident that is not among `alerts` resolves now."""
+        if self._shown.get(owner) == alerts:
+            return
+        self._shown[owner] = alerts
+        latest, current = self._latest.setdefault(owner, {}), {_key(alert): alert for alert in alerts}
+        ended = {_key(alert): alert.model_copy(update={"resolved_at": now}) for alert in self.firing(owner)}
+        for key, alert in (ended | current).items():
+            if key not in latest or latest[key].resolved_at != alert.resolved_at:
+                latest[key] = alert
+                self.unsaved.append((*owner, alert.model_dump_json()))
+        gone = [alert for key, alert in latest.items() if key not in current][-_SHOWN:]
+        self._past[owner] = [LoggedAlert(model=owner[0], version=owner[1], **dict(alert)) for alert in gone]
+
+    def past(self) -> tuple[LoggedAlert, ...]:
+        everything = (alert for alerts in self._past.values() for alert in alerts)
+        return tuple(sorted(everything, key=lambda alert: alert.resolved_at or alert.fired_at)[-_SHOWN:])

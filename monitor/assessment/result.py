@@ -1,0 +1,124 @@
+"""The assessment: the one document behind the JSON, the metrics and the report."""
+
+from datetime import datetime
+from typing import Any
+
+from monitor.assessment.base import Alert, Note, Result
+from monitor.assessment.calibration import GroupCalibration, StratumCalibration, Window
+from monitor.assessment.coverage import Coverage
+from monitor.assessment.decay import Cdi
+from monitor.assessment.drift_result import Drift, DriftSummary
+from monitor.assessment.fleet import FleetFindings
+from monitor.assessment.forecast import Forecast
+from monitor.assessment.pages import RuleEvidence
+from monitor.assessment.recalibration import Recalibration
+from monitor.assessment.schedules import Schedules
+from monitor.assessment.verdict import Verdict
+from monitor.periods import Unit
+
+
+class Stratum(StratumCalibration):
+    drift: Drift | None
+    """None for a stratum that is part of the feature reference."""
+
+
+class Clocks(Result):
+    """In event time."""
+
+    first_prediction: datetime
+    last_prediction: datetime
+    outcome: datetime | None
+    """The newest outcome that names the model or joins one of its predictions."""
+    settled_through: datetime | None
+
+
+class ModelAssessment(Result):
+    """One version of one model."""
+
+    model: str
+    version: str
+    verdict: Verdict
+    developed: datetime
+    retired_at: datetime | None
+    stratum: Unit
+    tick: Unit
+    tolerance: float
+    clocks: Clocks
+    pending: int
+    """Predictions in ticks that have not settled."""
+    strays: int
+    """Predictions left out because they precede a gap of over a year."""
+    failure: str | None = None
+    """The kind of error that stopped its latest assessment. The findings below are then older."""
+    strata: tuple[Stratum, ...] = ()
+    online: Window | None = None
+    """The latest stratum-length of settled ticks."""
+    baseline: Window | None = None
+    segments: tuple[GroupCalibration, ...] = ()
+    risk_bands: tuple[GroupCalibration, ...] = ()
+    cdi: Cdi | None = None
+    forecast: Forecast | None = None
+    drift: DriftSummary | None = None
+    recalibration: Recalibration | None = None
+    schedules: Schedules | None = None
+    coverage: Coverage | None = None
+    evidence: tuple[RuleEvidence, ...] = ()
+    alerts: tuple[Alert, ...] = ()
+    """Every incident that follows from the events, resolved or not, and the feed's that fire now."""
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def firing(self) -> list[Alert]:
+        return [alert for alert in self.alerts if alert.resolved_at is None]
+
+
+class EventCount(Result):
+    kind: str
+    fate: str
+    reason: str
+    total: int
+
+
+class Events(Result):
+    """Arrivals since the store was made. An event that is sent twice arrives twice."""
+
+    accepted: int
+    rejected: int
+    counts: tuple[EventCount, ...]
+
+
+class PartitionLag(Result):
+    topic: str
+    partition: int
+    records: int
+
+
+class Kafka(Result):
+    waiting_for: str | None
+    lag: tuple[PartitionLag, ...]
+    read_through: datetime | None
+    """All that the broker held at this wall time is stored."""
+
+
+class LoggedAlert(Alert):
+    model: str | None
+    """None, like `version`, for an alert about the whole pipeline."""
+    version: str | None
+
+
+class Assessment(Result):
+    program: str
+    """The release of cdi-monitor that made it."""
+    assessed_at: datetime | None
+    """None in a replay, whose result depends on its input alone."""
+    simulated: bool
+    events: Events
+    models: tuple[ModelAssessment, ...]
+    fleet: FleetFindings | None
+    kafka: Kafka | None
+    alerts: tuple[Alert, ...]
+    """What fires now about the whole pipeline."""
+    past_alerts: tuple[LoggedAlert, ...]
+    """The latest incidents that only the log still holds: those of feeds, and any that late data withdrew."""
+    settings: dict[str, Any]
+    """Those that bear on the findings."""

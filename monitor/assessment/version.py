@@ -1,0 +1,68 @@
+"""Putting the parts of one version's assessment together."""
+
+from typing import Any, NamedTuple
+
+from monitor.assessment.base import Note
+from monitor.assessment.calibration import assess_calibration
+from monitor.assessment.decay import DecayFindings, assess_decay
+from monitor.assessment.drift import assess_drift
+from monitor.assessment.due import assess_due
+from monitor.assessment.history import History
+from monitor.assessment.pages import assess_pages
+from monitor.assessment.result import Stratum
+from monitor.assessment.schedules import assess_recalibration
+from monitor.summaries.reservoir import Reservoir
+
+
+class Findings(NamedTuple):
+    fields: dict[str, Any]
+    """Those of a ModelAssessment that rest on tallies and samples."""
+    decay: DecayFindings = DecayFindings()
+
+
+def find(history: History, reference: Reservoir | None) -> Findings:
+    calibration = assess_calibration(history)
+    decay = assess_decay(history, calibration)
+    drift = assess_drift(history, reference, decay.t_star)
+    pages = assess_pages(history)
+    firing = (
+        alert for alert in pages.alerts if alert.name == "RecalibrationNeeded" and not alert.resolved_at
+    )
+    recalibration = assess_recalibration(history, next(firing, None), drift)
+    alerts = [*pages.alerts, *drift.alerts, *assess_due(history, decay, pages)]
+    fields = {
+        "strata": tuple(
+            Stratum.model_construct(**dict(stratum), drift=drift.by_stratum.get(span.start))
+            for span, stratum in zip(history.strata, calibration.strata, strict=True)
+        ),
+        "online": calibration.online,
+        "baseline": calibration.baseline,
+        "segments": calibration.segments,
+        "risk_bands": calibration.risk_bands,
+        "cdi": decay.cdi,
+        "forecast": decay.forecast,
+        "drift": drift.summary,
+        "recalibration": recalibration.recalibration,
+        "schedules": recalibration.schedules,
+        "coverage": pages.coverage,
+        "evidence": tuple(pages.evidence),
+        "alerts": tuple(sorted(alerts, key=lambda alert: (alert.fired_at, alert.name, alert.segment or ""))),
+        "notes": (*_notes(history), *pages.notes, *calibration.notes, *decay.notes, *drift.notes),
+    }
+    return Findings(fields, decay)
+
+
+def _notes(history: History) -> list[Note]:
+    notes = {}
+    if history.settings.horizon is None and not history.settings.labels_final:
+        notes["no_horizon"] = "This model has no `horizon`, so none of its predictions can settle."
+    if history.version.strays:
+        notes["strays"] = (
+            f"{history.version.strays} early predictions precede a gap of over a year, and are taken as strays. "
+            "Set `developed` to count them."
+        )
+    if history.version.last < history.developed:
+        notes["before_developed"] = (
+            "Every prediction is older than `developed`, so there is nothing to assess yet."
+        )
+    return [Note(code=code, text=text) for code, text in notes.items()]

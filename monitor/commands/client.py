@@ -1,0 +1,47 @@
+"""Asking a running daemon."""
+
+import json
+import urllib.error
+import urllib.parse
+import urllib.request
+from argparse import Namespace
+from typing import IO
+
+from monitor.config import Settings
+from monitor.errors import UsageError
+
+
+def ask(
+    arguments: Namespace, settings: Settings, method: str, path: str, archive: IO[bytes] | None = None
+) -> bytes:
+    """`--model` and `--version` go with the request, if the command has them."""
+    address = settings.listen.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:")
+    url = (arguments.url or address).rstrip("/")
+    url = url if url.startswith(("http://", "https://")) else f"http://{url}"
+    names = {
+        key: value for key in ("model", "version") if (value := getattr(arguments, key, None)) is not None
+    }
+    request = urllib.request.Request(f"{url}{path}?{urllib.parse.urlencode(names)}", archive, method=method)
+    if archive:
+        request.add_header("Content-Type", "application/x-tar")
+    if token := settings.secret():
+        request.add_unredirected_header("Authorization", f"Bearer {token}")
+    # A proxy from the environment would be sent the token, and cannot reach this machine's loopback.
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with opener.open(request, timeout=3600 if method != "GET" else 120) as answer:
+            return bytes(answer.read())
+    except urllib.error.HTTPError as error:
+        body = error.read()
+        if error.code == 422:
+            return body
+        is_ours = error.headers.get_content_type() == "application/json"
+        problem = json.loads(body).get("error") if is_ours else None
+        hint = " (CDI_TOKEN or token_file)" if error.code == 401 else ""
+        failure = ConnectionError if error.code >= 500 else UsageError
+        raise failure(
+            f"{problem}{hint}" if problem else f"{url} answered {error.code}; is it cdi-monitor?"
+        ) from None
+    except OSError as error:
+        reason = getattr(error, "reason", error)
+        raise ConnectionError(f"no daemon answers at {url} ({reason}); start one, or give --url") from None

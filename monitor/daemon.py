@@ -1,0 +1,154 @@
+"""The running monitor: events come in on some threads while one settles and assesses."""
+
+import contextlib
+import logging
+import math
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from monitor.assessment.assessor import Assessor, log_failure
+from monitor.assessment.result import Assessment
+from monitor.config import Settings
+from monitor.errors import StoreError
+from monitor.events import Batch, FeedStatus, Rejection
+from monitor.ledger.intake import Receipt
+from monitor.ledger.ledger import Ledger
+from monitor.sources.kafka import KafkaFeed
+
+log = logging.getLogger(__name__)
+
+_SWEEP_SECONDS = 3600
+_REJECTION_LOG_SECONDS = 10
+
+
+class RejectionLog:
+    """Logs each kind of rejection at most once in ten seconds. The metrics count them all."""
+
+    def __init__(self) -> None:
+        self._logged_at: dict[tuple[str, str], float] = {}
+
+    def add(self, rejections: Iterable[Rejection], now: float) -> None:
+        for rejection in rejections:
+            key = rejection.kind, rejection.reason
+            if now - self._logged_at.get(key, -math.inf) >= _REJECTION_LOG_SECONDS:
+                self._logged_at[key] = now
+                log.warning("Rejected %s: %s", rejection.kind, rejection)
+
+
+class Daemon:
+    def __init__(self, settings: Settings, stop: threading.Event, *, simulated: bool = False) -> None:
+        self.settings = settings
+        self.stop = stop
+        self._ledger = Ledger(settings.state, settings)
+        self.scratch = settings.state / "uploads"
+        shutil.rmtree(self.scratch, ignore_errors=True)  # what a kill left behind
+        self.scratch.mkdir()
+        self._assessor = Assessor(self._ledger, settings, live=True, simulated=simulated)
+        self._working = threading.RLock()
+        self._rejections = RejectionLog()
+        self._assessment: Assessment | None = None
+        self._assessed = threading.Event()
+        self._threads: list[threading.Thread] = []
+        self._feed = (
+            KafkaFeed(settings, self._ledger.positions(), self._store) if settings.kafka.brokers else None
+        )
+
+    def start(self) -> None:
+        self.spawn("assessment", self._assess_forever)
+        if feed := self._feed:
+            self.spawn("Kafka", lambda: feed.run(self.stop))
+
+    def spawn(self, name: str, work: Callable[[], None]) -> None:
+        """Run work that should last until `stop`. If it ends sooner, the health probe fails."""
+
+        def guarded() -> None:
+            try:
+                work()
+            except Exception as error:
+                log_failure(f"The {name} thread died", error)
+
+        self._threads.append(threading.Thread(target=guarded, name=name, daemon=True))
+        self._threads[-1].start()
+
+    def close(self) -> None:
+        self.stop.set()
+        for thread in self._threads:
+            thread.join()
+        with self._working:
+            with contextlib.suppress(StoreError):
+                self._assessor.save(time.time(), caches=True)
+            self._ledger.close()
+
+    def dead_threads(self) -> list[str]:
+        return [thread.name for thread in self._threads if not thread.is_alive()]
+
+    def assessment(self, patience: float = 0) -> Assessment | None:
+        """The latest snapshot. Just after a start there is none, since an empty one would resolve alerts."""
+        self._assessed.wait(patience)
+        return self._assessment
+
+    def append(self, batches: Iterable[Batch]) -> Receipt:
+        receipt = self._ledger.append(batches)
+        self._rejections.add(receipt.rejections, time.monotonic())
+        return receipt
+
+    def _store(self, batches: Iterable[Batch]) -> None:
+        self.append(batches)
+
+    def load(self, batches: Iterable[Batch]) -> Receipt:
+        """Add history. It is whole, so the ticks that it matures need not wait for a backlog."""
+        with self.working():
+            self._ledger.advance(self._read_through)
+            receipt = self.append(batches)
+            self._ledger.advance(self._read_through, whole=True)
+            self._assess()
+            return receipt
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[tuple[Ledger, Assessor]]:
+        """Sole use of the summaries, between two assessments."""
+        with self._working:
+            yield self._ledger, self._assessor
+
+    def _feed_status(self) -> FeedStatus | None:
+        if self._feed and "Kafka" in self.dead_threads():
+            return FeedStatus(waiting_for="a restart: the Kafka thread died")
+        return self._feed.status if self._feed else None
+
+    def _read_through(self, now: float) -> float:
+        return (self._feed.status.read_through or -math.inf) if self._feed else now
+
+    def _assess(self) -> None:
+        self._assessment = self._assessor.assess(time.time(), self._feed_status(), progress=self._check_stop)
+        self._assessed.set()
+        self._assessor.save(time.time())
+
+    def _assess_forever(self) -> None:
+        swept_at = time.monotonic()
+        sweep_every = min(_SWEEP_SECONDS, self.settings.retention.total_seconds() / 4)
+        failing = False
+        while True:
+            try:
+                with self._working:
+                    if not self._assessed.is_set():
+                        self._assess()
+                    self._ledger.advance(self._read_through, progress=self._check_stop)
+                    self._assess()
+                    if time.monotonic() - swept_at >= sweep_every:
+                        self._ledger.expire(self._assessor.assessed_versions())
+                        swept_at = time.monotonic()
+                failing = False
+            except InterruptedError:
+                return
+            except StoreError as error:
+                if not failing:
+                    log.error("Cannot settle or assess until the store recovers: %s", error)
+                failing = True
+            if self.stop.wait(self.settings.assess_every.total_seconds()):
+                return
+
+    def _check_stop(self, share: float) -> None:
+        if self.stop.is_set():
+            raise InterruptedError

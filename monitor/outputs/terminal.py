@@ -1,0 +1,188 @@
+"""An assessment for reading in a terminal."""
+
+import sys
+from collections.abc import Iterable
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from monitor.assessment.base import Alert, Interval
+from monitor.assessment.result import Assessment, ModelAssessment
+
+_COLOURS = {
+    "recalibrate": "bold red",
+    "blind": "magenta",
+    "due": "yellow",
+    "watch": "yellow",
+    "healthy": "green",
+}
+_MOST_STRATA = 24
+_MOST_IN_DETAIL = 5
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Names come from events: they must act neither as markup nor as terminal control codes."""
+    return Text("".join(each if each.isprintable() else ascii(each)[1:-1] for each in text), style)
+
+
+def console() -> Console:
+    return Console(highlight=False, width=None if sys.stdout.isatty() else 120)
+
+
+def table(headers: Iterable[str], rows: Iterable[Iterable[str | Text]], left: int = 1) -> Table:
+    """The first `left` columns are text, and the others numbers."""
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for number, header in enumerate(headers):
+        grid.add_column(header, justify="left" if number < left else "right", overflow="fold")
+    for row in rows:
+        grid.add_row(*(plain(cell) if isinstance(cell, str) else cell for cell in row))
+    return grid
+
+
+def print_summary(assessment: Assessment) -> None:
+    """Every model in detail, or where there are many, the fleet and the most urgent."""
+    out, models = console(), _ranked(assessment)
+    if len(models) > 1:
+        out.print(_fleet(models), "")
+    for model in models[:_MOST_IN_DETAIL]:
+        _print_model(out, model)
+    if len(models) > _MOST_IN_DETAIL:
+        out.print(f"{len(models) - _MOST_IN_DETAIL} more versions are in --html and --json.")
+    out.print(_events(assessment))
+
+
+def print_status(assessment: Assessment) -> None:
+    out, models = console(), _ranked(assessment)
+    out.print(_fleet(models) if models else "No prediction has arrived yet.", "")
+    firing = [(_name(model), alert) for model in models for alert in model.firing]
+    for owner, alert in [*(("The pipeline", alert) for alert in assessment.alerts), *firing]:
+        out.print(plain(f"{owner}: {_alert(alert)}"))
+    if firing or assessment.alerts:
+        out.print()
+    if kafka := assessment.kafka:
+        lag = f"{sum(each.records for each in kafka.lag):,} records behind"
+        out.print(plain(f"Kafka: {f'waiting for {kafka.waiting_for}' if kafka.waiting_for else lag}."))
+    simulated = " The data are simulated." if assessment.simulated else ""
+    out.print(f"{_events(assessment)} Assessed at {assessment.assessed_at:%Y-%m-%d %H:%M:%S} UTC.{simulated}")
+
+
+def _ranked(assessment: Assessment) -> list[ModelAssessment]:
+    return sorted(assessment.models, key=lambda model: -model.verdict.urgency)
+
+
+def _name(model: ModelAssessment) -> str:
+    return f"{model.model} (version {model.version})" if model.version else model.model
+
+
+def _number(value: float | None, digits: int = 3) -> str:
+    return "–" if value is None else f"{value:z.{digits}f}"
+
+
+def _range(interval: Interval | None) -> str:
+    return " to ".join(map(_number, interval)) if interval else "–"
+
+
+def _events(assessment: Assessment) -> str:
+    return f"Events: {assessment.events.accepted:,} accepted, {assessment.events.rejected:,} rejected."
+
+
+def _alert(alert: Alert) -> str:
+    where = f" in {alert.segment}" if alert.segment else ""
+    span = f"{alert.fired_at:%Y-%m-%d}"
+    span = f"{span} to {alert.resolved_at:%Y-%m-%d}" if alert.resolved_at else f"since {span}"
+    return f"{alert.name}{where}, {span}. {alert.summary}"
+
+
+def _fleet(models: list[ModelAssessment]) -> Table:
+    rows = (
+        [
+            _name(model),
+            plain(model.verdict.headline, _COLOURS.get(model.verdict.standing, "")),
+            _number(model.online and model.online.ece),
+            _number(model.online and model.online.oe_ratio, 2),
+            _number(model.cdi and model.cdi.alpha),
+            f"{model.pending:,}",
+        ]
+        for model in models
+    )
+    return table(["Model", "Verdict", "ECE", "O/E", "CDI", "Pending"], rows, left=2)
+
+
+def _print_model(out: Console, model: ModelAssessment) -> None:
+    verdict = model.verdict
+    out.print(
+        plain(f"{_name(model)}: ", "bold") + plain(verdict.headline, _COLOURS.get(verdict.standing, ""))
+    )
+    out.print(plain(verdict.detail), "")
+    if model.strata:
+        out.print(_strata(model))
+        if len(model.strata) > _MOST_STRATA:
+            out.print(f"These are the latest {_MOST_STRATA} of {len(model.strata)} strata.")
+        out.print()
+    facts = Table.grid(padding=(0, 2))
+    facts.add_column(style="bold", no_wrap=True)
+    facts.add_column(overflow="fold")
+    for label, text in _facts(model):
+        facts.add_row(label, plain(text))
+    out.print(Padding(facts, (0, 0, 1, 0), expand=False))
+
+
+def _strata(model: ModelAssessment) -> Table:
+    rows = (
+        [
+            f"{stratum.start:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+            + ("" if stratum.in_fit else " small" if stratum.closed else " open"),
+            f"{stratum.n:,}",
+            "–" if stratum.events is None else f"{stratum.events:,}",
+            _number(stratum.ece),
+            _range(stratum.ece_interval),
+            _number(stratum.oe_ratio, 2),
+            _number(stratum.slope, 2),
+            _number(stratum.auc, 2),
+            _number(stratum.drift and stratum.drift.mmd2),
+        ]
+        for stratum in model.strata[-_MOST_STRATA:]
+    )
+    return table(
+        [model.stratum.capitalize(), "Rows", "Events", "ECE", "95%", "O/E", "Slope", "AUC", "MMD²"], rows
+    )
+
+
+def _facts(model: ModelAssessment) -> Iterable[tuple[str, str]]:
+    if cdi := model.cdi:
+        paper = f"by the paper's method {_number(cdi.paper.alpha)}"
+        yield "CDI", f"{_number(cdi.alpha)} (95%: {_range(cdi.alpha_interval)}); {paper}"
+    if forecast := model.forecast:
+        earliest, expected, latest = (
+            f"{date:%Y-%m-%d}" if date else "never"
+            for date in (forecast.earliest, forecast.expected, forecast.latest)
+        )
+        status = forecast.status.replace("_", " ").capitalize()
+        dates = f": ECE {forecast.tolerance:g} on {expected} (earliest {earliest}, latest {latest})"
+        yield "Forecast", status + (dates if forecast.established and forecast.expected else "")
+    if model.drift and (rolling := model.drift.rolling):
+        changes = "; ".join(f"{each.name} {each.change}" for each in rolling.distributions[:3])
+        yield (
+            "Drift",
+            f"MMD² {_number(rolling.mmd2)} (p = {rolling.p_value:.2g}) since {rolling.start:%Y-%m-%d}. {changes}",
+        )
+    for segment in model.segments:
+        if known := segment.online:
+            yield (
+                "Segment",
+                f"{segment.name}: ECE {_number(known.ece)}, O/E {_number(known.oe_ratio, 2)}, {known.n:,} rows",
+            )
+    fates = {**(model.coverage.fates if model.coverage else {}), "pending": model.pending}
+    yield (
+        "Rows",
+        ", ".join(f"{count:,} {fate.replace('_', ' ')}" for fate, count in fates.items() if count) or "none",
+    )
+    for alert in model.alerts[-10:]:
+        yield "Alert", _alert(alert)
+    for note in model.notes:
+        yield "Note", note.text
+    if model.verdict.next_step:
+        yield "Next", model.verdict.next_step

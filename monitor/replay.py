@@ -1,0 +1,85 @@
+"""Tables through the daemon's own path, in a store that lasts only as long as the replay."""
+
+import collections
+import contextlib
+import math
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from monitor.assessment.assessor import Assessor
+from monitor.assessment.result import Assessment
+from monitor.config import ModelSettings, Settings
+from monitor.errors import UsageError
+from monitor.events import Batch, Rejection
+from monitor.ledger.ledger import Ledger
+
+Progress = Callable[[str, float], None]
+"""Takes the name of a stage and the share of it that is done."""
+
+
+class Replay(NamedTuple):
+    assessment: Assessment
+    assessor: Assessor
+    rejections: list[Rejection]
+
+
+@contextlib.contextmanager
+def replay(
+    batches: Iterable[Batch], settings: Settings, progress: Progress = lambda stage, share: None
+) -> Iterator[Replay]:
+    settings = _for_history(settings)
+    heaviest: dict[str, float] = collections.defaultdict(float)
+    with (
+        tempfile.TemporaryDirectory(prefix="cdi-replay-") as folder,
+        contextlib.closing(Ledger(Path(folder), settings, durable=False)) as ledger,
+    ):
+        rejections = []
+        for batch in batches:
+            rejections += ledger.append([batch]).rejections
+            weights = batch.predictions.group_by("model", use_threads=False).aggregate([("weight", "max")])
+            for model, weight in zip(*weights.to_pydict().values(), strict=True):
+                heaviest[model] = max(heaviest[model], weight)
+        ledger.advance(lambda now: math.inf, ended=True, progress=lambda share: progress("Settling", share))
+        _require_horizon(ledger, settings)
+        assessor = Assessor(ledger, _with_weights(settings, heaviest), live=False)
+        assessment = assessor.assess(time.time(), progress=lambda share: progress("Assessing", share))
+        yield Replay(assessment, assessor, rejections)
+
+
+def _for_history(settings: Settings) -> Settings:
+    """Without a horizon, a table's labels are taken as final and each of its rows counts."""
+
+    def defaults(own: ModelSettings, timeless: bool) -> dict[str, object]:
+        values = {"labels_final": timeless, "repeats": "all" if timeless else "first", "max_weight": math.inf}
+        return {key: values[key] for key in values.keys() - own.model_fields_set - settings.model_fields_set}
+
+    models = {
+        name: own.model_copy(update=defaults(own, settings.of(name).horizon is None))
+        for name, own in settings.models.items()
+    }
+    return settings.model_copy(update=defaults(settings, settings.horizon is None) | {"models": models})
+
+
+def _with_weights(settings: Settings, heaviest: dict[str, float]) -> Settings:
+    """Where no `max_weight` is declared, it is the largest in the input."""
+    models = {
+        name: own.model_copy(update={"max_weight": heaviest.get(name, 1.0)})
+        for name in [*settings.models, *(name for name, weight in heaviest.items() if weight != 1)]
+        if math.isinf(settings.of(name).max_weight)
+        for own in [settings.models.get(name, ModelSettings())]
+    }
+    shared = 1.0 if math.isinf(settings.max_weight) else settings.max_weight
+    return settings.model_copy(update={"max_weight": shared, "models": settings.models | models})
+
+
+def _require_horizon(ledger: Ledger, settings: Settings) -> None:
+    for version in ledger.versions():
+        if version.pending and settings.of(version.model).horizon is None:
+            raise UsageError(
+                f"some predictions of {version.model!r} have no outcome, and only a horizon can tell a late label "
+                "from a missing one. Give the window that the model predicts, such as --horizon 30d, "
+                "and --absent negative if only events are recorded."
+            )

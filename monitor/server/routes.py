@@ -1,0 +1,198 @@
+"""What each route does."""
+
+import asyncio
+import functools
+import io
+import json
+import tarfile
+import tempfile
+import time
+from pathlib import Path
+from typing import IO
+
+from pydantic import ValidationError
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from monitor.assessment.result import Assessment
+from monitor.config.input import InputSettings
+from monitor.config.settings import overlay
+from monitor.daemon import Daemon
+from monitor.errors import StoreError, UsageError
+from monitor.events import Kind
+from monitor.ledger.intake import Receipt
+from monitor.ledger.versions import pick_version
+from monitor.outputs.prometheus import CONTENT_TYPE, Exporter
+from monitor.sources.decode import Decoder
+from monitor.sources.files import read_tables
+
+MAX_REQUEST_BYTES = 32 * 2**20
+MAX_HISTORY_BYTES = 16 * 2**30
+BACKUP_NAME = "backup.duckdb"
+
+_JSON, _JSON_LINES = "application/json", ("application/x-ndjson", "application/jsonl")
+_UPLOADS_AT_ONCE = 4
+_SILENCE_SECONDS = 30
+
+
+def build_app(daemon: Daemon) -> Starlette:
+    routes = _Routes(daemon)
+    return Starlette(
+        routes=[
+            Route("/healthz", routes.health),
+            Route("/readyz", routes.ready),
+            Route("/metrics", routes.metrics),
+            Route("/v1/assessment", routes.assessment),
+            Route("/v1/alerts", routes.alerts),
+            Route("/v1/recalibration", routes.recalibration),
+            Route("/v1/predictions", functools.partial(routes.events, "predictions"), methods=["POST"]),
+            Route("/v1/outcomes", functools.partial(routes.events, "outcomes"), methods=["POST"]),
+            Route("/v1/history", routes.history, methods=["POST"]),
+            Route("/v1/retirement", routes.retirement, methods=["PUT", "DELETE"]),
+            Route("/v1/backup", routes.backup, methods=["PUT"]),
+        ],
+        exception_handlers=dict.fromkeys((HTTPException, UsageError, StoreError, ClientDisconnect), _error),
+    )
+
+
+def _error(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+    return JSONResponse({"error": str(error)}, 503 if isinstance(error, StoreError) else 400)
+
+
+def _media_type(request: Request, *allowed: str) -> str:
+    """No form of another origin can send these types without asking first."""
+    found = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if found not in allowed:
+        raise HTTPException(415, f"send Content-Type: {' or '.join(allowed)}")
+    if request.headers.get("content-encoding", "identity") != "identity":
+        raise HTTPException(415, "send the body without a Content-Encoding")
+    return found
+
+
+async def _receive(request: Request, sink: IO[bytes], limit: int) -> None:
+    too_large = HTTPException(413, f"the request is over {limit >> 20:,} MB; send it in parts")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    chunks = request.stream()
+    try:
+        while chunk := await asyncio.wait_for(anext(chunks, b""), _SILENCE_SECONDS):
+            if sink.tell() + len(chunk) > limit:
+                raise too_large
+            sink.write(chunk)
+    except TimeoutError:
+        raise HTTPException(408, "the request stalled") from None
+
+
+def _answer(receipt: Receipt) -> Response:
+    rejected = sum(rejection.events for rejection in receipt.rejections)
+    answer = {
+        "accepted": receipt.accepted,
+        "rejected": rejected,
+        "rejections": [rejection._asdict() for rejection in receipt.rejections[:100]],
+    }
+    return JSONResponse(answer, 422 if rejected and not receipt.accepted else 200)
+
+
+class _Routes:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._exporter = Exporter(daemon.settings)
+        self._uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE)
+        self._idle_decoders: dict[Kind, list[Decoder]] = {"predictions": [], "outcomes": []}
+
+    def _snapshot(self, patience: float = 25) -> Assessment:
+        if assessment := self._daemon.assessment(patience):
+            return assessment
+        raise HTTPException(503, "the first assessment is under way", {"Retry-After": "5"})
+
+    async def health(self, request: Request) -> Response:
+        if dead := self._daemon.dead_threads():
+            return PlainTextResponse(f"the {dead[0]} thread has died\n", 503)
+        return PlainTextResponse("ok\n")
+
+    async def ready(self, request: Request) -> Response:
+        return PlainTextResponse("ok\n")
+
+    def metrics(self, request: Request) -> Response:
+        return Response(self._exporter.render(self._snapshot(8)), headers={"Content-Type": CONTENT_TYPE})
+
+    def assessment(self, request: Request) -> Response:
+        return Response(self._snapshot().model_dump_json(), media_type=_JSON)
+
+    def alerts(self, request: Request) -> Response:
+        with self._daemon.working() as (ledger, _):
+            entries = ledger.reader.alert_log()
+        return JSONResponse(
+            [{"model": model, "version": version} | json.loads(alert) for _, model, version, alert in entries]
+        )
+
+    def recalibration(self, request: Request) -> Response:
+        with self._daemon.working() as (_, assessor):
+            found = assessor.recalibrate(
+                request.query_params.get("model"), request.query_params.get("version")
+            )
+        return Response(found.model_dump_json(), media_type=_JSON)
+
+    def retirement(self, request: Request) -> Response:
+        names = request.query_params.get("model"), request.query_params.get("version")
+        retired = request.method == "PUT"
+        with self._daemon.working() as (ledger, _):
+            version = pick_version(ledger.versions(), *names)
+            ledger.retire(version, retired)
+        return JSONResponse({"model": version.model, "version": version.version, "retired": retired})
+
+    def backup(self, request: Request) -> Response:
+        """The copy stays in the state folder: it holds rows, which only the folder's owner may read."""
+        with self._daemon.working() as (ledger, assessor):
+            assessor.save(time.time(), caches=True)
+            file = self._daemon.settings.state.resolve() / BACKUP_NAME
+            ledger.back_up(file)
+        return JSONResponse({"file": str(file)})
+
+    async def events(self, kind: Kind, request: Request) -> Response:
+        lines = _media_type(request, *_JSON_LINES, _JSON) != _JSON
+        async with self._uploads:
+            body = io.BytesIO()
+            await _receive(request, body, MAX_REQUEST_BYTES)
+            return _answer(await run_in_threadpool(self._store, kind, body.getvalue(), lines))
+
+    def _store(self, kind: Kind, body: bytes, lines: bool) -> Receipt:
+        idle = self._idle_decoders[kind]
+        try:
+            decoder = idle.pop()
+        except IndexError:
+            decoder = Decoder(self._daemon.settings, kind)
+        try:
+            return self._daemon.append([decoder.decode_body(body, lines, time.time())])
+        finally:
+            idle.append(decoder)
+
+    async def history(self, request: Request) -> Response:
+        _media_type(request, "application/x-tar")
+        with tempfile.TemporaryDirectory(dir=self._daemon.scratch) as folder:
+            with (Path(folder) / "upload").open("wb") as upload:
+                await _receive(request, upload, MAX_HISTORY_BYTES)
+            return _answer(await run_in_threadpool(self._load, Path(folder)))
+
+    def _load(self, folder: Path) -> Receipt:
+        """The archive holds `input.json`, and a table in `predictions/`, in `outcomes/` or in both."""
+        try:
+            with tarfile.open(folder / "upload", "r:") as archive:
+                plain = [member for member in archive if member.isfile() and not member.issparse()]
+                archive.extractall(folder, plain, filter="data")
+            form = InputSettings.model_validate_json((folder / "input.json").read_bytes())
+        except (tarfile.TarError, ValidationError, FileNotFoundError):
+            raise UsageError("the body is not an archive that `cdi-monitor load` made") from None
+        tables = [next((folder / kind).glob("*"), None) for kind in ("predictions", "outcomes")]
+        settings = self._daemon.settings
+        settings = settings.model_copy(update={"input": overlay(settings.input, form)})
+        try:
+            return self._daemon.load(read_tables(tables[0], tables[1], settings, time.time()))
+        except UsageError as error:
+            raise UsageError(str(error).replace(f"{folder}/", "")) from None
