@@ -1,10 +1,12 @@
 """The calibration statistics of one tally, as they appear in the assessment."""
 
 import math
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 
+from monitor.arrays import Floats, Ints
 from monitor.assessment.base import Interval, Result
 from monitor.stats import calibration, levels, performance
 from monitor.stats.logistic import LogisticFit, fit_logistic, obstacle
@@ -12,6 +14,10 @@ from monitor.summaries.tally import Sums, Tally
 
 Binning = Literal["equal_width", "equal_mass"]
 BIN_COUNTS = (10, 15, 20, 30)
+_BINNINGS: dict[Binning, Callable[[Tally, int], Ints]] = {
+    "equal_width": calibration.width_bin,
+    "equal_mass": calibration.quantile_bin,
+}
 
 
 class Point(Result):
@@ -142,9 +148,14 @@ def brief(bins: Sums, min_count: int) -> Brief:
     )
 
 
-def binnings(tally: Tally) -> dict[tuple[Binning, int], Sums]:
-    ways: dict[Binning, Any] = {"equal_width": calibration.equal_width, "equal_mass": calibration.equal_mass}
-    return {(name, count): bin_(tally, count) for name, bin_ in ways.items() for count in BIN_COUNTS}
+def residuals_by_binning(tally: Tally) -> dict[tuple[Binning, int], Floats]:
+    """d_b / N for each way of binning."""
+    residual = (tally.sums.wy - tally.sums.wp) / tally.sums.w.sum()
+    return {
+        (name, count): np.bincount(bin_of(tally, count), residual, count).astype(np.float64)
+        for name, bin_of in _BINNINGS.items()
+        for count in BIN_COUNTS
+    }
 
 
 def measure(
@@ -164,8 +175,8 @@ def measure(
         predicted=float(bins.wp.sum() / bins.w.sum()),
         observed=float(bins.wy.sum() / bins.w.sum()),
         ece_by_binning=tuple(
-            BinnedEce(binning=name, bins=count, ece=calibration.binned_ece(sums))
-            for (name, count), sums in binnings(tally).items()
+            BinnedEce(binning=name, bins=count, ece=float(np.abs(residuals).sum()))
+            for (name, count), residuals in residuals_by_binning(tally).items()
         ),
         debiased_error=calibration.debiased_error(bins),
         paper=_paper_error(tally, bins, bootstrap),

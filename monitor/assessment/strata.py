@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field
 from monitor.arrays import Floats
 from monitor.assessment.base import Result
 from monitor.assessment.history import History, Span
-from monitor.assessment.measures import Measures, binnings, measure
+from monitor.assessment.measures import Measures, measure, residuals_by_binning
 from monitor.periods import moment
 from monitor.stats.calibration import BINS, equal_width
 from monitor.stats.performance import Deciles, score_deciles, score_psi
@@ -99,11 +99,10 @@ def _measure_stratum(history: History, span: Span, baseline: Deciles | None) -> 
     calibration = StratumCalibration.model_validate(fields)
     if not span.closed:
         return MeasuredStratum(calibration=calibration)
-    other_bins = binnings(tally).values() if calibration.in_fit else ()
     return MeasuredStratum(
         calibration=calibration,
         deciles=score_deciles(tally) if is_large and baseline is None else None,
         segments={name: _pack(equal_width(total)) for name, total in sorted(totals.items())},
         risk_bands={name: _pack(bins) for name, bins in by_risk_band(tally).items()},
-        residuals=tuple(_pack((bins.wy - bins.wp) / bins.w.sum()) for bins in other_bins),
+        residuals=tuple(map(_pack, residuals_by_binning(tally).values())) if calibration.in_fit else (),
     )

@@ -4,6 +4,7 @@ Bin b has weight n_b, events k_b and predictions S_b, each summed with the rows'
 d_b = k_b − S_b and N = Σn_b. Functions of bins need at least one row among them.
 """
 
+import functools
 import zlib
 
 import numpy as np
@@ -21,9 +22,19 @@ def equal_edges(bins: int = BINS) -> Floats:
     return np.arange(bins + 1) / bins
 
 
+@functools.cache
+def _bin_of_every_cell(bins: int) -> Ints:
+    return equal_edges(bins)[1:-1].searchsorted(EDGES[:-1], side="right")
+
+
+def width_bin(tally: Tally, bins: int) -> Ints:
+    """The bin of equal width that holds each cell."""
+    return _bin_of_every_cell(bins)[tally.cell]
+
+
 def equal_width(tally: Tally, bins: int = BINS) -> Sums:
     """Bins closed on the left, the last including 1. Exact for any number that divides 1200."""
-    return tally.binned(equal_edges(bins))
+    return tally.sums.grouped(width_bin(tally, bins), bins)
 
 
 def quantile_bin(tally: Tally, bins: int) -> Ints:
@@ -128,7 +139,7 @@ def bootstrap_ece(tally: Tally, draws: int = 1000) -> Floats:
     misses = np.array([sums.wy - sums.wpy, sums.wp - sums.wpy])  # Σw|y − p|
     # A cell's Σw² is not kept by outcome, so both outcomes get the same spread of weights.
     weight_spread = sums.ww / (weights**2 / np.maximum(counts, 1)).sum(axis=0)
-    _, bin_of = np.unique(equal_edges().searchsorted(EDGES[tally.cell], "right"), return_inverse=True)
+    _, bin_of = np.unique(width_bin(tally, BINS), return_inverse=True)
 
     def resampled(cells: Floats, count: Floats, taken: Ints, luck: Floats) -> Floats:
         rows = np.maximum(np.bincount(bin_of, count), 1)
