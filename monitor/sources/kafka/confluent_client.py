@@ -17,7 +17,7 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from monitor.config.kafka import KafkaSettings
 from monitor.errors import UsageError
@@ -47,6 +47,7 @@ _TUNING = {
     "fetch.max.bytes": FETCH_BYTES,
     "max.partition.fetch.bytes": FETCH_BYTES // 4,
     "queued.max.messages.kbytes": 2 * FETCH_BYTES // 1024,
+    "fetch.wait.max.ms": 100,
     "fetch.queue.backoff.ms": 20,  # the default idles for a second whenever the queue is full
     "enable.metrics.push": False,
 }
@@ -126,7 +127,7 @@ class ConfluentClient:
         return layouts
 
     def offsets(self, partitions: Collection[Partition], edge: Literal["start", "end"]) -> Offsets:
-        spec = OffsetSpec.earliest() if edge == "start" else OffsetSpec.latest()
+        spec = OffsetSpec.earliest() if edge == "start" else OffsetSpec.latest()  # type: ignore[no-untyped-call]
         if not partitions:
             return {}
         with self._broker_errors():
@@ -151,8 +152,8 @@ class ConfluentClient:
         for topic, run in groupby(messages, Message.topic):
             polled, records = list(run), into[str(topic)]
             records.values += map(Message.value, polled)
-            records.partitions += map(Message.partition, polled)
-            records.offsets += map(Message.offset, polled)
+            records.partitions += [message.partition() for message in polled]
+            records.offsets += [message.offset() for message in polled]
             if topic in self._detailed:
                 keys, headers = (
                     list(map(Message.key, polled)),

@@ -38,7 +38,7 @@ _TUNING = {
     "bootstrap_timeout_ms": 3000,
     "request_timeout_ms": TIMEOUT_SECONDS * 1000,
     "reconnect_backoff_ms": 250,
-    "fetch_max_wait_ms": 1000,
+    "fetch_max_wait_ms": 10,  # a fetch that waits on idle partitions holds up the busy ones
     "fetch_max_bytes": FETCH_BYTES,
     "max_partition_fetch_bytes": FETCH_BYTES // 4,
     "metrics_enabled": False,
@@ -94,13 +94,18 @@ class _Cause(logging.Handler):
         if record.msg.startswith(("Connection failed", "Bootstrap connection")):
             causes = [arg for arg in record.args or () if isinstance(arg, Exception)]
             self.text = str(causes[0]) if causes else None
+            # The library drops an answer that comes together with the end of the connection.
+            if self.text and "socket disconnected" in self.text:
+                self.text += " (a broker hangs up when authentication fails or kafka.tls is wrong)"
 
 
 @contextmanager
 def broker_errors() -> Iterator[None]:
     """Turn the library's errors into ours."""
     library = logging.getLogger("kafka")
-    library.propagate = False  # it logs every retry, and its options, password included
+    library.propagate = False  # it logs every retry
+    if library.level != logging.WARNING:  # below this, it logs passwords and records
+        library.setLevel(logging.WARNING)
     library.addHandler(cause := _Cause())
     try:
         yield
@@ -136,7 +141,7 @@ class PythonClient:
         options = python_options(settings)
         self._group, self._detailed = settings.group, detailed
         with broker_errors(), ExitStack() as opened:
-            # On the consumer's connection, a question would queue behind a fetch that waits for records.
+            # On the consumer's connection, a question would queue behind megabytes of records.
             self._admin = open_client(KafkaAdminClient, options, opened)
             self._consumer = open_client(KafkaConsumer, options, opened)
             self._opened = opened.pop_all()

@@ -12,7 +12,15 @@ from typing import NamedTuple
 
 from monitor.config.kafka import KafkaSettings
 from monitor.events import Position
-from monitor.sources.kafka.client import BrokerError, Client, Layout, Offsets, OutOfRange, Records
+from monitor.sources.kafka.client import (
+    TIMEOUT_SECONDS,
+    BrokerError,
+    Client,
+    Layout,
+    Offsets,
+    OutOfRange,
+    Records,
+)
 from monitor.sources.kafka.cursors import Cursors, partitions_of
 
 log = logging.getLogger(__name__)
@@ -20,7 +28,8 @@ log = logging.getLogger(__name__)
 ROUND_SECONDS = 1.0
 PARCEL_RECORDS = 100_000
 PARCEL_BYTES = 16 * 2**20
-_POLL_RECORDS = 2000
+_POLL_RECORDS = 256  # few enough that their objects are gone before the garbage collector looks
+_POLL_SECONDS = 0.05
 _MARKS = 1000
 
 
@@ -42,16 +51,23 @@ class Survey(NamedTuple):
     ends: Offsets
 
 
-def gather(client: Client, limit: int = PARCEL_RECORDS) -> Mapping[str, Records]:
-    """Poll for a round, or until a parcel is full."""
+def reached(offsets: Offsets, ends: Offsets) -> bool:
+    return all(offsets.get(partition, -1) >= end for partition, end in ends.items())
+
+
+def gather(client: Client, ends: Offsets, limit: int = PARCEL_RECORDS) -> Mapping[str, Records]:
+    """Poll until `ends` are reached, a parcel is full or the round is over."""
     records: dict[str, Records] = defaultdict(Records)
     count = size = 0
     step = 16  # records may be a megabyte each, so see some before asking for many
     deadline = time.monotonic() + ROUND_SECONDS
-    while count < limit and size < PARCEL_BYTES and (left := deadline - time.monotonic()) > 0:
-        polled, polled_size = client.poll(records, min(step, limit - count), left)
+    while count < limit and size < PARCEL_BYTES and time.monotonic() < deadline:
+        polled, polled_size = client.poll(records, min(step, limit - count), _POLL_SECONDS)
         count, size = count + polled, size + polled_size
-        step = max(1, min(_POLL_RECORDS, polled * PARCEL_BYTES // 4 // max(polled_size, 1)))
+        if polled < step and reached(client.positions(), ends):
+            break
+        if polled:
+            step = max(1, min(_POLL_RECORDS, polled * PARCEL_BYTES // 4 // max(polled_size, 1)))
     return records
 
 
@@ -92,28 +108,45 @@ class Reader(threading.Thread):
     def _read(self, client: Client) -> None:
         """Read for as long as the topics stay as they are."""
         layouts = self._begin(client)
+        moved_at = time.monotonic()
         while not self.finish.is_set():
-            try:
-                records, offsets = gather(client), client.positions()
-            except OutOfRange as error:
-                now = self._handed.offsets(layouts)
-                self._refused = [Position(t, layouts[t].id, n, now[t, n]) for t, n in error.partitions]
+            began = time.monotonic()
+            _, found, ends = self._look(client)
+            if found != layouts or (read := self._round(client, layouts, ends)) is None:
                 return
-            # The libraries carry on in a recreated topic at the old offset, so records count only
-            # once their topic is known to have outlived the poll.
-            if self._look(client).layouts != layouts:
-                return
+            records, offsets = read
             positions = self._handed.changes(layouts, offsets)
             self._hand_over(client, Parcel(records, positions, read_through=self._passed(offsets)))
+            if positions or offsets == ends:
+                moved_at = time.monotonic()
+            elif began > moved_at + 3 * TIMEOUT_SECONDS:
+                raise BrokerError("it has records, but delivers none")
             self._wait_for(self._missing(layouts))
             if time.monotonic() >= self._commit_after:
                 self._commit(client)
+            if reached(offsets, ends):  # a trickle is fetched and stored once a round, not record by record
+                self.finish.wait(began + ROUND_SECONDS - time.monotonic())
+
+    def _round(
+        self, client: Client, layouts: Mapping[str, Layout], ends: Offsets
+    ) -> tuple[Mapping[str, Records], Offsets] | None:
+        """The next records and the offsets after them, or None if reading must begin anew."""
+        before = self._handed.offsets(layouts)
+        if before == ends:
+            return {}, before
+        try:
+            records, offsets = gather(client, ends), client.positions()
+        except OutOfRange as error:
+            self._refused = [Position(t, layouts[t].id, n, before[t, n]) for t, n in error.partitions]
+            return None
+        # The libraries carry on in a recreated topic at the old offset, so records count only once
+        # their topic is known to have outlived the poll.
+        return (records, offsets) if client.describe(self._topics) == layouts else None
 
     def _begin(self, client: Client) -> Mapping[str, Layout]:
         layouts = client.describe(self._topics)
         starts = client.offsets(partitions_of(layouts), "start")
         self._marks.clear()
-        self._look(client)
         offsets, lost = self._handed.resume(layouts, starts, self._refused)
         self._hand_over(client, Parcel(positions=self._handed.changes(layouts, offsets), lost=lost))
         self._refused = ()
@@ -132,7 +165,7 @@ class Reader(threading.Thread):
     def _passed(self, offsets: Offsets) -> float | None:
         """The time of the latest survey that has been read to its ends."""
         passed = None
-        while self._marks and all(offsets.get(key, -1) >= end for key, end in self._marks[0].ends.items()):
+        while self._marks and reached(offsets, self._marks[0].ends):
             passed = self._marks.popleft().time
         return passed
 

@@ -13,7 +13,7 @@ from monitor.sources.kafka.client import TIMEOUT_SECONDS, BrokerError, Client, O
 from monitor.sources.kafka.connection import connector
 from monitor.sources.kafka.cursors import partitions_of
 from monitor.sources.kafka.decoding import TopicDecoders
-from monitor.sources.kafka.reader import gather
+from monitor.sources.kafka.reader import gather, reached
 
 
 def sample_topics(settings: Settings, records: int) -> Iterator[tuple[Topic, Batch]]:
@@ -47,8 +47,8 @@ def _oldest(client: Client, topic: str, limit: int) -> Iterator[Records]:
     ends = client.offsets(partitions, "end")
     client.assign(client.offsets(partitions, "start"))
     count, deadline = 0, time.monotonic() + TIMEOUT_SECONDS
-    while count < limit and any(offset < ends[key] for key, offset in client.positions().items()):
-        if polled := gather(client, limit - count).get(topic):
+    while count < limit and not reached(client.positions(), ends):
+        if polled := gather(client, ends, limit - count).get(topic):
             yield polled
             count, deadline = count + len(polled.values), time.monotonic() + TIMEOUT_SECONDS
         elif time.monotonic() > deadline:
