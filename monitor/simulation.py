@@ -22,7 +22,7 @@ Messages = tuple[list[bytes], list[bytes]]
 
 _BLOCK_ROWS = 1500
 """Rows drawn from one seed. The block before `developed` is a model's feature reference."""
-_DRIFT = 8
+_DRIFT = 5
 """A drifting feature moves by this many standard deviations for each unit of true ECE."""
 _NUMBERS = {  # median, standard deviation of the logarithm, correlation with the score, share missing
     "age": (64, 0.14, 0.5, 0),
@@ -80,20 +80,20 @@ class SimulatedModel:
 MODELS = (
     SimulatedModel("simulated-icu-mortality", 0.051, 0.005, 15, 2600, -0.6, (-1, -0.3),
                    ("systolic_pressure", "lactate", "admission")),
-    SimulatedModel("simulated-sepsis", 0.046, 0.005, 12, 2600, -1.4, (1, 0), ("lactate", "heart_rate")),
-    SimulatedModel("simulated-pneumonia", 0.041, 0.005, 10, 2600, -1.2, (0.5, -0.4), ("age", "admission")),
-    SimulatedModel("simulated-readmission", 0.037, 0, 2.75, 20000, -1.4, (1, 0), ("age", "admission"),
+    SimulatedModel("simulated-sepsis", 0.046, 0.005, 7, 4500, -1.4, (1, 0), ("lactate", "heart_rate")),
+    SimulatedModel("simulated-pneumonia", 0.041, 0.005, 8, 4000, -1.2, (0.5, -0.4), ("age", "admission")),
+    SimulatedModel("simulated-readmission", 0.037, 0, 2.45, 22000, -1.4, (1, 0), ("age", "admission"),
                    "quarter"),
     SimulatedModel("simulated-kidney-injury", 0.032, 0, 1.5, 12000, -1.5, (-1, 0), ("creatinine", "age"),
                    "quarter"),
-    SimulatedModel("simulated-cardiac-surgery", 0.028, 0.01, 15, 2400, -1.2, (-1, 0), ("age", "heart_rate")),
-    SimulatedModel("simulated-stroke", 0.024, 0, 4, 8000, -1.5, (-1, -0.2), ("systolic_pressure", "age"),
+    SimulatedModel("simulated-cardiac-surgery", 0.028, 0.01, 12, 3000, -1.2, (-1, 0), ("age", "heart_rate")),
+    SimulatedModel("simulated-stroke", 0.024, 0, 2.5, 10000, -1.5, (-1, -0.2), ("systolic_pressure", "age"),
                    "quarter"),
-    SimulatedModel("simulated-liver-failure", 0.019, 0, 7, 4000, -1.6, (1, 0), ("creatinine",)),
-    SimulatedModel("simulated-falls", 0, 0, 15, 2400, -1.8),
-    SimulatedModel("simulated-delirium", 0, 0, 5, 6000, -1.3, (1, -0.2), ("admission", "heart_rate"),
-                   "quarter", breaks=(4.1, 0.13)),
-    SimulatedModel("simulated-cardiac-arrest", 0.008, 0, 8, 5000, -4.6, (1, 0), ("heart_rate",)),
+    SimulatedModel("simulated-liver-failure", 0.019, 0, 6, 5000, -1.6, (1, 0), ("creatinine",)),
+    SimulatedModel("simulated-falls", 0, 0, 5, 5000, -1.8),
+    SimulatedModel("simulated-delirium", 0, 0, 3, 8000, -1.3, (1, -0.2), ("admission", "heart_rate"),
+                   "quarter", breaks=(2.3, 0.13)),
+    SimulatedModel("simulated-cardiac-arrest", 0.008, 0.003, 5, 6000, -4.6, (1, 0), ("heart_rate",)),
     # The others keep their pace of a few dozen patients a day, so this new one carries the live traffic.
     SimulatedModel("simulated-bedside-hypotension", 0, 0, 4 / 8766, 1.5 * YEAR / SECOND, -1.8,
                    stratum="day", horizon=timedelta(minutes=10)),

@@ -6,16 +6,22 @@ import numpy as np
 
 from monitor.assessment.base import Result
 from monitor.assessment.history import History
+from monitor.assessment.trusted import TrustedTicks
 from monitor.periods import moment
 from monitor.stats.changes import last_change
 from monitor.stats.comparison import Choice, Trial, compare, shortlist
-from monitor.stats.maps import FEWEST_EVENTS, FEWEST_ROWS, REVERSED, enough_to_fit, fit_map
+from monitor.stats.logistic import fit_logistic
+from monitor.stats.maps import FEWEST_EVENTS, FEWEST_ROWS, enough_to_fit, fit_map
 from monitor.stats.recalibration_map import RecalibrationMap, Window
 from monitor.stats.schedules import WINDOW
-from monitor.summaries.fates import ALL, LABELLED_FATES
 from monitor.summaries.tally import Sums, Tally
 
 _HELD_OUT = 1 / 3
+_FLAT = 0.25
+_FLAT_CAUTION = (
+    "The scores now say little about the outcome (calibration slope {:.2f}). "
+    "A map makes them honest but nearly constant; only retraining makes them useful again."
+)
 
 Basis = Literal["two_years", "history", "onset", "change"]
 
@@ -39,6 +45,8 @@ class Recalibration(Result):
     """The simplest choice that is as good as the best. `none` leaves the scores alone; null is unknown."""
     reason: str | None = None
     """Why the recommendation is unknown."""
+    caution: str | None = None
+    """What a map cannot mend."""
     map: RecalibrationMap | None = None
     """The recommended method, fitted on the whole window."""
     window: Window | None = None
@@ -56,72 +64,52 @@ def recalibrate(history: History, onset: int | None = None, end: int | None = No
     if not len(settled):
         return _with(unknown, reason="no prediction has settled yet")
     end = int(settled[-1])
-    start, basis = _window_start(history, onset, end)
-    fates = history.fates(start, end)[ALL]
-    rows = np.sum(fates.fates[:LABELLED_FATES], axis=0)
-    n, events = int(rows.sum()), int(fates.fates.event.sum())
-    unknown = _with(
-        unknown, window=Window(start=moment(start), end=moment(end), n=n, events=events), basis=basis
-    )
-    if reason := unfit_labels(history, start, end) or _too_little(n, events):
-        return _with(unknown, reason=reason)
-    if np.count_nonzero(rows) < 2:
-        return _with(
-            unknown, reason="the window's labels all lie in one tick, so no later data can test a map"
-        )
-    starts, before = fates.start[rows > 0], rows[rows > 0].cumsum()
-    split = int(starts[1 + np.abs(before[:-1] - (1 - _HELD_OUT) * n).argmin()])
-    earlier, later = history.totals(start, split)[ALL], history.totals(split, end)[ALL]
-    if later.rows < history.shared.min_count or not 0 < later.events < later.rows:
-        return _with(unknown, reason="the last third of the window has too few rows or events to test a map")
-    held_out = Window(start=moment(split), end=moment(end), n=later.rows, events=later.events)
-    return _recommend(_with(unknown, held_out=held_out), earlier, later, paged=onset is not None)
-
-
-def _too_little(rows: int, events: int) -> str | None:
-    if enough_to_fit(rows, events):
-        return None
-    return (
-        f"the window has {rows:,} labelled rows and {events:,} events; "
-        f"a fit needs {FEWEST_ROWS} rows, with {FEWEST_EVENTS} of each outcome"
-    )
-
-
-def unfit_labels(history: History, start: int, end: int) -> str | None:
-    """Why a map fitted on [start, end) would learn the gaps in the labels, and not the risk."""
-    fates = history.fates(start, end)[ALL].fates
-    labelled, missing = int(np.sum(fates[:LABELLED_FATES])), int(fates.unlabelled.sum())
-    if missing and (coverage := labelled / (labelled + missing)) < history.settings.min_coverage:
-        return (
-            f"only {coverage:.1%} of the predictions have a label, and labels seldom go missing at random; "
-            "see the settings absent and min_coverage"
-        )
-    return None
-
-
-def _window_start(history: History, onset: int | None, end: int) -> tuple[int, Basis]:
     bounds: dict[Basis, int] = {
-        "history": history.start,
+        "history": int(ticks.start[0]),
         "two_years": history.tick_calendar.span(end - WINDOW)[0],
     }
     if onset is not None:
         bounds["onset"] = min(onset, end)
-    starts, ticks = _by_tick(history, max(bounds.values()), end)
-    if 0 < ticks.events.sum() < ticks.rows.sum() and (change := last_change(ticks)):
-        bounds["change"] = starts[change]
+    trusted = TrustedTicks(history, max(bounds.values()), end)
+    starts, sums = _by_tick(trusted)
+    if 0 < sums.events.sum() < sums.rows.sum() and (change := last_change(sums)):
+        bounds["change"], starts, sums = starts[change], starts[change:], sums.take(slice(change, None))
     basis = max(bounds, key=bounds.__getitem__)
-    return bounds[basis], basis
+    window = _window(bounds[basis], end, sums)
+    unknown = _with(unknown, window=window, basis=basis)
+    if not enough_to_fit(window.n, window.events):
+        shortage = (
+            f"the window has {window.n:,} labelled rows and {window.events:,} events, "
+            f"and a fit needs {FEWEST_ROWS} rows with {FEWEST_EVENTS} of each outcome"
+        )
+        return _with(unknown, reason=trusted.explain(shortage))
+    if len(starts) < 2:
+        return _with(unknown, reason="the window's labels lie in one tick, so no later data can test a map")
+
+    split = starts[1 + np.abs(sums.rows.cumsum()[:-1] - (1 - _HELD_OUT) * window.n).argmin()]
+    earlier, later = _total(trusted, bounds[basis], split), _total(trusted, split, end)
+    if later.rows < history.shared.min_count or not 0 < later.events < later.rows:
+        return _with(unknown, reason="the last part of the window has too few rows or events to test a map")
+    unknown = _with(unknown, held_out=_window(split, end, later.sums))
+    return _recommend(unknown, earlier, later, paged=onset is not None)
 
 
-def _by_tick(history: History, start: int, end: int) -> tuple[list[int], Sums]:
-    """The starts of the labelled ticks, and one sum for each."""
+def _window(start: int, end: int, sums: Sums) -> Window:
+    return Window(start=moment(start), end=moment(end), n=int(sums.rows.sum()), events=int(sums.events.sum()))
+
+
+def _by_tick(trusted: TrustedTicks) -> tuple[list[int], Sums]:
+    """The starts of the ticks, and one sum for each."""
     starts: list[int] = []
     parts = [Tally.total([]).sums]
-    for block in history.blocks(start, end):
-        ticks = block[ALL]
+    for ticks in trusted:
         starts += ticks.start.tolist()
         parts.append(ticks.sums.grouped(ticks.tick, len(ticks.start)))
     return starts, Sums(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _total(trusted: TrustedTicks, start: int, end: int) -> Tally:
+    return sum((ticks.between(start, end).total() for ticks in trusted), Tally.total([]))
 
 
 def _recommend(result: Recalibration, earlier: Tally, later: Tally, *, paged: bool) -> Recalibration:
@@ -131,8 +119,13 @@ def _recommend(result: Recalibration, earlier: Tally, later: Tally, *, paged: bo
         for choice, trial in trials.items()
     }
     result = _with(result, candidates=tuple(candidates.values()))
-    if fit_map("platt", whole) == REVERSED:
-        return _with(result, reason=f"{REVERSED}, which no map can mend; check the labels, or retrain")
+    if fit := fit_logistic(whole):
+        margin = 2 * fit.covariance[1, 1] ** 0.5
+        if fit.slope + margin < 0:
+            reason = "risk falls as the score rises, which no map can mend; check the labels, or retrain"
+            return _with(result, reason=reason)
+        if fit.slope + margin < _FLAT:
+            result = _with(result, caution=_FLAT_CAUTION.format(fit.slope))
     if isinstance(reason := trials["intercept"], str):
         return _with(result, reason=f"before the held-out part, {reason}")
     for choice in shortlist(trials, miscalibrated=paged):

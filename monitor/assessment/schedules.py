@@ -10,11 +10,11 @@ import numpy as np
 from monitor.assessment.base import Alert, Interval, Result
 from monitor.assessment.drift_result import DriftFindings
 from monitor.assessment.history import History
-from monitor.assessment.recalibration import Recalibration, recalibrate, unfit_labels
+from monitor.assessment.recalibration import Recalibration, recalibrate
+from monitor.assessment.trusted import TrustedTicks
 from monitor.periods import DAY, YEAR, Calendar, micros, moment
 from monitor.stats import schedules
 from monitor.stats.evidence import Rule
-from monitor.summaries.fates import ALL
 
 Name = Literal["never", "every_5_years", "every_3_years", "every_year", "on_mmd", "on_page"]
 
@@ -98,8 +98,6 @@ def simulate_schedules(history: History, drift_dates: Sequence[int] | None) -> S
     """Replay the closed periods under each schedule. `drift_dates` are the refits of `on_mmd`, if known."""
     calendar, settings = _calendar(history), history.settings
     end = _closed_through(history, calendar)
-    if reason := unfit_labels(history, history.start, end):
-        return Schedules(reason=reason)
     dates: dict[Name, Sequence[int]] = {"never": []}
     dates |= {name: range(history.developed + n * YEAR, end, n * YEAR) for name, n in _YEARS.items()}
     if drift_dates is not None:
@@ -112,12 +110,15 @@ def simulate_schedules(history: History, drift_dates: Sequence[int] | None) -> S
         itertools.chain(*dates.values()),
         micros(settings.maturity or timedelta(0)),
     )
-    paged = timeline.read((block[ALL] for block in history.blocks(history.start, end)), Rule.of(settings))
+    trusted = TrustedTicks(history, history.start, end)
+    paged = timeline.read(trusted, Rule.of(settings))
     rows = max(settings.min_rows, history.shared.min_count)
     periods = timeline.periods(np.unique(calendar.spans(ticks)[1]).tolist(), rows)
     if len(periods) < _FEWEST_PERIODS:
         return Schedules(
-            reason=f"it takes {_FEWEST_PERIODS} closed {calendar.unit}s of {rows:,} labelled rows"
+            reason=trusted.explain(
+                f"it takes {_FEWEST_PERIODS} closed {calendar.unit}s of {rows:,} labelled rows"
+            )
         )
 
     refits = {name: timeline.refits(due) for name, due in dates.items()}

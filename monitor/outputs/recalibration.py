@@ -25,6 +25,8 @@ def describe(recalibration: Recalibration) -> str:
     """Plain text: the advice, then what it rests on."""
     version = f", version {recalibration.version!r}" if recalibration.version else ""
     lines = [f"Model {recalibration.model!r}{version}", *_advice(recalibration)]
+    if recalibration.caution:
+        lines += ["", recalibration.caution]
     if recalibration.window and recalibration.basis:
         lines += ["", f"Window:   {_window(recalibration.window)} ({BASES[recalibration.basis]})"]
     if recalibration.held_out:
