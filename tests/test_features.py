@@ -82,9 +82,9 @@ def test_honest_features_stay_and_do_not_drift_by_themselves(name, numeric, draw
     reference = reference_of(**{name: draw(rng)})
     assert reference.features == [Feature(name, numeric)]
     table = reference.read(rows_of(**{name: draw(rng)}))
-    test = reference.test(table, 0)
+    test = reference.measure(table)
     assert tail_probability(test.mmd2, test.null_sd) > 0.001
-    assert reference.compare(table)[0].p_value > 0.001
+    assert next(reference.compare(table)).p_value > 0.001
     assert not reference.gone_missing(table)
 
 
@@ -129,11 +129,11 @@ def test_numbers_agree_with_scipy_and_the_definitions():
     a, b = x / x.std(), y / x.std()
     xx, yy, xy = (np.exp(-(np.subtract.outer(*pair) ** 2) / 2).sum() for pair in [(a, a), (b, b), (a, b)])
     mmd2 = (xx - N) / (N * (N - 1)) + (yy - 700) / (700 * 699) - 2 * xy / (N * 700)
-    assert difference.mmd2 == pytest.approx(mmd2, rel=0.03, abs=5e-5)
+    assert reference.columns[0].mmd2(y) == pytest.approx(mmd2, rel=0.03, abs=5e-5)
     deciles = np.sort(x)[100::100]
     p, q = (np.bincount(np.digitize(side, deciles, right=True)) / len(side) for side in (x, y))
     assert difference.psi == pytest.approx(stats.entropy(p, q) + stats.entropy(q, p))
-    assert reference.test(y[None], 0).mmd2 == pytest.approx(mmd_test(x[:, None], y[:, None]).mmd2, abs=1e-6)
+    assert reference.measure(y[None]).mmd2 == pytest.approx(mmd_test(x[:, None], y[:, None]).mmd2, abs=1e-6)
 
 
 def test_categories_agree_with_scipy_and_the_definition():
@@ -145,8 +145,8 @@ def test_categories_agree_with_scipy_and_the_definition():
     assert difference.p_value == pytest.approx(stats.chi2_contingency(table).pvalue)
     alike = [(counts @ (counts - 1)) / (counts.sum() * (counts.sum() - 1)) for counts in table]
     distance = sum(alike) - 2 * table[0] @ table[1] / (1000 * 480)
-    assert difference.mmd2 == pytest.approx((1 - np.exp(-1)) * distance)
-    assert reference.test(now, 0).mmd2 == pytest.approx((1 - np.exp(-0.5)) * distance, rel=1e-3)
+    assert reference.columns[0].mmd2(now[0]) == pytest.approx((1 - np.exp(-1)) * distance)
+    assert reference.measure(now).mmd2 == pytest.approx((1 - np.exp(-0.5)) * distance, rel=1e-3)
 
 
 @pytest.mark.parametrize("levels", [20, 100, 600])
@@ -160,12 +160,12 @@ def test_many_categories_give_no_false_drift_and_show_true_drift(levels):
     for _ in range(40):
         reference = reference_of(x=draw(levels))
         now = reference.read(rows_of(x=draw(levels)))
-        test = reference.test(now, 0)
+        test = reference.measure(now)
         scores.append(test.mmd2 / test.null_sd)
-        p_values.append(reference.compare(now)[0].p_value)
+        p_values.append(next(reference.compare(now)).p_value)
     assert abs(np.mean(scores)) < 0.5
     assert np.mean(np.less(p_values, 0.05)) <= 0.15
-    assert reference.test(reference.read(rows_of(x=draw(levels // 10))), 199).p_value == 0.005
+    assert reference.test(reference.read(rows_of(x=draw(levels // 10)))).p_value == 0.005
 
 
 @pytest.mark.parametrize(
@@ -195,3 +195,15 @@ def test_number_bins_hold_every_row_and_no_small_group(unit):
 def test_category_bins_name_no_rare_category():
     before, now = rows_of(x=["a"] * 60 + ["rare"] * 10), rows_of(x=["a"] * 20 + ["new"] * 40 + ["rare"] * 10)
     assert category_bins("x", before, now, 11) == [("a", 60, 20), ("new", 0, 40), ("(other)", 10, 10)]
+
+
+def test_the_short_run_of_permutations_keeps_the_level_and_the_floor():
+    rng = np.random.default_rng(4)
+    p_values = [reference_of(x=x).test(y[None]).p_value for x, y in rng.normal(size=(300, 2, 60))]
+    for level in (0.05, 0.25, 0.5):
+        assert np.mean(np.less_equal(p_values, level)) == pytest.approx(level, abs=0.2 * level**0.5)
+    x = rng.normal(size=200)
+    assert (
+        reference_of(x=x).test(x[None] + 3).p_value
+        == mmd_test(x[:, None], x[:, None] + 3, permutations=199).p_value
+    )

@@ -47,7 +47,14 @@ def _calendar(history: History) -> Calendar:
 def _assess(history: History, given: Reservoir | None, t_star: float | None) -> DriftFindings:
     reference, reference_end = history.reference() if given is None else (given, None)
     samples = Samples(history, reference)
-    summary = samples.overview()
+    features, ignored, over_limit = samples.selection
+    summary = DriftSummary(
+        reference_rows=len(reference),
+        reference_end=None if reference_end is None else moment(reference_end),
+        features=len(features),
+        features_over_limit=over_limit,
+        ignored=ignored,
+    )
     if not summary.features:
         return DriftFindings(summary=summary, notes=list(_notes(summary, 0)))
     first = history.developed if reference_end is None else max(history.developed, reference_end)
@@ -83,7 +90,6 @@ def _assess(history: History, given: Reservoir | None, t_star: float | None) -> 
     level = history.settings.false_drifts_per_year * calendar.length / YEAR
     summary = summary.model_copy(
         update={
-            "reference_end": None if reference_end is None else moment(reference_end),
             "rolling": samples.rolling(windows[-1]) if windows else None,
             "missing": missing,
             "trajectory": line,

@@ -2,18 +2,18 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable
+from itertools import islice
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from monitor.arrays import Floats, Hashes
+from monitor.arrays import Floats
 from monitor.assessment.base import Result
 from monitor.assessment.drift_result import (
     Bin,
     Distribution,
     Drift,
-    DriftSummary,
     FeatureShift,
     MissingFeature,
     Rolling,
@@ -24,14 +24,15 @@ from monitor.periods import moment
 from monitor.stats.distributions import category_bins, number_bins
 from monitor.stats.drift import Reference
 from monitor.stats.features import Row, Selection, parse, select
-from monitor.stats.mmd import PERMUTATIONS, MMDTest, tail_probability
-from monitor.summaries.reservoir import Reservoir, lowest
+from monitor.stats.mmd import MMDTest, tail_probability
+from monitor.summaries.reservoir import SIZE, Reservoir, lowest
 
 ResultT = TypeVar("ResultT", bound=Result)
 Periods = tuple[SamplePeriod, ...]
 
 _DRIFTED = 0.01  # the corrected p-value at which a feature is named
 _SHOWN, _NAMED = 6, 3
+_BLANK_ROWS = 400  # enough to tell a share of blanks
 
 
 class Look(Result):
@@ -47,6 +48,10 @@ class Blanks(Result):
     missing: list[MissingFeature]
 
 
+class _Selected(Result):
+    selection: Selection
+
+
 class Kept(Result, Generic[ResultT]):
     basis: str
     """Tells the reference and the settings."""
@@ -56,9 +61,20 @@ class Kept(Result, Generic[ResultT]):
     """None for too few rows."""
 
 
-class _Sample(NamedTuple):
-    rank: Hashes
-    table: Floats
+_KeptDrift, _KeptLook, _KeptBlanks, _KeptRolling = Kept[Drift], Kept[Look], Kept[Blanks], Kept[Rolling]
+
+
+class _PeriodRows:
+    """A period's sample, parsed only as far as needed: a window takes about a third of each."""
+
+    def __init__(self, sample: Reservoir, reference: Reference) -> None:
+        self.sample, self._reference = sample, reference
+        self._table = np.empty((len(reference.features), 0))
+
+    def head(self, count: int) -> Floats:
+        if texts := self.sample.features[self._table.shape[1] : count]:
+            self._table = np.hstack([self._table, self._reference.read(parse(texts))])
+        return self._table[:, :count]
 
 
 class Samples:
@@ -72,47 +88,42 @@ class Samples:
         self._basis = _digest(repr(chosen) + "\n".join(reference.features))
         self.outdated: set[str] = set()
         """Results that rest on an earlier reference, because their rows are gone."""
-        self._tables: dict[SamplePeriod, _Sample] = {}
+        self._read: dict[SamplePeriod, _PeriodRows] = {}
         self._latest: tuple[Periods, Drift, MMDTest] | None = None
 
-    def overview(self) -> DriftSummary:
-        """What the reference alone tells."""
+    @functools.cached_property
+    def selection(self) -> Selection:
+        settings = self._history.settings
 
-        def compute() -> DriftSummary:
-            features, ignored, over_limit = self._selection
-            return DriftSummary(
-                reference_rows=len(self._sample),
-                features=len(features),
-                features_over_limit=over_limit,
-                ignored=ignored,
-            )
+        def compute() -> _Selected:
+            choice = {"only": settings.features, "ignore": settings.ignore_features}
+            chosen = select(self._rows, limit=settings.max_features, min_count=self._min_count, **choice)
+            return _Selected(selection=chosen)
 
-        return self._history.cached("drift/reference", self._basis, DriftSummary, compute)
+        return self._history.cached("drift/features", self._basis, _Selected, compute).selection
 
     def stratum(self, name: str, periods: Periods) -> Drift | None:
-        return self._kept(name, Kept[Drift], periods, lambda: self._drift(periods)[0])
+        return self._kept(name, _KeptDrift, periods, lambda: self._drift(periods)[0])
 
     def look(self, periods: Periods) -> Look | None:
         def compute() -> Look:
             table = self._table(periods)
             known = self._latest if self._latest and self._latest[0] == periods else None
-            test = known[2] if known else self._reference.test(table, 0)
-            leading = []
-            if tail_probability(test.mmd2, test.null_sd) < 0.1:
-                shifts = known[1].features if known else self._shifts(table)
-                leading = [f"{name} ({change})" for name, _, change in self._leading(shifts, table)[:_NAMED]]
+            test = known[2] if known else self._reference.measure(table)
+            changes = self._leading(table, _NAMED) if tail_probability(test.mmd2, test.null_sd) < 0.1 else []
+            leading = [f"{self._reference.features[place].name} ({change})" for place, change in changes]
             return Look(mmd2=_short(test.mmd2), null_sd=_short(test.null_sd), leading=leading)
 
-        return self._kept(f"drift/look/{periods[-1].start}", Kept[Look], periods, compute)
+        return self._kept(f"drift/look/{periods[-1].start}", _KeptLook, periods, compute)
 
     def missing(self, period: SamplePeriod) -> list[MissingFeature] | None:
         def compute() -> Blanks:
-            gone = self._reference.gone_missing(self._table((period,)))
+            gone = self._reference.gone_missing(self._period(period).head(_BLANK_ROWS))
             return Blanks(
                 missing=[MissingFeature(name=n, reference=_short(a), now=_short(b)) for n, a, b in gone]
             )
 
-        blanks = self._kept(f"drift/blanks/{period.start}", Kept[Blanks], (period,), compute)
+        blanks = self._kept(f"drift/blanks/{period.start}", _KeptBlanks, (period,), compute)
         return blanks.missing if blanks else None
 
     def rolling(self, periods: Periods) -> Rolling | None:
@@ -120,11 +131,10 @@ class Samples:
 
         def compute() -> Rolling:
             drift, table = self._drift(periods)[0], self._table(periods)
-            leading = self._leading(drift.features, table)
-            shown = [self._distribution(periods, table, index, change) for _, index, change in leading]
+            shown = [self._distribution(periods, table, *each) for each in self._leading(table, _SHOWN)]
             return Rolling(**dict(drift), start=start, end=end, distributions=shown)
 
-        rolling = self._kept("drift/rolling", Kept[Rolling], periods, compute)
+        rolling = self._kept("drift/rolling", _KeptRolling, periods, compute)
         return rolling if rolling and rolling.end == end else None
 
     def _kept(
@@ -146,71 +156,47 @@ class Samples:
         return parse(self._sample.features)
 
     @functools.cached_property
-    def _selection(self) -> Selection:
-        settings = self._history.settings
-        return select(
-            self._rows,
-            limit=settings.max_features,
-            min_count=self._min_count,
-            only=settings.features,
-            ignore=settings.ignore_features,
-        )
-
-    @functools.cached_property
     def _reference(self) -> Reference:
-        return Reference(self._selection.features, self._rows)
+        return Reference(self.selection.features, self._rows)
+
+    def _period(self, period: SamplePeriod) -> _PeriodRows:
+        """Callers go forward in time, so that few periods are held and each is read once."""
+        if period not in self._read:
+            self._read[period] = _PeriodRows(self._history.reservoir(period), self._reference)
+            if len(self._read) > 12:  # the months of the longest stratum
+                del self._read[next(iter(self._read))]
+        return self._read[period]
 
     def _table(self, periods: Periods) -> Floats:
-        """The rows of `Reservoir.total`. Callers go forward in time, so that a period is parsed once."""
-        for period in periods:
-            if period not in self._tables:
-                sample = self._history.reservoir(period)
-                self._tables[period] = _Sample(sample.rank, self._reference.read(parse(sample.features)))
-        parts = [self._tables[period] for period in periods]
-        while len(self._tables) > 12:  # the months of the longest stratum
-            del self._tables[next(iter(self._tables))]
-        return np.hstack([part.table for part in parts])[:, lowest(np.hstack([part.rank for part in parts]))]
+        """The features of the periods' `Reservoir.total`."""
+        parts = [self._period(period) for period in periods]
+        highest = np.sort(np.concatenate([part.sample.rank for part in parts]))[:SIZE][-1]
+        ranks = [part.sample.rank[part.sample.rank <= highest] for part in parts]
+        heads = [part.head(len(rank)) for part, rank in zip(parts, ranks, strict=True)]
+        return np.hstack(heads)[:, lowest(np.concatenate(ranks))]
 
     def _drift(self, periods: Periods) -> tuple[Drift, MMDTest]:
         if not self._latest or self._latest[0] != periods:  # a quarter is also a rolling window
             table = self._table(periods)
-            test = self._reference.test(table, PERMUTATIONS)
-            drift = Drift(
-                rows=table.shape[1],
-                mmd2=_short(test.mmd2),
-                p_value=test.p_value,
-                features=self._shifts(table),
-            )
+            test, features = self._reference.test(table), self._reference.features
+            shifts = [
+                FeatureShift(features[place].name, _short(p_value), share and round(share, 6), _short(psi))
+                for place, share, p_value, psi in self._reference.compare(table)
+            ]
+            drift = Drift(rows=table.shape[1], mmd2=_short(test.mmd2), p_value=test.p_value, features=shifts)
             self._latest = periods, drift, test
         return self._latest[1:]
 
-    def _shifts(self, table: Floats) -> list[FeatureShift]:
-        differences = self._reference.compare(table)
-        effects = [max(round(difference.mmd2, 12), 0) for difference in differences]
-        total = sum(effects)
-        shifts = [
-            FeatureShift(
-                feature.name,
-                _short(min(1, difference.p_value * len(differences))),
-                round(effect / total, 6) if total else None,
-                _short(difference.psi),
-            )
-            for feature, difference, effect in zip(
-                self._reference.features, differences, effects, strict=True
-            )
-        ]
-        return sorted(shifts, key=lambda shift: -(shift.share or 0))
+    def _leading(self, table: Floats, count: int) -> list[tuple[int, str]]:
+        """The place of each of the features that drifted most, and its change in words."""
+        foremost = islice(self._reference.compare(table), 2 * count)
+        drifted = [each.place for each in foremost if each.p_value <= _DRIFTED][:count]
+        return [(place, self._reference.describe(place, table[place], self._min_count)) for place in drifted]
 
-    def _leading(self, shifts: Sequence[FeatureShift], table: Floats) -> list[tuple[str, int, str]]:
-        """The name, the place and the change in words of each of the features that drifted most."""
-        names = [feature.name for feature in self._reference.features]
-        places = [names.index(shift.name) for shift in shifts if shift.p_value <= _DRIFTED][:_SHOWN]
-        return [(names[i], i, self._reference.describe(i, table[i], self._min_count)) for i in places]
-
-    def _distribution(self, periods: Periods, table: Floats, index: int, change: str) -> Distribution:
-        name, numeric = self._reference.features[index]
+    def _distribution(self, periods: Periods, table: Floats, place: int, change: str) -> Distribution:
+        name, numeric = self._reference.features[place]
         if numeric:
-            counts = number_bins(self._reference.table[index], table[index], self._min_count)
+            counts = number_bins(self._reference.table[place], table[place], self._min_count)
         else:
             counts = category_bins(name, self._rows, self._window_rows(periods), self._min_count)
 
@@ -224,7 +210,7 @@ class Samples:
         return Distribution(name=name, numeric=numeric, change=change, bins=bins)
 
     def _window_rows(self, periods: Periods) -> list[Row]:
-        return parse(Reservoir.total(map(self._history.reservoir, periods)).features)
+        return parse(Reservoir.total(self._period(period).sample for period in periods).features)
 
 
 def _digest(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.arrays import Floats
-from monitor.stats.features import Row, canonical
+from monitor.stats.features import Row, canonical, column
 
 _BINS = 12
 _LONGEST_LABEL = 60
@@ -48,7 +48,7 @@ def _round_edges(low: float, high: float) -> list[float]:
 
 def category_bins(name: str, before: Sequence[Row], now: Sequence[Row], min_count: int) -> list[Counts]:
     """The common categories whose shares moved most, by size, then all others together."""
-    x, y = (Counter(canonical(row.get(name)) for row in rows) for rows in (before, now))
+    x, y = (Counter(map(canonical, column(rows, name))) for rows in (before, now))
     common = [value for value in x + y if max(x[value], y[value]) >= min_count]
     common.sort(key=lambda value: -abs(x[value] / len(before) - y[value] / len(now)))
     shown = sorted(common[:_BINS], key=lambda value: (-x[value], -y[value]))

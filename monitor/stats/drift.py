@@ -1,7 +1,7 @@
 """How a sample of features differs from the reference, as a whole and one feature at a time."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,9 @@ from scipy.special import chdtrc, kolmogorov, rel_entr
 
 from monitor.arrays import Floats, Ints
 from monitor.stats.features import Feature, Row
-from monitor.stats.mmd import Kernel, Matrix, MMDTest, Scale
+from monitor.stats.mmd import Kernel, Matrix, MMDTest, Scale, tail_probability
 
+_SHORT_RUN, _FULL_RUN = 31, 199
 _CODE_BITS = 32
 _SMALLEST_CELL = 5  # rows expected on the smaller side, for χ² to hold
 
@@ -22,10 +23,13 @@ _GRID_KERNEL = np.exp(-(np.abs(_GRID[:, None] - _GRID) ** 2) / 2)
 
 
 class Difference(NamedTuple):
-    """How one feature differs. The p-value is not yet corrected for the number of features."""
+    """How one feature differs."""
 
-    mmd2: float
+    place: int
+    share: float | None
+    """Its own MMD², floored at 0, over the sum of them all."""
     p_value: float
+    """With Bonferroni's correction."""
     psi: float
 
 
@@ -37,26 +41,29 @@ class Numbers:
         self.scale = Scale.of(present)
         self._ordered = _ordered(values)
         self._cells = self._grid_counts(values)
+        self._smoothed = _GRID_KERNEL @ self._cells
         self._edges = np.unique(np.append(present[np.arange(1, 10) * len(present) // 10], [-np.inf, np.inf]))
 
     def points(self, values: Floats) -> Matrix:
         blank = np.isnan(values)
         return np.array([np.where(blank, 0, self.scale(values)), blank], np.float32)
 
-    def compare(self, values: Floats) -> Difference:
-        """Kolmogorov-Smirnov, with blanks below every number, and PSI on the reference's deciles."""
+    def mmd2(self, values: Floats) -> float:
+        cells = self._grid_counts(values)
+        return _mmd2(self._cells, cells, self._smoothed, _GRID_KERNEL @ cells)
+
+    def test(self, values: Floats) -> tuple[float, float]:
+        """The p-value of Kolmogorov-Smirnov, with blanks below every number, and PSI on deciles."""
         before, now = self._ordered, _ordered(values)
         m, n = len(before), len(now)
-        # The gap peaks at a value of the sample, or just before one.
-        gap = max(
-            np.abs(before.searchsorted(now, side) / m - now.searchsorted(now, side) / n).max()
-            for side in ("left", "right")
-        )
+        # The sample's distribution leads most at one of its values, and lags most just before one.
+        steps = np.arange(n + 1) / n
+        lead = steps[1:] - before.searchsorted(now, "right") / m
+        lag = before.searchsorted(now, "left") / m - steps[:-1]
         root = math.sqrt(m * n / (m + n))
+        p_value = kolmogorov(max(lead.max(), lag.max()) * root + 1 / (6 * root))
         deciles = (np.diff(side.searchsorted(self._edges, "right"), prepend=0) for side in (before, now))
-        cells = self._grid_counts(values)
-        mmd2 = _mmd2(self._cells, cells, _GRID_KERNEL @ self._cells, _GRID_KERNEL @ cells)
-        return Difference(mmd2, float(kolmogorov(gap * root + 1 / (6 * root))), _psi(*deciles))
+        return float(p_value), _psi(*deciles)
 
     def _grid_counts(self, values: Floats) -> Ints:
         cell = np.rint((self.scale(values).clip(-_REACH, _REACH) + _REACH) * _STEPS_PER_SD)
@@ -80,20 +87,26 @@ class Categories:
         bits = (codes >> np.arange(_CODE_BITS)[:, None]) & 1
         return np.array((2 * bits - 1) / math.sqrt(_CODE_BITS), np.float32)
 
-    def compare(self, values: Floats) -> Difference:
-        """χ² and PSI, with the categories that are rare on both sides together pooled."""
-        m, n = len(self._codes), len(values)
-        levels, level = np.unique(np.append(self._codes, _whole(values)), return_inverse=True)
-        table = np.array([np.bincount(side, minlength=len(levels)) for side in (level[:m], level[m:])])
-        smoothed = table + (table.sum(axis=1, keepdims=True) - table) / math.e
-        mmd2 = _mmd2(table[0], table[1], smoothed[0], smoothed[1])
+    def mmd2(self, values: Floats) -> float:
+        table = self._counts(values)
+        return _mmd2(*table, *(table + (table.sum(axis=1, keepdims=True) - table) / math.e))
+
+    def test(self, values: Floats) -> tuple[float, float]:
+        """The p-value of χ², and PSI, with the categories that are rare on both sides together pooled."""
+        m, n, table = len(self._codes), len(values), self._counts(values)
         rare = table.sum(axis=0) * min(m, n) < _SMALLEST_CELL * (m + n)
         table = np.column_stack([table[:, ~rare], table[:, rare].sum(axis=1)])
         table = table[:, table.any(axis=0)]
         expected = np.outer([m, n], table.sum(axis=0)) / (m + n)
         freedom = table.shape[1] - 1
         p_value = float(chdtrc(freedom, ((table - expected) ** 2 / expected).sum())) if freedom else 1.0
-        return Difference(mmd2, p_value, _psi(table[0], table[1]))
+        return p_value, _psi(*table)
+
+    def _counts(self, values: Floats) -> Ints:
+        levels, level = np.unique(np.append(self._codes, _whole(values)), return_inverse=True)
+        return np.array(
+            [np.bincount(side, minlength=len(levels)) for side in np.split(level, [len(self._codes)])]
+        )
 
 
 class Reference:
@@ -111,12 +124,34 @@ class Reference:
     def read(self, rows: Sequence[Row]) -> Floats:
         return np.array([feature.read(rows) for feature in self.features])
 
-    def test(self, table: Floats, permutations: int) -> MMDTest:
-        """One seed serves all samples: their rows stand in the order of a hash of their identity."""
-        return self._kernel.test(self._points(table), permutations)
+    def measure(self, table: Floats) -> MMDTest:
+        """MMD² and its spread under no drift, without the cost of a p-value."""
+        return self._kernel.test(self._points(table), 0)
 
-    def compare(self, table: Floats) -> list[Difference]:
-        return [column.compare(values) for column, values in zip(self.columns, table, strict=True)]
+    def test(self, table: Floats) -> MMDTest:
+        """A short run of permutations, and the full one unless that leaves no doubt either way.
+
+        One seed serves all samples, since their rows stand in the order of a hash of their identity.
+        """
+        points = self._points(table)
+        short = self._kernel.test(points, _SHORT_RUN)
+        if short.p_value > 0.25:
+            return short
+        if short.p_value == 1 / (_SHORT_RUN + 1) and tail_probability(short.mmd2, short.null_sd) < 1e-9:
+            return short._replace(p_value=1 / (_FULL_RUN + 1))
+        return self._kernel.test(points, _FULL_RUN)
+
+    def compare(self, table: Floats) -> Iterator[Difference]:
+        """The features from the largest MMD² down. Each is tested only when it is asked for."""
+        effects = [
+            max(round(column.mmd2(values), 12), 0) for column, values in zip(self.columns, table, strict=True)
+        ]
+        total = sum(effects)
+        for index in sorted(range(len(effects)), key=lambda index: -effects[index]):
+            p_value, psi = self.columns[index].test(table[index])
+            yield Difference(
+                index, effects[index] / total if total else None, min(1, p_value * len(effects)), psi
+            )
 
     def gone_missing(self, table: Floats) -> list[tuple[str, float, float]]:
         """The features that are blank far more often than they were, with both shares of blanks."""
@@ -127,9 +162,9 @@ class Reference:
         gone = (now > np.minimum(np.maximum(0.1, 10 * before), (1 + before) / 2)) & (surprise > 20)
         return [(self.features[i].name, float(before[i]), float(now[i])) for i in range(len(gone)) if gone[i]]
 
-    def describe(self, index: int, values: Floats, min_count: int) -> str:
+    def describe(self, place: int, values: Floats, min_count: int) -> str:
         """How one feature changed, in words that hold none of its values."""
-        before, column = self.table[index], self.columns[index]
+        before, column = self.table[place], self.columns[place]
         was, now = np.isnan(before).mean(), np.isnan(values).mean()
         present = values[~np.isnan(values)]
         if abs(now - was) >= 0.1 or len(present) < min_count:

@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -35,7 +35,7 @@ class Feature(NamedTuple):
 
     def read(self, rows: Sequence[Row]) -> Floats:
         """Its numbers, or a code for each category. What is blank, or is no number, is NaN."""
-        values = [row.get(self.name) for row in rows]
+        values = column(rows, self.name)
         if self.numeric:
             return _numbers(values)
         codes = {value: _code(value) for value in set(values)}
@@ -75,6 +75,10 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, Value]]:
             yield from _leaves(f"{name}[{position}]", inner)
     else:
         yield name, value
+
+
+def column(rows: Sequence[Row], name: str) -> list[Value]:
+    return list(map(dict.get, rows, repeat(name)))
 
 
 def canonical(value: Value) -> Value:
@@ -124,7 +128,7 @@ def select(
     for name in names:
         if len(features) == limit or len(ignored) == 4 * limit:
             break
-        numeric, reason = _classify(name, [row.get(name) for row in rows], min_count)
+        numeric, reason = _classify(name, column(rows, name), min_count)
         if _is_among(name, ignore):
             ignored[name] = "setting"
         elif reason == "blank" or (reason and not only):

@@ -16,8 +16,6 @@ from monitor.errors import UsageError
 
 Matrix = NDArray[np.floating[Any]]
 
-PERMUTATIONS = 199
-
 _BLOCK = 128  # kernel rows at a time: they stay in the processor's cache, and memory stays linear
 _BELOW_DIAGONAL = np.tri(_BLOCK, k=-1, dtype=np.float32)
 _BANDWIDTH_ROWS = 1000
@@ -76,7 +74,7 @@ class Kernel:
         self.bandwidth = _median_distance(reference[:: math.ceil(len(reference) / _BANDWIDTH_ROWS)])
         self._own: dict[tuple[int, int, int] | None, _Sums] = {}
 
-    def test(self, sample: Matrix, permutations: int = PERMUTATIONS, seed: int = 0) -> MMDTest:
+    def test(self, sample: Matrix, permutations: int, seed: int = 0) -> MMDTest:
         """Both sides need two rows. With no permutations the p-value is 1."""
         m, n = len(self._reference), len(sample)
         points = np.concatenate([self._reference, sample]) / self.bandwidth
@@ -177,7 +175,7 @@ def _sweep(points: Matrix, first: int, splits: Matrix) -> _Sums:
     return _Sums(by_row, squares, by_split)
 
 
-@functools.lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=4)
 def _splits(m: int, n: int, permutations: int, seed: int) -> Matrix:
     """A column for each random split into m and n rows: membership of the first group, less its mean."""
     keys = np.random.default_rng(seed).random((permutations, m + n))
