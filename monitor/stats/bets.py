@@ -45,17 +45,16 @@ class Shape(NamedTuple):
     def payoffs(self) -> Floats:
         """A column for each size λ, such that `sums @ payoffs` never exceeds Σ ln(1 + λZ) over the rows.
 
-        `sums` holds Σy of each cell, then Σ(1 − y), then Σp. The logarithm is concave in p, so a chord
-        bounds it within a cell.
+        `sums` holds Σy of each cell, then Σpy, Σ(1 − y) and Σp(1 − y). The logarithm is concave in p,
+        so its chord bounds it within a cell.
         """
         size = np.minimum(SIZES, 0.9 / (1 + abs(self.d)))[:, None]  # no label may take a whole stake
-
-        def gain(y: int, p: Floats) -> Floats:
-            return np.asarray(np.log1p(size * (self.u * y + self.v * p - self.d)))
-
-        slope = (gain(0, _HIGH) - gain(0, _LOW)) / (_HIGH - _LOW)
-        event = np.minimum(gain(1, _LOW) - slope * _LOW, gain(1, _HIGH) - slope * _HIGH)
-        return np.hstack([event, gain(0, _LOW) - slope * _LOW, slope]).T
+        chords = []
+        for y in (1, 0):
+            low, high = (np.log1p(size * (self.u * y + self.v * p - self.d)) for p in (_LOW, _HIGH))
+            slope = (high - low) / (_HIGH - _LOW)
+            chords += [low - slope * _LOW, slope]
+        return np.hstack(chords).T
 
 
 def _fixed_shapes(tolerance: float, factor: float) -> Iterator[tuple[Shape, float]]:
@@ -88,7 +87,7 @@ class Bets:
     def gains(self, sums: Floats, signs: Floats) -> Floats:
         """The log gain of each bet in each tick, given the ticks' sums and learned signs by bin."""
         used = np.flatnonzero(sums.any(axis=0))  # a risk band or a rare outcome leaves most cells empty
-        up = np.tile(signs[:, BIN_OF_CELL] > 0, 3)
+        up = np.tile(signs[:, BIN_OF_CELL] > 0, 4)
         learned = (sums * up) @ self._up + (sums * ~up) @ self._down
         return np.hstack([sums[:, used] @ self._payoffs[used], learned])
 

@@ -49,14 +49,18 @@ class Labels(NamedTuple):
     wy: Floats
     wp: Floats
     wpp: Floats
+    wpy: Floats
 
     @classmethod
     def of(cls, ticks: TickTallies) -> "Labels":
         sums = ticks.binned(CELL_EDGES)
-        return cls(ticks.start, ticks.end, sums.rows, sums.w, sums.wy, sums.wp, sums.wpp)
+        return cls(ticks.start, ticks.end, sums.rows, sums.w, sums.wy, sums.wp, sums.wpp, sums.wpy)
 
     def take(self, ticks: Ints | Bools | slice) -> "Labels":
         return Labels._make(column[ticks] for column in self)
+
+    def by_outcome(self) -> Floats:
+        return np.hstack([self.wy, self.wpy, self.w - self.wy, self.wp - self.wpy])
 
     def totals(self) -> Floats:
         return np.hstack([self.rows, self.w, self.wy, self.wp])
@@ -177,7 +181,7 @@ class Rule:
         signs, damping = _learn(state, labels, self.max_weight)
         # By concavity ln(1 + λωZ) ≥ ω·ln(1 + λZ) for a weight ω ≤ 1, so weighted sums serve as they are.
         scale = (damping / self.max_weight)[:, None]
-        sums = np.hstack([labels.wy, labels.w - labels.wy, labels.wp]) * scale
+        sums = labels.by_outcome() * scale
         growth = _growth(bets.gains(sums, signs))
 
         previous = labels.start[0] if state.through is None else state.through
