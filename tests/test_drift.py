@@ -152,6 +152,21 @@ def test_small_counts_are_withheld():
     assert "rare disease" not in model.model_dump_json()
 
 
+def test_nothing_stored_holds_a_value_a_rare_category_or_free_text(tmp_path):
+    table, day = stream(274)
+    table["x0"][day >= 91] += 2
+    table["ward"] = np.where(np.arange(day.size) % 300, np.where(day < 91, "a", "b"), "secret ward")
+    table["note"] = np.char.add("a secret note on visit ", table["id"])
+    with Rig(tmp_path, horizon="7d") as rig:
+        rig.load(table)
+        rig.assess()
+        rig.restart()
+        stored = str(rig.ledger.reader.results(rig.ledger.versions()[0].series))
+    assert "(other)" in stored
+    assert "secret" not in stored
+    assert not set(re.findall(r"-?\d\.\d{8}", stored)) & {f"{value:.8f}" for value in table["x0"]}
+
+
 def test_a_missing_feature_is_seen_in_days_and_stays_one_incident(tmp_path):
     table, day = stream(366)
     table["x1"][(day >= 196) & (day < 244)] = np.nan  # from 15 July to the end of August
@@ -198,6 +213,8 @@ def test_order_restarts_and_deleted_rows_change_nothing(tmp_path):
         periods = rig.assessor.history(rig.ledger.versions()[0]).sample_periods
         assert sum(not period.size for period in periods) > 12
         assert findings(pieces) == findings(whole)
+        rig.restart()
+        assert findings(rig.assess().models[0]) == findings(whole)
 
         rig.restart(ignore_features=["x0"])
         changed = rig.assess().models[0]

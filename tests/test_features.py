@@ -174,7 +174,7 @@ def test_many_categories_give_no_false_drift_and_show_true_drift(levels):
         (lambda x: x + 0.6, "up 0.6 sd"),
         (lambda x: x - 1e9, "down over 5 sd"),
         (lambda x: x * 2, "more spread out"),
-        (lambda x: np.where(np.arange(N) % 2, x, np.nan), "blank in 50% of rows, from 0%"),
+        (lambda x: np.where(np.arange(N) % 2, x, np.nan), "blank more often"),
     ],
 )
 def test_a_change_is_put_in_words(change, words):

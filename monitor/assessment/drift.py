@@ -142,7 +142,7 @@ def _age(history: History, start: int, end: int) -> float:
 def _already_missing(gone: list[MissingFeature], period: SamplePeriod, reached: int) -> list[MissingFeature]:
     """An open period must hold more blanks than a whole one should: it may have begun on a weekend."""
     elapsed = (reached - period.start) / (period.end - period.start)
-    return [feature for feature in gone if feature.now * elapsed > 1.25 * feature.reference]
+    return [feature for feature in gone if feature.now * elapsed > 1.25 * (feature.reference or 0)]
 
 
 def _notes(summary: DriftSummary, outdated: int) -> Iterator[Note]:

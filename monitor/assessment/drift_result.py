@@ -61,8 +61,8 @@ class Rolling(Drift):
 
 class MissingFeature(Result):
     name: str
-    reference: float
-    """The share of blanks in the reference."""
+    reference: float | None
+    """The share of blanks in the reference. A share of too few rows is withheld."""
     now: float
 
 

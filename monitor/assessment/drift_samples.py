@@ -3,6 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import islice
 from typing import Generic, TypeVar
 
@@ -27,7 +28,7 @@ from monitor.stats.features import Row, Selection, parse, select
 from monitor.stats.mmd import MMDTest, tail_probability
 from monitor.summaries.reservoir import SIZE, Reservoir, lowest
 
-ResultT = TypeVar("ResultT", bound=Result)
+ResultT = TypeVar("ResultT")
 Periods = tuple[SamplePeriod, ...]
 
 _DRIFTED = 0.01  # the corrected p-value at which a feature is named
@@ -35,17 +36,14 @@ _SHOWN, _NAMED = 6, 3
 _BLANK_ROWS = 400  # enough to tell a share of blanks
 
 
-class Look(Result):
+@dataclass(frozen=True, slots=True)
+class Look:
     """The rolling window as it stood at the end of a period. No threshold is part of it."""
 
     mmd2: float
     null_sd: float
     leading: list[str]
     """The leading drifted features, in words."""
-
-
-class Blanks(Result):
-    missing: list[MissingFeature]
 
 
 class _Selected(Result):
@@ -61,7 +59,8 @@ class Kept(Result, Generic[ResultT]):
     """None for too few rows."""
 
 
-_KeptDrift, _KeptLook, _KeptBlanks, _KeptRolling = Kept[Drift], Kept[Look], Kept[Blanks], Kept[Rolling]
+_KeptDrift, _KeptLook, _KeptRolling = Kept[Drift], Kept[Look], Kept[Rolling]
+_KeptBlanks = Kept[list[MissingFeature]]
 
 
 class _PeriodRows:
@@ -117,14 +116,19 @@ class Samples:
         return self._kept(f"drift/look/{periods[-1].start}", _KeptLook, periods, compute)
 
     def missing(self, period: SamplePeriod) -> list[MissingFeature] | None:
-        def compute() -> Blanks:
-            gone = self._reference.gone_missing(self._period(period).head(_BLANK_ROWS))
-            return Blanks(
-                missing=[MissingFeature(name=n, reference=_short(a), now=_short(b)) for n, a, b in gone]
-            )
+        def compute() -> list[MissingFeature]:
+            table = self._period(period).head(_BLANK_ROWS)
+            return [
+                MissingFeature(
+                    name=name,
+                    reference=self._share(before, len(self._rows)),
+                    now=_short(now / table.shape[1]),
+                )
+                for name, before, now in self._reference.gone_missing(table)
+                if now >= self._min_count
+            ]
 
-        blanks = self._kept(f"drift/blanks/{period.start}", _KeptBlanks, (period,), compute)
-        return blanks.missing if blanks else None
+        return self._kept(f"drift/blanks/{period.start}", _KeptBlanks, (period,), compute)
 
     def rolling(self, periods: Periods) -> Rolling | None:
         start, end = moment(periods[0].start), moment(periods[-1].end)
@@ -200,14 +204,18 @@ class Samples:
         else:
             counts = category_bins(name, self._rows, self._window_rows(periods), self._min_count)
 
-        def share(count: int, rows: int) -> float | None:
-            return None if 0 < count < self._min_count else _short(count / rows)
-
         bins = [
-            Bin(label=label, reference=share(before, len(self._rows)), now=share(now, table.shape[1]))
+            Bin(
+                label=label,
+                reference=self._share(before, len(self._rows)),
+                now=self._share(now, table.shape[1]),
+            )
             for label, before, now in counts
         ]
         return Distribution(name=name, numeric=numeric, change=change, bins=bins)
+
+    def _share(self, count: int, rows: int) -> float | None:
+        return None if 0 < count < self._min_count else _short(count / rows)
 
     def _window_rows(self, periods: Periods) -> list[Row]:
         return parse(Reservoir.total(self._period(period).sample for period in periods).features)

@@ -153,14 +153,18 @@ class Reference:
                 index, effects[index] / total if total else None, min(1, p_value * len(effects)), psi
             )
 
-    def gone_missing(self, table: Floats) -> list[tuple[str, float, float]]:
-        """The features that are blank far more often than they were, with both shares of blanks."""
+    def gone_missing(self, table: Floats) -> list[tuple[str, int, int]]:
+        """The features that are blank far more often than they were, with both counts of blanks."""
         m, n = self.table.shape[1], table.shape[1]
         before, now = np.isnan(self.table).mean(axis=1), np.isnan(table).mean(axis=1)
         pooled = (m * before + n * now) / (m + n)
         surprise = m * _divergence(before, pooled) + n * _divergence(now, pooled)  # a log likelihood ratio
         gone = (now > np.minimum(np.maximum(0.1, 10 * before), (1 + before) / 2)) & (surprise > 20)
-        return [(self.features[i].name, float(before[i]), float(now[i])) for i in range(len(gone)) if gone[i]]
+        return [
+            (self.features[i].name, round(m * before[i]), round(n * now[i]))
+            for i in range(len(gone))
+            if gone[i]
+        ]
 
     def describe(self, place: int, values: Floats, min_count: int) -> str:
         """How one feature changed, in words that hold none of its values."""
@@ -168,7 +172,7 @@ class Reference:
         was, now = np.isnan(before).mean(), np.isnan(values).mean()
         present = values[~np.isnan(values)]
         if abs(now - was) >= 0.1 or len(present) < min_count:
-            return f"blank in {now:.0%} of rows, from {was:.0%}"
+            return f"blank {'more' if now > was else 'less'} often"
         if isinstance(column, Categories):
             unseen = np.isin(present, before, invert=True).sum()
             is_new = unseen >= max(min_count, len(values) / 10)
