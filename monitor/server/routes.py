@@ -15,7 +15,7 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from monitor.assessment.result import Assessment
@@ -27,6 +27,7 @@ from monitor.events import Kind
 from monitor.ledger.intake import Receipt
 from monitor.ledger.versions import pick_version
 from monitor.outputs.prometheus import CONTENT_TYPE, Exporter
+from monitor.outputs.runbook import runbook_page
 from monitor.sources.decode import Decoder
 from monitor.sources.files import read_tables
 
@@ -46,6 +47,7 @@ def build_app(daemon: Daemon) -> Starlette:
             Route("/healthz", routes.health),
             Route("/readyz", routes.ready),
             Route("/metrics", routes.metrics),
+            Route("/runbook", lambda request: HTMLResponse(runbook_page())),
             Route("/v1/assessment", routes.assessment),
             Route("/v1/alerts", routes.alerts),
             Route("/v1/recalibration", routes.recalibration),

@@ -1,0 +1,78 @@
+"""What each alert means and what to do about it: the source of the rules, docs/alerts.md and /runbook."""
+
+import functools
+import importlib.resources
+import re
+import tomllib
+from typing import Literal, NamedTuple
+
+Scope = Literal["version", "pipeline", "prometheus"]
+"""What an alert is about. The daemon decides all but the last kind."""
+
+
+class Entry(NamedTuple):
+    severity: Literal["critical", "warning"]
+    scope: Scope
+    title: str
+    """Completes a sentence whose subject is the model, or else the monitor."""
+    next_step: str
+    """For the notification. `{recalibrate}`, `{retire}` and `{status}` stand for whole commands."""
+    text: str
+    """Markdown."""
+    names_features: bool = False
+
+
+@functools.cache
+def runbook() -> dict[str, Entry]:
+    source = importlib.resources.files(__package__).joinpath("runbook.toml").read_text(encoding="utf-8")
+    return {name: Entry(**fields) for name, fields in tomllib.loads(source).items()}
+
+
+_INTRODUCTION = """\
+# Alerts
+
+Each alert has an entry here, which its notification links to. The daemon serves this page at `/runbook`.
+Commands that ask the daemon take its address as `--url`, and its token from `CDI_TOKEN`.
+
+Calibration alerts are dated by prediction time. Labels take a horizon and its grace to mature, so the
+"since" of a new alert can lie months back.
+
+| Alert | Severity | Meaning |
+|---|---|---|
+"""
+
+_PAGE = """\
+<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>Alerts · cdi-monitor</title>
+<style>
+body { font: 16px/1.55 system-ui, sans-serif; max-width: 46rem; margin: 2rem auto 60vh; padding: 0 1rem }
+h2 { margin-top: 2.5rem; padding-top: 1rem; border-top: 1px solid #8886 }
+h2:target { background: #fc03 }
+th, td { text-align: left; vertical-align: top; padding: .2rem 1rem .2rem 0 }
+table { display: block; overflow-x: auto }
+li { margin: .3rem 0 }
+code { font-size: .9em; background: #8882; padding: .1em .3em; border-radius: 3px }
+</style>
+"""
+
+
+def runbook_markdown() -> str:
+    rows, entries = [], []
+    for name, entry in runbook().items():
+        meaning = f"The {'model' if entry.scope == 'version' else 'monitor'} {entry.title}"
+        rows.append(f"| [{name}](#{name.lower()}) | {entry.severity} | {meaning} |\n")
+        entries.append(f"\n## {name}\n\n{entry.text}")
+    return "".join([_INTRODUCTION, *rows, *entries])
+
+
+@functools.cache
+def runbook_page() -> str:
+    """One HTML page that needs nothing else, with an anchor for each alert."""
+    from markdown_it import MarkdownIt
+
+    body = MarkdownIt("js-default").render(runbook_markdown())
+    return _PAGE + re.sub(r"<h2>(\w+)", lambda found: f'<h2 id="{found[1].lower()}">{found[1]}', body)
