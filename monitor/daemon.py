@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from monitor.assessment.assessor import Assessor, log_failure
 from monitor.assessment.result import Assessment
 from monitor.config import Settings
-from monitor.errors import StoreError
+from monitor.errors import StoreError, UsageError
 from monitor.events import Batch, FeedStatus, Rejection
 from monitor.ledger.intake import Receipt
 from monitor.ledger.ledger import Ledger
@@ -146,6 +146,8 @@ class Daemon:
                 if not failing:
                     log.error("Cannot settle or assess until the store recovers: %s", error)
                 failing = True
+                with self._working, contextlib.suppress(UsageError):
+                    self._ledger.reopen()
             if self.stop.wait(self.settings.assess_every.total_seconds()):
                 return
 

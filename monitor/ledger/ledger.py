@@ -12,12 +12,13 @@ from monitor.config import Settings
 from monitor.errors import UsageError
 from monitor.events import Batch, Position
 from monitor.ledger import expiry
+from monitor.ledger.backup import copy_store
 from monitor.ledger.clocks import Clocks
 from monitor.ledger.intake import Intake, Receipt
 from monitor.ledger.reader import Reader
 from monitor.ledger.series import read_series
 from monitor.ledger.settler import Settler
-from monitor.ledger.store import copy_store, open_store
+from monitor.ledger.store import open_store
 from monitor.ledger.versions import Version
 from monitor.periods import Calendar
 
@@ -34,6 +35,7 @@ class Ledger:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._settings = settings
+        self._folder = folder
         self._clock = clock
         self._session = open_store(folder, settings, durable=durable)
         self._intake_session = self._session.another()
@@ -64,6 +66,14 @@ class Ledger:
         with self._intake_lock:
             self._intake_session.close()
             self._session.close()
+
+    def reopen(self) -> None:
+        """After some failed writes DuckDB refuses all further work, until it is opened again."""
+        with self._intake_lock:
+            self.close()
+            self._intake = self._mirrors = None
+            self._session.take_over(open_store(self._folder, self._settings))
+            self._intake_session.take_over(self._session.another())
 
     def append(self, batches: Iterable[Batch]) -> Receipt:
         """Store all the batches or none. When it returns, they are durable."""

@@ -17,7 +17,11 @@ FORMAT = 1
 """`format_N.sql` takes a store from format N - 1 to N. A released script is never changed."""
 FILE_NAME = "ledger.duckdb"
 
-_STORAGE_FAULTS = (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException)
+_STORAGE_FAULTS = (duckdb.OperationalError, duckdb.FatalException)
+
+
+class StoreInUse(UsageError):
+    """Another process holds the store's lock."""
 
 
 class Session:
@@ -32,16 +36,20 @@ class Session:
     def close(self) -> None:
         self._connection.close()
 
+    def take_over(self, other: "Session") -> None:
+        """Go on with another connection, for all who hold this session."""
+        self._connection = other._connection
+
     def rows(self, sql: str, **inputs: object) -> list[tuple[Any, ...]]:
-        with self._result(sql, inputs) as result:
-            return result.fetchall()
+        with self._given(inputs) as values:
+            return self._connection.execute(sql, values).fetchall()
 
     def value(self, sql: str, **inputs: object) -> Any:
         return self.rows(sql, **inputs)[0][0]
 
     def table(self, sql: str, **inputs: object) -> pa.Table:
-        with self._result(sql, inputs) as result:
-            return result.to_arrow_table()
+        with self._given(inputs) as values:
+            return self._connection.sql(sql, params=values).to_arrow_table()
 
     def columns(self, sql: str, **inputs: object) -> list[Any]:
         return [column.to_numpy() for column in self.table(sql, **inputs).columns]
@@ -63,12 +71,12 @@ class Session:
         self.rows("COMMIT")
 
     @contextlib.contextmanager
-    def _result(self, sql: str, inputs: dict[str, object]) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _given(self, inputs: dict[str, object]) -> Iterator[dict[str, object] | None]:
         tables = {name: given for name, given in inputs.items() if isinstance(given, pa.Table)}
         try:
             for name, table in tables.items():
                 self._connection.register(name, table)
-            yield self._connection.execute(sql, {key: inputs[key] for key in inputs.keys() - tables} or None)
+            yield {key: inputs[key] for key in inputs.keys() - tables} or None
             for name in tables:
                 self._connection.unregister(name)
         except _STORAGE_FAULTS as error:
@@ -78,30 +86,42 @@ class Session:
 def open_store(folder: Path, settings: Settings, *, durable: bool = True) -> Session:
     """Open the store in `folder`, making or migrating it. One that is not durable only spills there."""
     file = folder / FILE_NAME
-    try:
+    with _explained(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if durable and not file.exists():
             _create(file, settings)
         session = _connect(str(file) if durable else ":memory:", folder, settings)
-    except (OSError, duckdb.Error) as error:
-        if "lock" in str(error).lower().split():
-            raise UsageError(
-                f"another cdi-monitor is using {folder}; stop it, or give another --state"
-            ) from None
-        raise UsageError(
-            f"cannot open the store in {folder}: {error}\nIf it is damaged, `cdi-monitor restore` a backup."
-        ) from None
-    try:
-        _migrate(session, settings)
-    except BaseException:
-        session.close()
-        raise
+        try:
+            _migrate(session, settings)
+        except BaseException:
+            session.close()
+            raise
     return session
 
 
-def _connect(database: str, folder: Path, settings: Settings) -> Session:
+def open_as_it_is(file: Path, settings: Settings, *, read_only: bool) -> Session:
+    with _explained(file):
+        return _connect(str(file), file.parent, settings, read_only)
+
+
+@contextlib.contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, duckdb.Error) as error:
+        if "Could not set lock" in str(error):
+            raise StoreInUse(
+                f"another cdi-monitor is using {path}; stop it, or give another --state"
+            ) from None
+        raise UsageError(
+            f"cannot open the store {path}: {error}\nIf it is damaged, `cdi-monitor restore` a sound backup."
+        ) from None
+
+
+def _connect(database: str, folder: Path, settings: Settings, read_only: bool = False) -> Session:
     connection = duckdb.connect(
         database,
+        read_only,
         config={
             "memory_limit": f"{settings.limits.store_memory_mb}MB",
             "threads": min(4, pa.cpu_count()),  # each takes its share of that memory
@@ -121,18 +141,6 @@ def _create(file: Path, settings: Settings) -> None:
     with contextlib.suppress(FileExistsError):  # another daemon won the race, and holds the lock
         file.hardlink_to(draft)
     draft.unlink()
-
-
-def copy_store(session: Session, file: Path) -> None:
-    """Write the store as of one moment into a new file, while others go on using it."""
-    file.unlink(missing_ok=True)
-    source = session.value("SELECT current_database()")
-    session.rows(f"ATTACH {duckdb.ConstantExpression(str(file))} AS duplicate")
-    try:
-        file.chmod(0o600)
-        session.rows(f'COPY FROM DATABASE "{source}" TO duplicate')
-    finally:
-        session.rows("DETACH duplicate")
 
 
 def stored_format(session: Session) -> int:

@@ -42,6 +42,15 @@ def table(headers: Iterable[str], rows: Iterable[Iterable[str | Text]], left: in
     return grid
 
 
+def facts(pairs: Iterable[tuple[str, str]]) -> Padding:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", overflow="fold", max_width=30)
+    grid.add_column(overflow="fold")
+    for label, text in pairs:
+        grid.add_row(plain(label), plain(text))
+    return Padding(grid, (0, 0, 1, 0), expand=False)
+
+
 def print_summary(assessment: Assessment) -> None:
     """Every model in detail, or where there are many, the fleet and the most urgent."""
     out, models = console(), _ranked(assessment)
@@ -122,12 +131,7 @@ def _print_model(out: Console, model: ModelAssessment) -> None:
         if len(model.strata) > _MOST_STRATA:
             out.print(f"These are the latest {_MOST_STRATA} of {len(model.strata)} strata.")
         out.print()
-    facts = Table.grid(padding=(0, 2))
-    facts.add_column(style="bold", no_wrap=True)
-    facts.add_column(overflow="fold")
-    for label, text in _facts(model):
-        facts.add_row(label, plain(text))
-    out.print(Padding(facts, (0, 0, 1, 0), expand=False))
+    out.print(facts(_facts(model)))
 
 
 def _strata(model: ModelAssessment) -> Table:

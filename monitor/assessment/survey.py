@@ -1,0 +1,134 @@
+"""A first look at a sample of events: what they hold, how they join, and what horizon would suit them."""
+
+import collections
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from monitor.arrays import groups
+from monitor.config import Settings
+from monitor.events import EVENT, NON_EVENT, OUTCOMES, PREDICTIONS, Batch, Rejection, merge_rejections
+from monitor.ledger.settle import applies
+from monitor.periods import DAY, HOUR, moment
+from monitor.stats.features import Selection, parse, select
+
+_FEATURE_ROWS = 1000
+_USUAL_HORIZONS = (
+    *(minutes * HOUR // 60 for minutes in (5, 15, 30, 60, 120, 240, 360, 720)),
+    *(days * DAY for days in (1, 2, 3, 7, 14, 28, 30, 45, 60, 90, 120, 180, 365, 730, 1096, 1826, 3652)),
+)
+
+
+@dataclass(frozen=True)
+class ModelSurvey:
+    model: str
+    versions: list[str]
+    predictions: int
+    ids: int
+    first: datetime
+    last: datetime
+    mean_score: float
+    segments: list[str]
+    features: Selection
+    joined: int
+    """Predictions with a label of their own, or an outcome of their id at or after them."""
+    events: int
+    non_events: int
+    event_delays: tuple[timedelta, ...]
+    """The median, the 95th percentile and the longest. Empty if no event has a delay."""
+    suggested_horizon: timedelta | None
+
+
+@dataclass
+class Survey:
+    models: list[ModelSurvey] = field(default_factory=list)
+    outcomes: int = 0
+    matched_outcomes: int = 0
+    heartbeats: int = 0
+    outcome_types: list[str] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+
+
+def survey(batches: Iterable[Batch], settings: Settings) -> Survey:
+    tables, rejections = ([PREDICTIONS.empty_table()], [OUTCOMES.empty_table()]), list[Rejection]()
+    features: dict[str, list[str]] = collections.defaultdict(list)
+    for batch in batches:
+        tables[0].append(batch.predictions)
+        tables[1].append(batch.outcomes)
+        rejections += batch.rejections
+        models = batch.predictions["model"].combine_chunks().dictionary_encode()
+        for code, rows in groups(models.indices.to_numpy()):
+            sample = features[models.dictionary[code].as_py()]
+            if wanted := min(len(rows), _FEATURE_ROWS - len(sample)):
+                sample += batch.features(rows[np.linspace(0, len(rows) - 1, wanted).astype(int)])
+    with duckdb.connect() as database:
+        predictions, outcomes = map(pa.concat_tables, tables)
+        database.register("arrived", predictions)
+        database.register("outcomes", outcomes)
+        database.execute("CREATE TABLE predictions AS FROM arrived ORDER BY model")
+        (counts,) = database.sql(
+            """SELECT count(id), count(*) FILTER (id IN (SELECT id FROM predictions)), count(*) - count(id),
+            coalesce(list(DISTINCT outcome_type ORDER BY outcome_type) FILTER (outcome_type NOTNULL), [])
+            FROM outcomes"""
+        ).fetchall()
+        found = [
+            _survey_model(database, model, outcomes, features[model], settings) for model in sorted(features)
+        ]
+    return Survey(found, *counts, rejections=merge_rejections(rejections))
+
+
+def _survey_model(
+    database: duckdb.DuckDBPyConnection,
+    model: str,
+    outcomes: pa.Table,
+    features: list[str],
+    settings: Settings,
+) -> ModelSurvey:
+    rules = settings.of(model)
+    database.register("its", outcomes.filter(applies(outcomes, model, rules)))
+    ((versions, count, ids, first, last, mean, segments, joined, events, non_events, delays),) = (
+        database.execute(
+            f"""WITH own AS (FROM predictions WHERE model = $model), labelled AS (
+            SELECT own.*, coalesce(own.outcome, next.outcome) AS label, greatest(0, CASE
+                WHEN own.outcome = {EVENT} THEN outcome_time ELSE coalesce(event.time, own.time) END - own.time
+            ) AS delay, own.outcome = {EVENT} OR event.id NOTNULL AS has_event
+            FROM own ASOF LEFT JOIN its AS next ON own.id = next.id AND own.time <= next.until
+            ASOF LEFT JOIN (FROM its WHERE outcome = {EVENT}) AS event
+                ON own.id = event.id AND own.time <= event.until
+        )
+        SELECT list(DISTINCT version ORDER BY version), count(*), count(DISTINCT id), min(time), max(time),
+            avg(probability), (SELECT list(DISTINCT name ORDER BY name) FROM own, unnest(segments) AS each(name)),
+            count(label), count(*) FILTER (has_event), count(*) FILTER (label = {NON_EVENT}),
+            quantile_disc(delay, [0.5, 0.95, 1]) FILTER (has_event)
+        FROM labelled""",
+            {"model": model},
+        ).fetchall()
+    )
+    delays = delays if delays and delays[-1] else []
+    suggested = next((each for each in _USUAL_HORIZONS if delays and each >= delays[1]), None)
+    return ModelSurvey(
+        model,
+        versions,
+        count,
+        ids,
+        moment(first),
+        moment(last),
+        mean,
+        segments or [],
+        select(
+            parse(features),
+            limit=rules.max_features,
+            min_count=min(settings.min_count, len(features)),
+            only=rules.features,
+            ignore=rules.ignore_features,
+        ),
+        joined,
+        events,
+        non_events,
+        tuple(timedelta(microseconds=delay) for delay in delays),
+        timedelta(microseconds=suggested) if suggested else None,
+    )

@@ -1,0 +1,63 @@
+from datetime import timedelta
+
+import pytest
+
+from monitor.config import load_settings
+from monitor.errors import UsageError
+
+
+@pytest.fixture
+def file(tmp_path):
+    path = tmp_path / "cdi.toml"
+    path.write_text('horizon = "1d"\ngrace = "1h"\nmin_rows = 7\n[models.fraud]\nhorizon = "90d"\n')
+    return path
+
+
+def test_flags_override_the_environment_which_overrides_the_file(file):
+    environment = {
+        "CDI_HORIZON": "2d",
+        "CDI_GRACE": "2h",
+        "CDI_THRESHOLDS": "[0.1, 0.2]",
+        "CDI_MONITOR_PORT": "x",
+    }
+    settings = load_settings(file, {"horizon": "3d"}, environment)
+    other, fraud = settings.of("other"), settings.of("fraud")
+    assert (other.horizon, other.grace, other.min_rows) == (timedelta(days=3), timedelta(hours=2), 7)
+    assert (fraud.horizon, fraud.grace, fraud.thresholds) == (
+        timedelta(days=90),
+        timedelta(hours=2),
+        (0.1, 0.2),
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "environment", "message"),
+    [
+        (
+            "[models.a]\nhorizn = '1d'",
+            {},
+            r"models\.a\.horizn in .*cdi\.toml: unknown setting; did you mean horizon",
+        ),
+        ("horizon = 30", {}, r"horizon in .*cdi\.toml: give a number and a unit"),
+        ("timezone = 'Mars/Base'", {}, "timezone in .*not a time zone"),
+        ("horizon = ", {}, r"cdi\.toml: .*(line 1|end of document)"),
+        ("", {"CDI_KAFKA__BROKER": "a:1"}, "kafka.broker in the variable CDI_KAFKA__BROKER: unknown"),
+        ("", {"CDI_TOLERANCE": "nan"}, "tolerance in the variable CDI_TOLERANCE"),
+    ],
+)
+def test_a_fault_is_named_with_its_place(file, text, environment, message):
+    file.write_text(text)
+    with pytest.raises(UsageError, match=message):
+        load_settings(file, {}, environment)
+
+
+def test_a_refused_token_is_not_printed():
+    with pytest.raises(UsageError, match="token") as refusal:
+        load_settings(None, {}, {"CDI_TOKEN": "hunter2"})
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_file_saved_on_windows_reads_alike(file):
+    clean = load_settings(file, {}, {})
+    file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
+    assert load_settings(file, {}, {}) == clean
