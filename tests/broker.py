@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 KAFKA_VERSION = "4.4.0"
@@ -59,7 +59,7 @@ def jars():
         if not (home / "jars").exists():
             (home / "pom.xml").write_text(_POM)
             fetch = [_program("mvn"), "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=partial"]
-            subprocess.run(fetch, cwd=home, check=True)
+            subprocess.run(fetch, cwd=home, stdout=2, check=True)  # our own output is only the address
             (home / "partial").rename(home / "jars")
     return home / "jars"
 
@@ -124,11 +124,13 @@ class Broker:
         self._process.kill()
         self._process.wait()
 
-    def pause(self):
+    @contextmanager
+    def paused(self):
         self._process.send_signal(signal.SIGSTOP)
-
-    def resume(self):
-        self._process.send_signal(signal.SIGCONT)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
 
     def __enter__(self):
         self.start()

@@ -1,0 +1,48 @@
+"""Simulated events for the Kafka benchmark: predictions of about 300 bytes, each with its outcome."""
+
+import json
+
+import numpy as np
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewTopic
+
+PARTITIONS = 3
+DAYS = 365
+
+
+def publish(address: str, predictions: int) -> float:
+    """Fill both topics, keyed by id so that they are co-partitioned. Gives a prediction's mean size."""
+    options = {"bootstrap.servers": address, "linger.ms": 50, "log_level": 3, "enable.idempotence": True}
+    admin = AdminClient(options)
+    topics = [NewTopic(name, PARTITIONS) for name in ("predictions", "outcomes")]
+    for created in admin.create_topics(topics).values():
+        created.result()
+
+    rng = np.random.default_rng(0)
+    seconds = np.sort(rng.integers(DAYS * 86400, size=predictions))
+    times = np.datetime64("2023-01-01T00:00:00") + seconds
+    scores = rng.beta(2, 8, predictions).round(5)
+    columns = (
+        np.datetime_as_string(times, timezone="UTC"),
+        np.datetime_as_string(times + rng.integers(29 * 86400, size=predictions), timezone="UTC"),
+        scores,
+        (rng.random(predictions) < scores).astype(int),
+        rng.normal(size=(predictions, 10)).round(3),
+    )
+    names = [f"feature{number}" for number in range(10)]
+    producer, size = Producer(options), 0
+    for row, (time, later, score, outcome, features) in enumerate(
+        zip(*(column.tolist() for column in columns), strict=True)
+    ):
+        id = f"enc-{row:08d}"
+        prediction = {"model": "readmission", "version": "3", "id": id, "time": time, "probability": score}
+        value = json.dumps(prediction | {"features": dict(zip(names, features, strict=True))})
+        size += len(value)
+        producer.produce("predictions", value, id)
+        producer.produce("outcomes", json.dumps({"id": id, "time": later, "outcome": outcome}), id)
+        if row % 20_000 == 0:
+            producer.flush()
+    heartbeat = {"model": "readmission", "time": "2024-06-01T00:00:00Z"}  # matures every prediction
+    producer.produce("outcomes", json.dumps(heartbeat), "heartbeat")
+    producer.flush()
+    return size / predictions
