@@ -41,7 +41,7 @@ def simulated_schedules(models):
 
 def planted(model):
     if model.breaks[1]:
-        return f"ECE steps to {model.breaks[1]} in year {model.breaks[0]:.0f}"
+        return f"ECE steps to {model.breaks[1]} after {model.breaks[0]} years"
     return f"α = {model.alpha}" if model.alpha else "Calibrated"
 
 

@@ -124,10 +124,10 @@ def _recommend(result: Recalibration, earlier: Tally, later: Tally, *, paged: bo
         if fit.slope + margin < 0:
             reason = "risk falls as the score rises, which no map can mend; check the labels, or retrain"
             return _with(result, reason=reason)
-        if fit.slope + margin < _FLAT:
+        if fit.slope < _FLAT and fit.slope + margin < 1:
             result = _with(result, caution=_FLAT_CAUTION.format(fit.slope))
-    if isinstance(reason := trials["intercept"], str):
-        return _with(result, reason=f"before the held-out part, {reason}")
+    if isinstance(obstacle := trials["intercept"], str):
+        return _with(result, reason=f"before the held-out part, {obstacle}")
     for choice in shortlist(trials, miscalibrated=paged):
         if choice == "none":
             return _with(result, recommended=choice)
