@@ -7,6 +7,7 @@ import json
 import tarfile
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
@@ -26,6 +27,7 @@ from monitor.errors import StoreError, UsageError
 from monitor.events import Kind
 from monitor.ledger.intake import Receipt
 from monitor.ledger.versions import pick_version
+from monitor.outputs import report
 from monitor.outputs.prometheus import CONTENT_TYPE, Exporter
 from monitor.outputs.runbook import runbook_page
 from monitor.sources.decode import Decoder
@@ -44,6 +46,8 @@ def build_app(daemon: Daemon) -> Starlette:
     routes = _Routes(daemon)
     return Starlette(
         routes=[
+            Route("/", functools.partial(routes.page, report.front_page)),
+            Route("/model", routes.model),
             Route("/healthz", routes.health),
             Route("/readyz", routes.ready),
             Route("/metrics", routes.metrics),
@@ -106,6 +110,7 @@ class _Routes:
         self._daemon = daemon
         self._exporter = Exporter(daemon.settings)
         self._uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE)
+        self._rendering = asyncio.Lock()  # so that readers of the report cannot take every thread from ingest
         self._idle_decoders: dict[Kind, list[Decoder]] = {"predictions": [], "outcomes": []}
 
     def _snapshot(self, patience: float = 25) -> Assessment:
@@ -120,6 +125,16 @@ class _Routes:
 
     async def ready(self, request: Request) -> Response:
         return PlainTextResponse("ok\n")
+
+    async def page(self, render: Callable[[Assessment], report.Page], request: Request) -> Response:
+        async with self._rendering:
+            page = await run_in_threadpool(lambda: render(self._snapshot()))
+        headers = {"Content-Security-Policy": report.content_policy()}
+        return HTMLResponse(page.html, 200 if page.found else 404, headers)
+
+    async def model(self, request: Request) -> Response:
+        names = request.query_params.get("model"), request.query_params.get("version")
+        return await self.page(lambda assessment: report.model_page(assessment, *names), request)
 
     def metrics(self, request: Request) -> Response:
         return Response(self._exporter.render(self._snapshot(8)), headers={"Content-Type": CONTENT_TYPE})

@@ -1,0 +1,112 @@
+"""The daemon's pages and the saved report, all from the same templates."""
+
+import base64
+import functools
+import hashlib
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+import jinja2
+from markupsafe import Markup
+
+from monitor.assessment.result import Assessment, ModelAssessment
+from monitor.outputs import recalibration
+from monitor.outputs.report import formats
+
+MOST_IN_FULL = 20
+"""Versions that get their plots and tables in a saved report. The others get a summary."""
+
+
+class Page(NamedTuple):
+    html: str
+    found: bool = True
+
+
+def whole_report(assessment: Assessment) -> str:
+    """One file with every version."""
+    return _render("report.html", assessment, served=False)
+
+
+def front_page(assessment: Assessment) -> Page:
+    """The fleet, with links to each version's page. A single version is shown whole."""
+    return Page(_render("report.html", assessment, served=True))
+
+
+def model_page(assessment: Assessment, model: str | None, version: str | None) -> Page:
+    """The page of a version. Without `version`, the model's most urgent."""
+    for each in _ranked(assessment):
+        if each.model == model and version in (None, each.version):
+            return Page(_render("single.html", assessment, served=True, model=each))
+    return Page(_render("missing.html", assessment, served=True), found=False)
+
+
+@functools.cache
+def content_policy() -> str:
+    """Allows the page's own style sheet and embedded images, and nothing else."""
+    digest = base64.b64encode(hashlib.sha256(_style().encode()).digest()).decode()
+    return (
+        f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; base-uri 'none'; form-action 'none'"
+    )
+
+
+def _ranked(assessment: Assessment) -> list[ModelAssessment]:
+    def rank(model: ModelAssessment) -> tuple[int, float]:
+        error = (model.online and model.online.ece) or 0
+        return -model.verdict.urgency, -error / model.tolerance
+
+    return sorted(assessment.models, key=rank)
+
+
+def _render(template: str, assessment: Assessment, **context: Any) -> str:
+    calendar = formats.Dates(assessment.settings["timezone"])
+    return (
+        _environment()
+        .get_template(template)
+        .render(
+            context,
+            assessment=assessment,
+            models=_ranked(assessment),
+            dates=calendar,
+            min_count=assessment.settings["min_count"],
+            plots=functools.partial(_plots, calendar),
+            style=Markup(_style()),
+            policy=content_policy(),
+        )
+    )
+
+
+def _plots(dates: formats.Dates, model: ModelAssessment) -> object:
+    from monitor.outputs.report.plots import Plots  # the fleet's page does without Matplotlib
+
+    return Plots(model, dates.zone)
+
+
+def _address(model: ModelAssessment) -> str:
+    """Relative, so that it works behind a proxy's path prefix."""
+    return "model?" + urlencode({"model": model.model, "version": model.version})
+
+
+@functools.cache
+def _style() -> str:
+    return _environment().get_template("report.css").render()
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=formats.visible,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= formats.FILTERS
+    environment.globals |= {
+        "address": _address,
+        "most_in_full": MOST_IN_FULL,
+        "method_names": recalibration.NAMES,
+        "window_bases": recalibration.BASES,
+        "formula": recalibration.formula,
+    }
+    return environment
