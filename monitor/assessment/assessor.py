@@ -80,7 +80,8 @@ class Assessor:
         self._caches_saved_at = -float(_SAVE_CACHES_SECONDS)
         self._about: dict[str, Any] = {
             "program": importlib.metadata.version("cdi-monitor"),
-            "settings": settings.model_dump(mode="json", include=_SHOWN_SETTINGS),
+            "settings": settings.model_dump(mode="json", include=_SHOWN_SETTINGS)
+            | {"models": {name: settings.of(name).model_dump(mode="json") for name in settings.models}},
         }
 
     def assess(
