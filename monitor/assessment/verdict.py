@@ -24,6 +24,7 @@ _WATCHED = {
     "SegmentMiscalibrated": "Off in a segment",
     "FeatureDrift": "Features have drifted",
 }
+_LOOK = "Look into it. The evidence does not yet call for recalibration."
 
 
 class Verdict(Result):
@@ -46,6 +47,19 @@ def _verdict(standing: Standing, headline: str, detail: str, next_step: str | No
     return Verdict(standing=standing, urgency=urgency, headline=headline, detail=detail, next_step=next_step)
 
 
+def _level(online: Window, settings: ModelSettings) -> str:
+    """How the version does now, by whichever measure is out of tolerance."""
+    level = f"Recent ECE is {online.ece:.3f}, against a tolerance of {settings.tolerance:g}."
+    if _ratio_is_out(online, settings):
+        return f"It predicts {online.predicted:.1%} on average, but {online.observed:.1%} have the event. {level}"
+    return level
+
+
+def _ratio_is_out(online: Window, settings: ModelSettings) -> bool:
+    low, high = online.oe_interval or (1, 1)
+    return low > settings.oe_tolerance or high < 1 / settings.oe_tolerance
+
+
 def judge(
     version: Version,
     settings: ModelSettings,
@@ -57,42 +71,41 @@ def judge(
     """`labelled` is the number of settled, labelled predictions in all strata."""
     alerts = {alert.name: alert for alert in reversed(firing)}
     recalibrate = f"Run `{command('recalibrate', version.model, version.version)}`."
+    level = _level(online, settings) if online and online.ece is not None else None
+    is_out = online is not None and (
+        _ratio_is_out(online, settings) or (online.ece_interval or (0,))[0] > settings.tolerance
+    )
     if version.retired_at is not None:
         return _verdict("retired", "Retired", f"It last scored on {moment(version.last):%Y-%m-%d}.")
     if page := alerts.get("RecalibrationNeeded"):
-        return _verdict("recalibrate", "Recalibrate now", page.summary, recalibrate)
+        # A page's summary can be years old, so today's figures come first wherever they show the fault.
+        detail = level if level and is_out else f"{page.summary} {level or ''}".strip()
+        return _verdict("recalibrate", "Recalibrate now", detail, recalibrate)
     for name, step in _BLINDING.items():
         if name in alerts:
             return _verdict("blind", "Cannot be judged", alerts[name].summary, step)
-    if labelled < settings.min_rows or online is None or online.ece is None:
-        have, needed = (labelled, settings.min_rows) if labelled < settings.min_rows else (0, 0)
-        headline = f"Too little data: {have:,} of {needed:,}" if needed else "Too little recent data"
-        return _verdict("unknown", headline, f"{version.pending:,} predictions await their outcomes.")
+    waiting = f"Predictions still waiting for their outcomes: {version.pending:,}."
+    if labelled < settings.min_rows:
+        detail = f"A verdict needs {settings.min_rows:,} predictions with known outcomes. {waiting}"
+        return _verdict("unknown", f"Too little data: {labelled:,} of {settings.min_rows:,}", detail)
+    if online is None or level is None:
+        return _verdict("unknown", "Too little recent data", waiting)
 
-    level = f"Recent ECE is {online.ece:.3f}, against a tolerance of {settings.tolerance:g}."
-    if online.ece > settings.tolerance and online.noise_floor is not None:
-        level += f" Noise alone would give about {online.noise_floor:.3f}."
-    if forecast and forecast.established and forecast.status == "already_passed":
+    if (online.ece or 0) > settings.tolerance and not is_out and online.noise_floor is not None:
+        level += f" The excess could be chance, which alone gives about {online.noise_floor:.3f}."
+    decay = forecast if forecast and forecast.established else None
+    if decay and decay.status == "already_passed":
         detail = f"The decay curve has passed the tolerance, though nothing has paged yet. {level}"
         return _verdict("due", "Due now", detail, recalibrate)
     if "RecalibrationDue" in alerts and forecast and forecast.expected:
         return _verdict("due", f"Due around {forecast.expected:%B %Y}", level, recalibrate)
-    if (
-        forecast
-        and forecast.established
-        and forecast.expected
-        and forecast.expected <= forecast.trusted_until
-    ):
-        return _verdict(
-            "watch", f"Due around {forecast.expected:%B %Y}", level, "Plan a recalibration before then."
-        )
+    if is_out:
+        detail = f"{level} A page needs the fault to last."
+        return _verdict("watch", "Out of tolerance", detail, recalibrate)
+    if decay and decay.expected and decay.expected <= decay.trusted_until:
+        headline = f"Due around {decay.expected:%B %Y}"
+        return _verdict("watch", headline, level, "Plan a recalibration before then.")
     for name, headline in _WATCHED.items():
         if name in alerts:
-            return _verdict(
-                "watch", headline, f"{alerts[name].summary} {level}", "Look into it; no page is firing."
-            )
-    if online.ece_interval and online.ece_interval[0] > settings.tolerance:
-        return _verdict(
-            "watch", "Above tolerance", f"{level} Evidence for a page builds day by day.", recalibrate
-        )
-    return _verdict("healthy", "Healthy", level)
+            return _verdict("watch", headline, f"{alerts[name].summary} {level}", _LOOK)
+    return _verdict("healthy", "Healthy", f"{level} The error is growing." if decay else level)
