@@ -1,4 +1,4 @@
-"""The rules that the page rule is measured against. Each gives a score for every tick, and pages above a line."""
+"""The rules that the page rule is measured against."""
 
 import itertools
 from collections.abc import Callable

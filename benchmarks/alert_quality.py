@@ -112,7 +112,7 @@ def main(count: int, seed: int) -> None:
         rows = {}
         for name, stream in faults.items():
             length = stream.change + min(80_000 // stream.rows, 1500)
-            ticks = run(stream, length, count, limit=limit_for(stream, count, seed + 1))
+            ticks = run(stream, length, count // 2, limit=limit_for(stream, count, seed + 1))
             own, best = (np.median(row[row > stream.change] - stream.change) for row in ticks[[0, -1]])
             rows[name] = [*(delay(row, stream, stream.rows) for row in ticks), f"{own / best:.2f}"]
         table(title, [*detectors, "Limit", "Rule / limit"], rows)
@@ -126,7 +126,7 @@ def main(count: int, seed: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--streams", type=int, default=200, help="of each kind")
+    parser.add_argument("--streams", type=int, default=200, help="scales the number of streams")
     parser.add_argument("--seed", type=int, default=1000)
     arguments = parser.parse_args()
     main(arguments.streams, arguments.seed)

@@ -46,11 +46,11 @@ def oracle_scores(p, y, learned):
 
 def oracle(day, p, y):
     """The suspicion and the purse after each day up to the first page, with no cells and no matrices."""
-    support, suspicion, purse, residuals, variance, seen = {}, 0, 0, np.zeros(15), 0, 0
+    support, suspicion, purse, residuals, variance, risk, seen = {}, 0, 0, np.zeros(15), 0, 0, 0
     for today in range(day.max() + 1):
         q, x = p[day == today], y[day == today] * 1.0
         damping = min(1, 50 / (len(q) * (variance + 0.25) / (seen + 1)))
-        hazard = min(1, 0.2 * damping * min(0.05 * len(q), q.sum() / 3))
+        hazard = min(1, 0.2 * damping * len(q) * min(0.05, (risk + 0.5) / (seen + 1) / 3))
         before, suspicion = suspicion, 0
         for shape, (prior, z) in enumerate(oracle_scores(q, x, np.where(residuals < 0, -1, 1))):
             for size, weight in zip((0.05, 0.1, 0.2, 0.4, 0.8), (1, 2, 4, 4, 4), strict=True):
@@ -65,6 +65,7 @@ def oracle(day, p, y):
             return
         fading = 0.5 ** (len(q) / 2000)
         residuals = residuals * fading + np.bincount(np.minimum((q * 15).astype(int), 14), x - q, 15)
+        risk = risk * fading + q.sum()
         variance, seen = variance * fading + q @ (1 - q), seen * fading + len(q)
 
 

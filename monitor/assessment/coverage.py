@@ -59,10 +59,6 @@ class Gate:
     def is_open(self) -> bool:
         return max(self.debts) < _BLIND_DEBT
 
-    @property
-    def labelled(self) -> int:
-        return int(self.totals[:LABELLED_FATES].sum())
-
     def admit(self, ticks: SettledTicks, settings: ModelSettings) -> Bools:
         """Move over the next ticks, and say which of them give evidence."""
         counts = np.array(ticks.fates, np.float64)

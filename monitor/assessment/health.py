@@ -12,7 +12,6 @@ from monitor.periods import DAY, HOUR, SECOND, micros, moment
 from monitor.summaries.fates import ALL
 
 _WEEK = 8 * DAY  # with a day to spare
-_MEMORY = 8 * _WEEK
 _OWED_OUTCOMES = 12  # chance leaves so many out about once in 160,000 times
 
 
@@ -21,7 +20,7 @@ class _Rhythm(Result):
 
     watched_from: int
     usual: int = 0
-    """The longest recent pause that came to an end."""
+    """The longest pause that came to an end. It fades while none comes near it."""
     usual_at: int = 0
     pause_from: int | None = None
     pause: int = 0
@@ -45,7 +44,7 @@ class _Feed:
         )
         self.seen_at = self._rhythm.watched_from if seen_at is None else round(seen_at * SECOND)
         self.silence = self._now - self.seen_at
-        self.uptime = self._now - round(started_at * SECOND)
+        self._uptime = self._now - round(started_at * SECOND)
         self._learn()
 
     @property
@@ -56,25 +55,30 @@ class _Feed:
 
     @property
     def is_firing(self) -> bool:
-        """An alert lasts until the feed speaks again, through restarts too."""
         return self._rhythm.is_firing
 
-    def fire(self) -> None:
-        if not self.is_firing:
+    def confirm(self, status: Status, patience: int) -> bool:
+        """After a restart, or behind a backlog, what is missing may only be unread. An old alert stands."""
+        read_through = (status.feed.read_through or 0) * SECOND if status.feed else self._now
+        is_read = read_through > self.seen_at + min(patience, self.silence / 2)
+        is_warm = self._uptime >= min(micros(self._history.shared.settle_pause), patience)
+        if is_read and is_warm and not self.is_firing:
             self._change(is_firing=True, pause_from=self.seen_at, pause=self.silence)
+        return self.is_firing
 
     def _learn(self) -> None:
         rhythm = self._rhythm
-        usual = rhythm.usual if self._now - rhythm.usual_at < _MEMORY else 0
         if rhythm.pause_from not in (None, self.seen_at):
+            if rhythm.pause > _WEEK:  # an outage, after which the feed has to show its rhythm again
+                self._change(watched_from=self._now)
+            else:
+                self._change(usual=max(rhythm.usual, rhythm.pause), usual_at=self._now)
             self._change(is_firing=False, pause_from=None, pause=0)
-            if usual / 2 < rhythm.pause <= _WEEK:  # a longer one was an outage
-                self._change(usual=rhythm.pause, usual_at=self._now)
         # Only a growth by a tenth is written down, so that a steady feed writes nothing.
-        elif min(self.silence, self.uptime) > max(0.8 * usual, 1.1 * rhythm.pause, HOUR / 4):
+        elif min(self.silence, self._uptime) > max(0.8 * rhythm.usual, 1.1 * rhythm.pause, HOUR / 4):
             self._change(pause_from=self.seen_at, pause=self.silence)
-        elif rhythm.usual and not usual:
-            self._change(usual=0)
+        elif rhythm.usual and not rhythm.pause and self._now - rhythm.usual_at > _WEEK:
+            self._change(usual=rhythm.usual * 3 // 4, usual_at=self._now)
 
     def _change(self, **fields: int | None) -> None:
         self._rhythm = self._history.keep(self._name, self._rhythm.model_copy(update=fields))
@@ -105,12 +109,9 @@ def _predictions_stopped(history: History, status: Status) -> Alert | None:
     version, chosen = history.version, history.settings.prediction_silence
     feed = _Feed(history, "predictions", version.predictions_seen_at, status.now, status.started_at or 0)
     patience = micros(chosen) if chosen else feed.patience
-    if not feed.is_firing:
-        if feed.silence <= patience or not _has_caught_up(history, status, feed, patience):
-            return None
-        if not chosen and feed.silence <= 2 * _gap(history):
-            return None
-        feed.fire()
+    is_overdue = feed.silence > patience and (chosen or feed.silence > 2 * _gap(history))
+    if not is_overdue or not feed.confirm(status, patience):
+        return None
     return Alert(
         name="PredictionsStopped",
         severity="warning",
@@ -144,16 +145,14 @@ def _outcomes_stalled(history: History, status: Status) -> Alert | None:
 
     feed = _Feed(history, "outcomes", version.outcomes_seen_at, status.now, status.started_at or 0)
     patience = micros(chosen) if chosen else max(feed.patience, grace)
-    if not feed.is_firing:
-        # Event time can outrun the wall clock. That is a stall only once a backfill has had time to end.
-        rest = min(feed.silence, (status.now - version.predictions_seen_at) * SECOND)
-        is_stalled = is_overdue(min(feed.silence, lag), patience) or (
-            rest > micros(history.shared.settle_pause)
-            and is_overdue(trailing, max(patience, 0 if chosen else _WEEK))
-        )
-        if not is_stalled or not _has_caught_up(history, status, feed, patience):
-            return None
-        feed.fire()
+    # Event time can outrun the wall clock. That is a stall only once a backfill has had time to end.
+    rest = min(feed.silence, (status.now - version.predictions_seen_at) * SECOND)
+    has_rested = feed.is_firing or rest > micros(history.shared.settle_pause)
+    is_stalled = is_overdue(min(feed.silence, lag), patience) or (
+        has_rested and is_overdue(trailing, patience if chosen else max(patience, _WEEK))
+    )
+    if not is_stalled or not feed.confirm(status, patience):
+        return None
     return _stalled(history, round(status.now * SECOND))
 
 
@@ -174,21 +173,12 @@ def _stalled(history: History, now: int) -> Alert:
     )
 
 
-def _has_caught_up(history: History, status: Status, feed: _Feed, patience: int) -> bool:
-    """After a restart, or behind a backlog, what is missing may only be unread."""
-    if feed.uptime < min(micros(history.shared.settle_pause), patience):
-        return False
-    if status.feed is None:
-        return True
-    return (status.feed.read_through or 0) * SECOND > feed.seen_at + min(patience, feed.silence / 2)
-
-
 def _gap(history: History) -> int:
     """The longest recent stretch of event time with no predictions, such as a weekend."""
     start, end = history.ticks.start, history.ticks.end
     if len(start) < 2:
         return 16 * DAY  # one batch, and the next may be a month away
-    window = max(_MEMORY, 2 * micros(history.settings.maturity or timedelta()))
+    window = max(8 * _WEEK, 2 * micros(history.settings.maturity or timedelta()))
     first = max(0, min(int(start.searchsorted(start[-1] - window)) - 1, len(start) - 9))
     return int((start[first + 1 :] - end[first:-1]).max())
 

@@ -5,7 +5,7 @@ import copy
 from monitor.assessment.base import Alert, Note, Result
 from monitor.assessment.coverage import Coverage, Gate
 from monitor.assessment.history import History
-from monitor.assessment.incidents import BANDS, PAGE, SEGMENT, WARNING, Watch
+from monitor.assessment.incidents import PAGE, SEGMENT, WARNING, Watch
 from monitor.periods import micros, moment
 from monitor.summaries.fates import ALL
 
@@ -106,16 +106,11 @@ def _with_end(alert: Alert, history: History, watch: Watch) -> Alert:
 
 
 def _evidence(watch: Watch, min_count: int) -> list[RuleEvidence]:
-    def is_shown(segment: str | None) -> bool:
-        gate = watch.gates.get(ALL if segment is None or segment in BANDS else segment)
-        return gate is not None and gate.labelled >= min_count
-
-    rules = [(PAGE, None, watch.page), (WARNING, None, watch.warning)]
-    parts = [(SEGMENT, name, part) for name, part in sorted(watch.parts.items()) if part.through is not None]
+    parts = [(SEGMENT, name, part) for name, part in sorted(watch.parts.items()) if part.rows >= min_count]
+    whole = [(PAGE, None, watch.page), (WARNING, None, watch.warning)] if watch.page.rows >= min_count else []
     return [
         RuleEvidence(alert=alert, segment=segment, progress=round(evidence.progress, 6))
-        for alert, segment, evidence in [*rules, *parts]
-        if is_shown(segment)
+        for alert, segment, evidence in [*whole, *parts]
     ]
 
 

@@ -103,10 +103,11 @@ class Evidence:
     suspicion: float = 0
     """The prior mean of `support`. It steers the stakes."""
     purse: float = 0
-    recent: Vector = field(default_factory=lambda: np.zeros(BINS + 2))
-    """Fading sums: the residual of each bin, the variance and the rows."""
+    recent: Vector = field(default_factory=lambda: np.zeros(BINS + 4))
+    """Fading sums: the residual of each bin, then Σw, Σwp, Σwp(1 − p) and the rows."""
     onset: int = 0
     since_onset: Vector = field(default_factory=lambda: np.zeros(0))
+    rows: int = 0
     through: int | None = None
     recovery: Recovery | None = None
 
@@ -178,18 +179,14 @@ class Rule:
         self, state: Evidence, labels: Labels, totals: Floats, budget: Floats, accept: Callable[[Page], bool]
     ) -> list[Page | Resolution]:
         bets = bets_for(self.tolerance, self.oe_tolerance)
-        signs, damping = _learn(state, labels, self.max_weight)
+        signs, damping, hazards = _learn(self, state, labels)
         # By concavity ln(1 + λωZ) ≥ ω·ln(1 + λZ) for a weight ω ≤ 1, so weighted sums serve as they are.
-        scale = (damping / self.max_weight)[:, None]
-        sums = labels.by_outcome() * scale
+        sums = labels.by_outcome() * (damping / self.max_weight)[:, None]
         growth = _growth(bets.gains(sums, signs))
 
         previous = labels.start[0] if state.through is None else state.through
         income = budget * np.diff(labels.end, prepend=previous) / YEAR
-        state.through = int(labels.end[-1])
-        # A fault is as likely to begin in a tick as the tick can tell, so that suspicion has one scale.
-        margin = np.minimum(self.tolerance * labels.w.sum(1), (1 - 1 / self.oe_tolerance) * labels.wp.sum(1))
-        hazards = np.clip(0.2 * margin * scale[:, 0], 1e-3, 1)
+        state.rows, state.through = state.rows + int(labels.rows.sum()), int(labels.end[-1])
 
         support = state.support if len(state.support) else np.zeros_like(bets.prior)
         state.support, payoffs = support, None
@@ -236,14 +233,20 @@ def _growth(gains: Floats) -> Floats:
     return np.exp(np.minimum(gains, MAX_GAIN))
 
 
-def _learn(state: Evidence, labels: Labels, max_weight: float) -> tuple[Floats, Floats]:
-    """The learned signs and the damping of each tick. To be fair bets, both rest on earlier labels only."""
+def _learn(rule: Rule, state: Evidence, labels: Labels) -> tuple[Floats, Floats, Floats]:
+    """Each tick's learned signs, damping and hazard. To be fair, they rest on earlier labels and a count."""
     rows = labels.rows.sum(axis=1)
-    variance = (labels.wp - labels.wpp).sum(axis=1) / max_weight
-    news = np.column_stack([(labels.wy - labels.wp) @ _IN_BIN, variance, rows])
+    moments = [
+        column.sum(axis=1) / rule.max_weight for column in (labels.w, labels.wp, labels.wp - labels.wpp)
+    ]
+    news = np.column_stack([(labels.wy - labels.wp) @ _IN_BIN, *moments, rows])
     past = np.empty_like(news)
     for tick, fading in enumerate((0.5 ** (rows / _HALF_LIFE_ROWS)).tolist()):
         past[tick] = state.recent
         state.recent = state.recent * fading + news[tick]
-    variance_per_row = (past[:, BINS] + 0.25) / (past[:, BINS + 1] + 1)
-    return np.where(past[:, :BINS] < 0, -1.0, 1.0), np.minimum(1, MAX_VARIANCE / (rows * variance_per_row))
+    # One made-up row with p = 0.5 stands in for the past of the first tick.
+    weight, events, variance = (past[:, BINS:-1] + [1, 0.5, 0.25]).T * rows / (past[:, -1] + 1)
+    damping = np.minimum(1, MAX_VARIANCE / variance)
+    # A fault is as likely to begin in a tick as the tick can tell, so that suspicion has one scale.
+    margin = np.minimum(rule.tolerance * weight, (1 - 1 / rule.oe_tolerance) * events)
+    return np.where(past[:, :BINS] < 0, -1.0, 1.0), damping, np.minimum(1, 0.2 * damping * margin)
