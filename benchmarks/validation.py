@@ -187,6 +187,24 @@ Quarterly strata of 3,000 rows. The true ECE rises from 0, as t² for `power`, a
 {table(head, rows)}"""
 
 
+def repeated_looks(histories=200):
+    rng, ages, runs = np.random.default_rng(5), np.arange(40) / 4 + 1 / 8, []
+    for _ in range(histories):
+        data = backtests.DataSet("calibrated", 0, COMMON.history(rng, ages, 1500, 0 * ages))
+        claims = [
+            (outlook.expected or np.inf, ages[seen - 1])
+            for seen, outlook in data.cuts()
+            if outlook.established
+        ]
+        trusted = any(expected <= 2 * last - ages[0] for expected, last in claims)
+        runs.append((bool(claims), trusted, any(expected <= last + 0.5 for expected, last in claims)))
+    ever, trusted, imminent = np.mean(runs, axis=0)
+    return f"""The forecast is remade as each stratum closes, and chance gets a try each time. Of {histories}
+calibrated models, each read over 40 quarters of 1,500 rows, {ever:.0%} showed `established` at some point.
+With it, {trusted:.1%} ever had an expected date within `trusted_until`, and {imminent:.1%} one within half a
+year. So act on the date, not on `established` alone."""
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path, help=backtests.FOLDER_HELP)
@@ -197,7 +215,8 @@ def main():
         real = backtests.section(folder)
     else:
         parser.error(f"{folder} holds no .csv.gz file")
-    simulated = ece_intervals(), recovery(), choice_of_form(), planted_crossings(), schedules.section()
+    sections = ece_intervals, recovery, choice_of_form, planted_crossings, repeated_looks, schedules.section
+    simulated = [section() for section in sections]
     PAGE.write_text("\n\n".join(part.strip() for part in (INTRODUCTION, *simulated, real)) + "\n", "utf-8")
 
 
