@@ -149,12 +149,20 @@ def load_settings(
             table = table.setdefault(key, {})
             if not isinstance(table, dict):
                 raise UsageError(f"{key} must be a table of settings, to take {path[-1]} from {place}")
-        table[path[-1]] = value
+        table[path[-1]] = _merged(table.get(path[-1]), value)
         places[path] = place
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
         raise UsageError("\n".join(_describe(dict(fault), places) for fault in error.errors())) from None
+
+
+def _merged(old: object, new: object) -> object:
+    """Tables merge key by key, into a copy: the caller's own must not change."""
+    if not isinstance(new, dict):
+        return new
+    old = old if isinstance(old, dict) else {}
+    return old | {key: _merged(old.get(key), value) for key, value in new.items()}
 
 
 def _is_setting(variable: str) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from monitor.arrays import Bools, Floats, Ints
+from monitor.errors import UsageError
 
 
 def _grid() -> Floats:
@@ -24,6 +25,15 @@ CELLS = len(EDGES) - 1
 
 def cell_of(probability: Floats) -> Ints:
     return EDGES[1:-1].searchsorted(probability, side="right")
+
+
+def checked_rows(
+    probability: ArrayLike, outcome: ArrayLike, weight: ArrayLike
+) -> tuple[Floats, Floats, Floats]:
+    p, y, w = np.broadcast_arrays(*(np.asarray(x, np.float64) for x in (probability, outcome, weight)))
+    if not (((p >= 0) & (p <= 1)).all() and ((y == 0) | (y == 1)).all() and ((w > 0) & (w < np.inf)).all()):
+        raise UsageError("probabilities must lie in [0, 1], outcomes be 0 or 1, and weights be positive")
+    return p, y, w
 
 
 class Sums(NamedTuple):
@@ -68,11 +78,7 @@ class Tally:
 
     @classmethod
     def of(cls, probability: ArrayLike, outcome: ArrayLike, weight: ArrayLike = 1) -> "Tally":
-        p, y, w = np.broadcast_arrays(*(np.asarray(x, np.float64) for x in (probability, outcome, weight)))
-        if not (
-            ((p >= 0) & (p <= 1)).all() and ((y == 0) | (y == 1)).all() and ((w > 0) & (w < np.inf)).all()
-        ):
-            raise ValueError("probabilities must lie in [0, 1], outcomes be 0 or 1, and weights be positive")
+        p, y, w = checked_rows(probability, outcome, weight)
         return cls.gather(cell_of(p), Sums.of_rows(p, y, w))
 
     @classmethod

@@ -135,7 +135,7 @@ def test_the_demo_shows_a_simulated_hospital_and_keeps_going():
         eventually(lambda: "Events keep coming" in demo.log, 180)
         assessment = demo.assessment()
         verdicts = {model["verdict"]["standing"] for model in assessment["models"]}
-        assert assessment["simulated"] and len(assessment["models"]) == 11
+        assert assessment["simulated"] and len(assessment["models"]) == 12
         assert {"recalibrate", "healthy"} <= verdicts and "blind" not in verdicts
         eventually(lambda: demo.assessment()["events"]["accepted"] > assessment["events"]["accepted"])
         assert demo.terminate() == 0

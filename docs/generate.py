@@ -1,0 +1,75 @@
+"""Write the pages of the manual that come from the code: `python -m docs.generate`."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from monitor.config import ModelSettings, Settings
+from monitor.config.input import InputSettings
+from monitor.config.kafka import KafkaSettings, Topic
+from monitor.config.settings import Limits, VersionSettings
+
+_INTRODUCTION = """\
+# Settings
+
+Flags override environment variables, which override a TOML file. A wrong or unknown key is refused, with its place.
+
+| Way | Example |
+|---|---|
+| A file, named by `--config` or `CDI_CONFIG` | `brokers = "kafka:9092"` under `[kafka]` |
+| A variable: `CDI_`, then the key, with `__` for a dot | `CDI_KAFKA__BROKERS=kafka:9092` |
+| A flag, or `--set` for any key | `--set kafka.brokers=kafka:9092` |
+
+A duration is a number and a unit: `s`, `m`, `h`, `d`, `w` or `y`. Lists are written as in TOML everywhere: `--set thresholds=[0.1,0.3]`. Relative paths start from the working directory.
+
+```toml
+horizon = "30d"
+
+[models.mortality]
+horizon = "1y"
+stratum = "year"
+
+[models.mortality.versions."2"]
+developed = 2026-01-15
+```
+
+What stands under `[models.NAME]` wins over what is set for all models, even by a flag. [Operations](operations.md#changing-settings) says what a change does to stored results.
+"""  # noqa: E501
+
+
+def _table(title: str, group: type[BaseModel], without: frozenset[str] = frozenset()) -> str:
+    defaults = group.model_construct().model_dump(mode="json", warnings=False)
+    lines = [f"\n## {title}\n", "| Key | Default | Meaning |", "|---|---|---|"]
+    for key, field in group.model_fields.items():
+        if key not in without:
+            default = defaults.get(key)
+            is_plain = default not in (None, [], {}) and not isinstance(field.default, BaseModel)
+            shown = f"`{json.dumps(default)}`" if is_plain and key != "topics" else ""
+            meaning = " ".join(field.description.split())
+            lines.append(f"| `{key}` | {shown} | {meaning} |")
+    return "\n".join(lines) + "\n"
+
+
+def settings_page() -> str:
+    tables = frozenset({*ModelSettings.model_fields, "limits", "input", "kafka", "spark"})
+    return "".join(
+        [
+            _INTRODUCTION,
+            _table("For all models, or under `[models.NAME]`", ModelSettings),
+            _table("Under `[models.NAME.versions.VERSION]`", VersionSettings),
+            _table("For the whole monitor", Settings, tables),
+            _table("Under `[input]`", InputSettings),
+            _table("Under `[kafka]`", KafkaSettings),
+            _table("Under `[[kafka.topics]]`", Topic),
+            _table("Under `[limits]`", Limits),
+        ]
+    )
+
+
+PAGES: dict[str, Callable[[], str]] = {"settings.md": settings_page}
+
+if __name__ == "__main__":
+    for name, page in PAGES.items():
+        Path(__file__).with_name(name).write_text(page(), encoding="utf-8")

@@ -1,0 +1,1 @@
+"""What `monitor` offers to Python programs."""
