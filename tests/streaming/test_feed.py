@@ -131,7 +131,6 @@ def test_a_topic_recreated_in_mid_poll_is_read_once(topics, settings, monkeypatc
         gather(client, ends)
         topics.delete(topics.predictions)
         topics.create(topics.predictions).send(topics.predictions, predictions(range(6, 15)), partition=0)
-        monkeypatch.setattr(reader, "ROUND_SECONDS", 1)
         return gather(client, {(topics.predictions, 0): 9})
 
     gather = reader.gather

@@ -2,6 +2,7 @@
 
 import logging
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -43,6 +44,9 @@ class KafkaFeed:
 
     def run(self, stop: threading.Event) -> None:
         """Work until `stop` is set. Whatever is not stored by then is read again at the next start."""
+        # Polling holds the GIL, and each return from DuckDB or Arrow would wait 5 ms to get it back.
+        switch_interval = sys.getswitchinterval()
+        sys.setswitchinterval(min(switch_interval, 0.0005))
         self._reader.start()
         try:
             while not stop.is_set():
@@ -51,6 +55,7 @@ class KafkaFeed:
                 with suppress(queue.Empty):
                     self._keep(self._reader.parcels.get(timeout=ROUND_SECONDS / 4), stop)
         finally:
+            sys.setswitchinterval(switch_interval)
             self._reader.finish.set()
             self._reader.join(1.5 * ROUND_SECONDS)
 

@@ -56,11 +56,11 @@ def reached(offsets: Offsets, ends: Offsets) -> bool:
 
 
 def gather(client: Client, ends: Offsets, limit: int = PARCEL_RECORDS) -> Mapping[str, Records]:
-    """Poll until `ends` are reached, a parcel is full or the round is over."""
+    """Poll until `ends` are reached, a parcel is full or time is up."""
     records: dict[str, Records] = defaultdict(Records)
     count = size = 0
     step = 16  # records may be a megabyte each, so see some before asking for many
-    deadline = time.monotonic() + ROUND_SECONDS
+    deadline = time.monotonic() + 3 * ROUND_SECONDS  # full parcels spread the cost of a commit
     while count < limit and size < PARCEL_BYTES and time.monotonic() < deadline:
         polled, polled_size = client.poll(records, min(step, limit - count), _POLL_SECONDS)
         count, size = count + polled, size + polled_size
