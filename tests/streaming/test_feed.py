@@ -217,3 +217,21 @@ def test_a_full_store_bounds_what_is_held_and_what_is_lost_meanwhile_is_counted(
 def test_any_other_failure_ends_the_run(settings):
     with pytest.raises(ZeroDivisionError), Reading(settings, before_store=lambda: 1 / 0) as reading:
         eventually(reading.run.done)
+
+
+def test_fields_can_come_from_the_key_a_header_and_the_timestamp(topics, client):
+    places = {"id": "kafka:key", "model": "kafka:header:model", "time": "kafka:timestamp"}
+    topic = {"name": topics.predictions, "holds": "predictions", "input": places}
+    record = {"key": "42", "headers": {"model": "sepsis"}, "timestamp": 1_700_000_000_000}
+    topics.send(topics.predictions, [b'{"probability": 0.5}'], **record)
+    (row,) = read_all(topics.settings(client, topics=[topic])).batches[-1].predictions.to_pylist()
+    assert (row["id"], row["model"], row["time"]) == ("42", "sepsis", 1_700_000_000_000_000)
+
+
+def test_a_missing_schema_registry_is_awaited(topics, client, nowhere):
+    topic = {"name": topics.predictions, "holds": "both", "input": {"schema_registry": f"http://{nowhere}"}}
+    topics.send(topics.predictions, [b"\0\0\0\0\1\2"])
+    with Reading(topics.settings(client, topics=[topic])) as reading:
+        reading.waits_for("the schema registry")
+        assert sum(reading.status.lag.values()) == 1
+        assert reading.status.read_through is None
