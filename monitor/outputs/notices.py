@@ -74,7 +74,7 @@ class Notices:
                 alert.name,
                 alert.segment or "",
                 alert.summary,
-                f"{alert.since or alert.fired_at:%F %R} UTC",
+                f"{alert.since or alert.fired_at:%F %R} UTC".removesuffix(" 00:00 UTC"),
                 _drifted(model.drift) if model and entry.names_features else "",
                 entry.next_step.format_map(commands),
                 self._report(model.model, model.version) if model else f"{self._url}/",

@@ -61,14 +61,17 @@ class Exporter:
         return b"".join([*body, generate_latest(self._process)])
 
     def _parts(self, model: ModelAssessment, at: float | None) -> list[_Part]:
-        firing = model.firing
+        firing, (errors, drifts) = model.firing, series.latest_strata(model.strata)
         return [
             (self._notices.identity, model.model, model.version, model.stratum),
             (series.standing, model),
             (states, "version", firing, model.evidence),
             (self._notices.words, firing, at, model),
             (series.online, model.online),
-            (series.strata, model.strata),
+            (series.dated, "cdi_stratum_ece", errors[:-1]),
+            (series.dated, "cdi_stratum_ece", errors[-1:]),  # apart, since it changes with every tick
+            (series.dated, "cdi_stratum_mmd_squared", drifts[:-1]),
+            (series.dated, "cdi_stratum_mmd_squared", drifts[-1:]),
             (series.decay, model.cdi, model.forecast, model.developed),
             (series.features, model.drift),
             (series.groups, (*model.risk_bands, *model.segments)),

@@ -43,9 +43,9 @@ def seconds(time: datetime | None) -> float | None:
 def _estimate(name: str, value: float | None, interval: Interval | None, *labels: str) -> Samples:
     yield name, value, *labels
     if interval:
-        for end, bound in zip(interval, ("lower", "upper"), strict=True):
-            bounded = *labels, bound
-            yield f"{name}_bound", end, *bounded
+        lower, upper = (*labels, "lower"), (*labels, "upper")
+        yield f"{name}_bound", interval[0], *lower
+        yield f"{name}_bound", interval[1], *upper
 
 
 def standing(model: ModelAssessment) -> Samples:
@@ -79,15 +79,19 @@ def online(window: Window | None) -> Samples:
         yield from _estimate("cdi_reliability_observed", point.observed, point.interval, str(point.bin))
 
 
-def _middle(stratum: Stratum) -> str:
-    return f"{500 * (stratum.start.timestamp() + stratum.end.timestamp()):.0f}"
+_Dated = tuple[datetime, datetime, float | None, Interval | None]
 
 
-def strata(every: Sequence[Stratum]) -> Samples:
-    for stratum in [each for each in every if each.ece is not None][-MAX_STRATA:]:
-        yield from _estimate("cdi_stratum_ece", stratum.ece, stratum.ece_interval, _middle(stratum))
-    for stratum, drift in [(each, each.drift) for each in every if each.drift][-MAX_STRATA:]:
-        yield "cdi_stratum_mmd_squared", drift.mmd2, _middle(stratum)
+def latest_strata(strata: Sequence[Stratum]) -> tuple[list[_Dated], list[_Dated]]:
+    """ECE and MMD² as plain values, which compare far quicker than the strata themselves."""
+    errors: list[_Dated] = [(s.start, s.end, s.ece, s.ece_interval) for s in strata if s.ece is not None]
+    drifts: list[_Dated] = [(s.start, s.end, s.drift.mmd2, None) for s in strata if s.drift]
+    return errors[-MAX_STRATA:], drifts[-MAX_STRATA:]
+
+
+def dated(name: str, values: Sequence[_Dated]) -> Samples:
+    for start, end, value, interval in values:
+        yield from _estimate(name, value, interval, f"{500 * (start.timestamp() + end.timestamp()):.0f}")
 
 
 def decay(cdi: Cdi | None, forecast: Forecast | None, developed: datetime) -> Samples:
