@@ -10,7 +10,7 @@ PROGRAMS += prometheus-alertmanager:prometheus-alertmanager chromium:chromium op
 demo: .venv/installed
 	$(BIN)/cdi-monitor demo
 
-test: .venv/installed-dev programs
+test: .venv/installed-dev programs .cache/tools
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 $(PYTEST_ARGS)
 
 lint: .venv/installed-dev
@@ -21,6 +21,11 @@ lint: .venv/installed-dev
 
 programs:
 	@sh tests/install-programs.sh $(PROGRAMS)
+
+# Debian has neither. Without micromamba or copies on PATH, their tests are skipped, and in CI they fail.
+.cache/tools:
+	@! command -v micromamba >/dev/null || \
+		micromamba create -qy -p $(abspath $@) --override-channels -c conda-forge kubernetes-helm docker-compose
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or newer is needed: make PYTHON=...")'
