@@ -1,8 +1,104 @@
 """Where the fields of an event are found, and how they are written."""
 
+import io
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
+
 from monitor.config.base import Group
 
 
+def _known_source(place: str) -> str:
+    if place.startswith("kafka:") and not re.fullmatch(r"kafka:(key|timestamp|header:.+)", place):
+        raise ValueError("give kafka:key, kafka:timestamp or kafka:header:NAME")
+    return place
+
+
+def _listed(value: object) -> object:
+    """The environment and the command line give a list as text with commas."""
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _label(value: object) -> object:
+    return int(value) if value in ("0", "1") else value
+
+
+Place = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$"), AfterValidator(_known_source)]
+Places = Annotated[tuple[Place, ...], BeforeValidator(_listed)]
+
+
 class InputSettings(Group):
-    segments: tuple[str, ...] = ()
+    """A field's place is a column, a path such as `outputs[0].data[1]`, `fixed:VALUE`, `kafka:key`,
+    `kafka:timestamp` or `kafka:header:NAME`."""
+
+    id: Place = "id"
+    """The place of the id that outcomes are keyed by."""
+    time: Place = "time"
+    """The place of the event's time."""
+    probability: Place = "probability"
+    """The place of the score."""
+    model: Place = "model"
+    """The place of the model's name. `fixed:NAME` gives every event the same one."""
+    version: Place = "version"
+    """The place of the model's version."""
+    weight: Place = "weight"
+    """The place of a prediction's sampling weight. `fixed:1` frees a column of that name to be a feature."""
+    outcome: Place = "outcome"
+    """The place of the outcome. `fixed:1` suits a feed in which every record is an event."""
+    outcome_id: Place | None = None
+    """The place of an outcome's id, if it is not where a prediction's is."""
+    outcome_time: Place = "outcome_time"
+    """The place of an outcome's time. If not set, an outcome with no `outcome_time` is dated by `time`."""
+    outcome_type: Place = "outcome_type"
+    """The place of an outcome's type."""
+    segments: Places = ()
     """Columns or paths whose values are assessed apart."""
+    features_in: Place = "features"
+    """The place of the object or list that holds the features. `.` takes an event's other fields."""
+    features: Places | None = None
+    """The only features to watch: names, or paths in the event. All if not set."""
+    ignore: Places = ()
+    """Features to leave out. They are never stored."""
+
+    scale: Literal["probability", "percent", "logit"] = "probability"
+    """How scores are written. It is never guessed."""
+    outcome_values: dict[str, Annotated[Literal[0, 1, "censored"], BeforeValidator(_label)]] = Field(
+        default_factory=dict
+    )
+    """Further spellings of outcomes, such as `{ died = 1, alive = 0, lost = "censored" }`."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """Whether `01-09-2018` has the day first (`dmy`) or the month (`mdy`)."""
+    time_format: str | None = Field(None, pattern=r"^(epoch_(s|ms|us|ns)|excel|[^\x00]*%[^\x00]+)$")
+    """A `strptime` pattern for times; or, for numbers, `epoch_s`, `epoch_ms`, `epoch_us`, `epoch_ns` or `excel`."""
+    missing: Annotated[tuple[str, ...], BeforeValidator(_listed)] = (
+        *("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N"),
+    )
+    """Text that means no value, as a blank does."""
+
+    encoding: str = "utf-8"
+    """The encoding of text files, such as `cp1252` or `utf-16`."""
+    delimiter: str | None = Field(None, pattern=r"^[\t !#-~]$")
+    """The character between the cells of a text table. A comma, semicolon, tab or bar if not set."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark in a table. That of its scores if not set."""
+    max_event_bytes: int = Field(262_144, ge=1, le=2**24)
+    """The size of one JSON or Avro event. Larger ones are rejected."""
+
+    schema_registry: str | None = Field(None, pattern=r"^https?://[^@\s]+$")
+    """The URL of a schema registry, for Avro in Confluent's framing. Needs the `avro` extra."""
+    schema_registry_auth: SecretStr | None = None
+    """`USER:PASSWORD` for the registry. Give it in the variable `CDI_INPUT__SCHEMA_REGISTRY_AUTH`."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), name)
+        except LookupError:
+            raise ValueError("not a text encoding; give a name such as cp1252 or utf-16") from None
+        return name
+
+    def is_set(self, field: str) -> bool:
+        """Whether a field was moved from its usual place."""
+        return bool(getattr(self, field) != InputSettings.model_fields[field].default)

@@ -1,0 +1,121 @@
+"""Avro in Confluent's framing, turned into JSON so that it takes the same path as any other message."""
+
+import base64
+import io
+import json
+import urllib.error
+import urllib.request
+import uuid
+from collections.abc import Sequence
+from datetime import date, time
+from decimal import Decimal
+from http.client import HTTPException
+from typing import Any
+
+import numpy as np
+
+from monitor.config.input import InputSettings
+from monitor.errors import UsageError
+from monitor.sources.rejections import Faults
+
+_FRAME = 5  # a zero byte, then the schema's id in four
+_NO_SUCH_SCHEMA = 40403
+_TIMEOUT_SECONDS = 10
+
+
+class Unavailable(Exception):
+    """A service that decoding needs did not answer. No event is at fault: try the same ones again."""
+
+
+class Registry:
+    def __init__(self, form: InputSettings) -> None:
+        try:
+            import fastavro
+        except ImportError:
+            raise UsageError("input.schema_registry needs Avro: pip install 'cdi-monitor[avro]'") from None
+        self._avro = fastavro
+        self._form = form
+        self._url = str(form.schema_registry).rstrip("/")
+        self._schemas: dict[int, Any] = {}
+
+    def to_json(self, values: Sequence[bytes | None], faults: Faults) -> list[bytes | None]:
+        """Records that are not framed, or are too large, stay as they are for the next step to judge."""
+        records = list(values)
+        unknown: set[int] = set()
+        broken = np.zeros(len(records), bool)
+        for row, value in enumerate(values):
+            if value and value[0] == 0 and len(value) <= self._form.max_event_bytes:
+                try:
+                    records[row] = json.dumps(self._read(value, unknown), default=_plain).encode()
+                except (ValueError, RecursionError):
+                    broken[row] = True
+        advice = "does not fit its schema, or the registry has no Avro schema with its id"
+        faults.add(broken, "bad_avro", "event", advice)
+        return records
+
+    def plain_keys(self, keys: Sequence[bytes | None]) -> list[bytes | None]:
+        """Keys as JSON where they are Avro. One that cannot be read stays, and is no valid id."""
+        return self.to_json(keys, Faults(len(keys)))
+
+    def _read(self, value: bytes, unknown: set[int]) -> Any:
+        number = int.from_bytes(value[1:_FRAME])
+        if len(value) > _FRAME and number not in self._schemas and number not in unknown:
+            if (schema := self._schema(number)) is None:
+                unknown.add(number)  # for this batch only: it may yet be registered
+            else:
+                self._schemas[number] = schema
+        schema = self._schemas.get(number)
+        body = io.BytesIO(value[_FRAME:])
+        try:
+            record = self._avro.schemaless_reader(body, schema, None) if schema else None
+        except Exception:  # the reader fails on damaged bytes in many ways
+            record = None
+        if record is None or body.read(1):
+            raise ValueError("not a record of its schema")
+        return record
+
+    def _schema(self, number: int) -> Any:
+        answer = self._get(f"schemas/ids/{number}")
+        if answer is None or answer.get("schemaType", "AVRO") != "AVRO":
+            return None
+        return self._parse(answer, {}, set())
+
+    def _parse(self, answer: dict[str, Any], named: dict[str, Any], seen: set[str]) -> Any:
+        for reference in answer.get("references") or ():
+            subject = urllib.parse.quote(reference["subject"], safe="")
+            path = f"subjects/{subject}/versions/{int(reference['version'])}"
+            if path not in seen:
+                seen.add(path)
+                self._parse(self._get(path) or {}, named, seen)
+        try:
+            return self._avro.parse_schema(json.loads(answer["schema"]), named)
+        except Exception:  # as above; but a registry's fault must not cost events
+            raise Unavailable(f"the schema registry at {self._url} gave a schema that is not Avro") from None
+
+    def _get(self, path: str) -> dict[str, Any] | None:
+        """The registry's answer, or None if it says that it has no such schema."""
+        request = urllib.request.Request(f"{self._url}/{path}")
+        if auth := self._form.schema_registry_auth:
+            secret = base64.b64encode(auth.get_secret_value().encode()).decode()
+            request.add_unredirected_header("Authorization", f"Basic {secret}")
+        try:
+            try:
+                with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
+                    return dict(json.load(response))
+            except urllib.error.HTTPError as error:
+                with error:
+                    # A proxy or a wrong URL gives a 404 too, but without this code.
+                    if error.code == 404 and str(_NO_SUCH_SCHEMA).encode() in error.read(1000):
+                        return None
+                raise
+        except (OSError, HTTPException, ValueError, TypeError) as error:
+            raise Unavailable(f"the schema registry at {self._url} cannot be read: {error}") from None
+
+
+def _plain(value: object) -> str:
+    """Avro's logical types as text."""
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, Decimal | uuid.UUID):
+        return str(value)
+    return value.hex() if isinstance(value, bytes) else ""

@@ -1,0 +1,161 @@
+"""Messages, from Kafka or HTTP, to event columns."""
+
+import codecs
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.arrays import Bools, Ints
+from monitor.config.input import InputSettings
+from monitor.config.settings import Settings, overlay
+from monitor.events import OUTCOMES, PREDICTIONS, Batch, Kind, Rejection
+from monitor.sources import cells, features, jsontext
+from monitor.sources.avro import Registry, Unavailable
+from monitor.sources.rejections import Faults
+from monitor.sources.times import check_format
+from monitor.sources.validate import FIXED, Validation, places
+
+__all__ = ["Decoder", "Messages", "Unavailable"]
+
+_KAFKA = "kafka:"
+
+
+@dataclass
+class Messages:
+    values: Sequence[bytes | None]
+    locate: Callable[[int], str]
+    """Words for where a record stands, given its index here."""
+    keys: Sequence[bytes | None] | None = None
+    headers: Sequence[Sequence[tuple[str, bytes | None]] | None] | None = None
+    timestamps: Sequence[int | None] | None = None
+    """Milliseconds since 1970."""
+
+
+class Decoder:
+    """Reads the messages of one topic or route. A bad event is rejected alone."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        holds: Literal["predictions", "outcomes", "both"],
+        input: InputSettings | None = None,
+    ) -> None:
+        self._form = form = overlay(settings.input, input) if input else settings.input
+        check_format(form.time_format)
+        self._zone = settings.timezone
+        self._kinds: tuple[Kind, ...] = ("predictions", "outcomes") if holds == "both" else (holds,)
+        wanted = {place for kind in self._kinds for found in places(form, kind).values() for place in found}
+        self._paths = sorted(place for place in wanted if not place.startswith((FIXED, _KAFKA)))
+        self._metadata = [place for place in wanted if place.startswith(_KAFKA)]
+        self._registry = Registry(form) if form.schema_registry else None
+
+    @property
+    def needs_metadata(self) -> bool:
+        """Whether keys, headers and timestamps must be collected."""
+        return bool(self._metadata)
+
+    def decode(self, messages: Messages, now: float) -> Batch:
+        """Raises `Unavailable` if the same messages should be tried again later."""
+        faults = Faults(len(messages.values))
+        values = self._registry.to_json(messages.values, faults) if self._registry else messages.values
+        metadata = {place: self._from_record(place, messages) for place in self._metadata}
+        return self._batch(pa.array(values, pa.large_binary()), metadata, faults, messages.locate, now)
+
+    def decode_body(self, body: bytes, lines: bool, now: float) -> Batch:
+        """Read JSON Lines, or else a JSON object or an array of them."""
+        body = body.removeprefix(codecs.BOM_UTF8)
+        if lines:
+            records, numbers = jsontext.lines(body)
+            return self._batch(records, {}, Faults(len(records)), lambda row: f"line {numbers[row] + 1}", now)
+        records = jsontext.elements(body)
+        return self._batch(records, {}, Faults(len(records)), lambda row: f"event {row + 1}", now)
+
+    def _from_record(self, place: str, messages: Messages) -> pa.Array | None:
+        values: Sequence[bytes | None] | None
+        if place == "kafka:timestamp":
+            stamps = pa.array(messages.timestamps or [None] * len(messages.values), pa.int64())
+            return cells.only(stamps, cells.flags(pc.greater_equal(stamps, 0))).cast(
+                pa.timestamp("ms", "UTC")
+            )
+        if place == "kafka:key":
+            values = messages.keys
+            if values and self._registry:
+                values = self._registry.plain_keys(values)
+        else:
+            name = place.removeprefix("kafka:header:")
+            values = messages.headers and [dict(pairs or ()).get(name) for pairs in messages.headers]  # type: ignore[assignment]
+        if not values:
+            return None
+        # A producer that writes keys as JSON puts quotes around them.
+        return pc.utf8_trim(cells.text(pa.array(values, pa.binary()), ()), '"')
+
+    def _batch(
+        self,
+        records: pa.Array,
+        metadata: dict[str, pa.Array | None],
+        faults: Faults,
+        locate: Callable[[int], str],
+        now: float,
+    ) -> Batch:
+        if not len(records):
+            return Batch()
+        texts = jsontext.screen(records, faults, self._form.max_event_bytes)
+        columns, parsed = _at_paths(texts, self._paths)
+        faults.add(~parsed, "bad_json", "event", jsontext.BAD_JSON)
+        columns |= metadata
+        tables = {"predictions": _NO_PREDICTIONS, "outcomes": _NO_OUTCOMES}
+        rejections: list[Rejection] = []
+        kept = np.empty(0, np.int64)
+        for kind, part in self._by_kind(columns, faults):
+            if part.valid.any():
+                tables[kind] = Validation(kind, columns.get, part, self._form, self._zone, now).events()
+            rejections += part.rejections(kind, locate)
+            if kind == "predictions":
+                kept = np.flatnonzero(part.valid)
+
+        def chosen(rows: Ints) -> Sequence[str]:
+            return self._features(texts.take(kept[rows])).to_pylist() if len(rows) else []
+
+        return Batch(tables["predictions"], tables["outcomes"], chosen, rejections)
+
+    def _by_kind(self, columns: dict[str, pa.Array], faults: Faults) -> Iterable[tuple[Kind, Faults]]:
+        """On a topic with both kinds, an event with a score is a prediction."""
+        if len(self._kinds) == 1:
+            return [(self._kinds[0], faults)]
+        score = columns.get(self._form.probability)
+        scored = ~faults.valid | (False if score is None else cells.present(score))
+        return [("predictions", faults.among(scored)), ("outcomes", faults.among(~scored))]
+
+    def _features(self, texts: pa.Array) -> pa.Array:
+        form = self._form
+        ignored = [features.short_name(place, form) for place in form.ignore]
+        if form.features is None:
+            if form.features_in == ".":
+                return features.from_json(texts, [], [*self._paths, *ignored], form)
+            segments = [features.short_name(place, form) for place in form.segments]
+            return features.from_json(texts, jsontext.steps(form.features_in), [*segments, *ignored], form)
+        names = [name for place in form.features if (name := features.short_name(place, form)) not in ignored]
+        if not names:
+            return pa.repeat("{}", len(texts))
+        found, _ = _at_paths(texts, [*names, *(f"{form.features_in}.{name}" for name in names)])
+        chosen = {name: pc.coalesce(found[f"{form.features_in}.{name}"], found[name]) for name in names}
+        return features.from_columns(chosen, len(texts), form)
+
+
+_NO_PREDICTIONS, _NO_OUTCOMES = (pa.Table.from_batches([], schema) for schema in (PREDICTIONS, OUTCOMES))
+
+
+def _at_paths(texts: pa.Array, paths: Sequence[str]) -> tuple[dict[str, pa.Array], Bools]:
+    """What stands at each path. A key may itself hold a dot, so that reading is tried as well."""
+    readings = {path: (jsontext.pointer(jsontext.steps(path)), jsontext.pointer([path])) for path in paths}
+    pointers = sorted({pointer for pair in readings.values() for pointer in pair})
+    columns, parsed = jsontext.extract(texts, pointers)
+    found = dict(zip(pointers, columns, strict=True))
+    return {
+        path: found[nested] if nested == flat else pc.coalesce(found[nested], found[flat])
+        for path, (nested, flat) in readings.items()
+    }, parsed

@@ -1,0 +1,126 @@
+"""CSV and its relatives, as pieces of a table of text."""
+
+import csv
+import io
+import itertools
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from monitor.errors import UsageError
+from monitor.sources.rejections import Faults
+from monitor.sources.tables import MAX_COLUMNS, Rows, fold
+
+_DELIMITERS = ",;\t|"
+_HEAD_ROWS = 60
+_HEAD_CHARACTERS = 2**20
+
+
+class Header(NamedTuple):
+    names: list[str]
+    delimiter: str
+    lines: int  # up to and including its own
+
+
+def find_header(text: str, expected: Collection[str], delimiter: str | None) -> Header:
+    """The first row that names most of the expected columns; failing that, the first as wide as the data."""
+    best: tuple[tuple[int, bool, int, int], Header] | None = None
+    for candidate in delimiter or _DELIMITERS:
+        reader = csv.reader(io.StringIO(text[:_HEAD_CHARACTERS]), delimiter=candidate, skipinitialspace=True)
+        rows = [Header(row, candidate, reader.line_num) for row in itertools.islice(reader, _HEAD_ROWS)]
+        rows = [row for row in rows if any(map(str.strip, row.names))] or [Header([""], candidate, 1)]
+        width, agreeing = Counter(len(row.names) for row in reversed(rows)).most_common(1)[0]
+        filled = [sum(bool(name.strip()) for name in row.names) for row in rows]
+        full = (
+            row
+            for row, n in zip(rows, filled, strict=True)
+            if len(row.names) == width and 2 * n > max(filled)
+        )
+        known = [len({fold(name) for name in row.names}.intersection(expected)) for row in rows]
+        header = rows[known.index(max(known))] if max(known) else next(full, rows[0])
+        rank = (max(known), width > 1, agreeing if len(header.names) == width else 0, width)
+        if best is None or rank > best[0]:
+            best = rank, header
+    assert best
+    return best[1]
+
+
+def read_delimited(
+    blocks: Iterator[str], name: str, expected: Collection[str], delimiter: str | None
+) -> Iterator[Rows]:
+    """`blocks` are runs of whole lines."""
+    try:
+        block = next(blocks)
+        header = find_header(block, expected, delimiter)
+        if len(header.names) > MAX_COLUMNS:
+            raise UsageError(f"{name} has more than {MAX_COLUMNS:,} columns")
+        block = block.split("\n", header.lines)[-1]
+        line = header.lines + 1
+        while block is not None:
+            following = next(blocks, None)
+            cut = len(block) if following is None else _last_whole_row(block)
+            if cut:
+                yield _parse(block[:cut], header, name, line)
+                line += block.count("\n", 0, cut)
+            block = None if following is None else block[cut:] + following
+    except csv.Error:
+        raise UsageError(f"{name} is not a text table: a quote is never closed, or a cell is huge") from None
+
+
+def _last_whole_row(block: str) -> int:
+    """Where to cut, so that a quoted cell with line breaks stays in one piece."""
+    quotes, end = block.count('"'), len(block)
+    while quotes % 2 and end and len(block) - end < _HEAD_CHARACTERS:
+        start = block.rfind("\n", 0, end - 1) + 1
+        quotes -= block.count('"', start, end)
+        end = start
+    return len(block) if quotes % 2 else end
+
+
+def _parse(block: str, header: Header, name: str, first_line: int) -> Rows:
+    ragged: dict[int, bool] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        ragged[row.number - 1] = bool(row.text.strip(header.delimiter + " \t\x1a"))
+        return "skip"
+
+    data = block.encode()
+    numbered = [str(column) for column in range(len(header.names))]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(column_names=numbered, use_threads=False, block_size=len(data) + 1),
+        pyarrow.csv.ParseOptions(
+            delimiter=header.delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.string()), check_utf8=False),
+    ).rename_columns(header.names)
+    count = table.num_rows + len(ragged)
+    faults = Faults(count)
+    if ragged:
+        sound, broken = np.ones(count, bool), np.zeros(count, bool)
+        sound[list(ragged)], broken[list(ragged)] = False, list(ragged.values())
+        table = table.take(pa.array(sound.cumsum() - 1, mask=~sound))
+        advice = (
+            f"does not have the {len(numbered)} cells of the header; check its quotes and input.delimiter"
+        )
+        faults.add(broken, "bad_row", "row", advice)
+    lines = range(count) if count == block.count("\n") else _first_lines(block, header, name, first_line)
+    return Rows(table, lambda row: f"{name} line {first_line + lines[min(row, len(lines) - 1)]}", faults)
+
+
+def _first_lines(block: str, header: Header, name: str, first_line: int) -> list[int]:
+    """Where each row starts, when cells span lines. A stray quote would swallow rows, so this is strict."""
+    reader = csv.reader(io.StringIO(block), delimiter=header.delimiter, strict=True)
+    lines = [0]
+    try:
+        lines.extend(reader.line_num for _ in reader)
+    except csv.Error:
+        raise UsageError(f"{name} line {first_line + lines[-1]}: a quote is not closed") from None
+    return lines

@@ -1,0 +1,230 @@
+"""Files and in-memory tables, opened as pieces of a table. A file's content gives its format, not its name."""
+
+import bz2
+import gzip
+import io
+import itertools
+import lzma
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.config.input import InputSettings
+from monitor.errors import UsageError
+from monitor.sources import cells, jsontext
+from monitor.sources.delimited import read_delimited
+from monitor.sources.rejections import Faults
+from monitor.sources.tables import MAX_COLUMNS, Rows
+
+BLOCK = 2**23
+"""Characters of text in one piece, and so in one line."""
+MAX_JSON_DOCUMENT = 2**26
+_CELLS, _ROWS = 2_000_000, 250_000
+_NOT_TABLES = {b"\xd0\xcf\x11\xe0": "a spreadsheet", b"ARRO": "an Arrow file", b"Obj\x01": "an Avro file"}
+Pieces = Iterator[tuple[Rows, float]]
+"""Each piece, with the share of the table that has been read."""
+
+
+def open_table(source: Any, name: str, expected: Collection[str], form: InputSettings) -> Pieces:
+    """`expected` holds the folded names by which a header row is known."""
+    if not isinstance(source, Path):
+        yield from _in_memory(source, name)
+        return
+    try:
+        yield from _folder(source) if source.is_dir() else _file(source, name, expected, form)
+    except UnicodeError:
+        raise UsageError(
+            f"{name} is not {form.encoding} text: save it as UTF-8, "
+            "or name its encoding, as in --set input.encoding=cp1252 or utf-16"
+        ) from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
+        # A library's own message may quote the content.
+        cause = getattr(error, "strerror", None) or "it is damaged or cut short"
+        raise UsageError(f"cannot read {name}: {cause}") from None
+
+
+def _in_memory(source: Any, name: str) -> Pieces:
+    if not hasattr(source, "__arrow_c_stream__"):
+        raise UsageError(f"{name} must be a path, or an Arrow, pandas or Polars table")
+    try:
+        reader = pa.RecordBatchReader.from_stream(source)
+    except (pa.ArrowException, ValueError, OverflowError):
+        raise UsageError(f"a column of {name} mixes types or repeats a name; convert it to text") from None
+    yield from _pieces(
+        reader, name, len(source) if hasattr(source, "__len__") else 0, _piece_rows(reader.schema)
+    )
+
+
+def _piece_rows(schema: pa.Schema) -> int:
+    return max(1, min(_ROWS, _CELLS // max(len(schema), 1)))
+
+
+def _pieces(batches: Iterable[pa.RecordBatch], name: str, total: int, size: int) -> Pieces:
+    """Cut large batches and gather small ones."""
+    held: list[pa.RecordBatch] = []
+    done = waiting = 0
+    parts = (batch.slice(start, size) for batch in batches for start in range(0, len(batch), size))
+    for part in itertools.chain(parts, [None]):
+        if part is not None:
+            held.append(part)
+            waiting += len(part)
+        if held and (part is None or 2 * waiting > size):
+            rows = Rows(
+                pa.Table.from_batches(held),
+                _numbering(f"{name} row", range(done, done + waiting)),
+                Faults(waiting),
+            )
+            held, done, waiting = [], done + waiting, 0
+            yield rows, done / total if total else 0.0
+
+
+def _numbering(prefix: str, numbers: Any) -> Callable[[int], str]:
+    return lambda row: f"{prefix} {numbers[row] + 1}"
+
+
+def _parquet(file: IO[bytes] | Path, name: str, constants: dict[str, str]) -> Pieces:
+    import pyarrow.parquet
+
+    with pyarrow.parquet.ParquetFile(file, buffer_size=2**16, pre_buffer=False) as parquet:
+        size = _piece_rows(parquet.schema)
+        constants = {key: value for key, value in constants.items() if key not in parquet.schema_arrow.names}
+        batches = parquet.iter_batches(size, use_threads=False)
+        for rows, share in _pieces(batches, name, parquet.metadata.num_rows, size):
+            table = rows.table
+            for key, value in constants.items():
+                table = table.append_column(key, pa.repeat(value, len(table)))
+            yield Rows(table, rows.locate, rows.faults), share
+
+
+def _folder(folder: Path) -> Pieces:
+    """Parquet files, with the columns that folders such as `site=north` stand for."""
+    from urllib.parse import unquote
+
+    found = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    found = [path for path in found if not any(part.startswith((".", "_")) for part in path.parts)]
+    if (folder / "_delta_log").exists():
+        raise UsageError(f"{folder} is a Delta table, whose files include deleted rows; export it as Parquet")
+    for number, path in enumerate(found):
+        with (folder / path).open("rb") as file:
+            if file.read(4) != b"PAR1":
+                raise UsageError(f"{folder} must hold Parquet files only, and {path.name} is not one")
+        pairs = (
+            unquote(part).removesuffix("__HIVE_DEFAULT_PARTITION__").partition("=")
+            for part in path.parts[:-1]
+        )
+        constants = {key: value for key, equals, value in pairs if equals}
+        for rows, share in _parquet(folder / path, str(folder / path.name), constants):
+            yield rows, (number + share) / len(found)
+
+
+def _file(path: Path, name: str, expected: Collection[str], form: InputSettings) -> Pieces:
+    with ExitStack() as stack:
+        raw = _seekable(stack.enter_context(path.open("rb")), stack)
+        size = raw.seek(0, io.SEEK_END)
+        raw.seek(0)
+        stream = _unpacked(raw, name, stack)
+        magic = stream.peek(4)[:4]
+        if magic == b"PAR1":
+            yield from _parquet(raw if stream is raw else _spooled(stream, stack), name, {})
+            return
+        if magic in _NOT_TABLES:
+            raise UsageError(f"{name} is {_NOT_TABLES[magic]}; save it as CSV, JSON Lines or Parquet")
+        # Bytes that do not decode are kept, so that in JSON Lines they cost one event alone.
+        text = stack.enter_context(io.TextIOWrapper(stream, form.encoding, errors="surrogateescape"))
+        blocks = _blocks(text, name)
+        first = next(blocks, "").removeprefix("\ufeff")
+        if "\0" in first[:100]:
+            raise UnicodeError
+        start = re.match(r"\s*(\{|\[\s*[{\]]|$)", first)
+        if start and not start[1]:
+            return
+        blocks = itertools.chain([first], blocks)
+        del first
+        if start:
+            pieces = _json(blocks, name, start[1] == "{", form)
+        else:
+            pieces = read_delimited(blocks, name, expected, form.delimiter)
+        del start
+        for rows in pieces:
+            yield rows, raw.tell() / size
+
+
+def _spooled(stream: IO[bytes], stack: ExitStack) -> Any:
+    """A copy that has no name, so that it is gone however the process ends."""
+    copy = stack.enter_context(tempfile.TemporaryFile())
+    shutil.copyfileobj(stream, copy)
+    copy.seek(0)
+    return copy
+
+
+def _seekable(stream: IO[bytes], stack: ExitStack) -> Any:
+    return stream if stream.seekable() else _spooled(stream, stack)
+
+
+def _unpacked(raw: Any, name: str, stack: ExitStack) -> Any:
+    magic = raw.peek(10)
+    if magic.startswith(b"PK\x03\x04"):
+        archive = stack.enter_context(zipfile.ZipFile(raw))
+        members = [m for m in archive.infolist() if not m.is_dir() and not m.filename.startswith("__MACOSX/")]
+        if len(members) != 1 or members[0].flag_bits & 1:
+            raise UsageError(
+                f"{name} is a spreadsheet, or an archive that is locked or holds several files; save the table as CSV"
+            )
+        return stack.enter_context(archive.open(members[0]))
+    for pattern, unpack in ((rb"\x1f\x8b", gzip.open), (rb"BZh\d1AY", bz2.open), (rb"\xfd7zXZ", lzma.open)):
+        if re.match(pattern, magic):
+            return stack.enter_context(unpack(raw))  # type: ignore[operator]
+    for start, codec in ((b"\x28\xb5\x2f\xfd", "zstd"), (b"\x04\x22\x4d\x18", "lz4")):
+        if magic.startswith(start):
+            return stack.enter_context(io.BufferedReader(pa.CompressedInputStream(raw, codec)))
+    return raw
+
+
+def _blocks(text: IO[str], name: str) -> Iterator[str]:
+    """Runs of whole lines."""
+    while block := text.read(BLOCK):
+        rest = text.readline(MAX_JSON_DOCUMENT)
+        if len(rest) == MAX_JSON_DOCUMENT:
+            raise UsageError(f"{name} has a line of over {MAX_JSON_DOCUMENT >> 20} MB")
+        yield block + rest + ("" if rest.endswith("\n") or (not rest and block.endswith("\n")) else "\n")
+
+
+def _json(blocks: Iterator[str], name: str, by_line: bool, form: InputSettings) -> Iterator[Rows]:
+    encoded = (block.encode(errors="surrogateescape") for block in blocks)
+    if by_line:
+        line = 0
+        for block in encoded:
+            records, numbers = jsontext.lines(block)
+            yield _json_rows(records, _numbering(f"{name} line", numbers + line), name, form)
+            line += block.count(b"\n")
+        return
+    document = b""
+    for block in encoded:
+        if len(document := document + block) > MAX_JSON_DOCUMENT:
+            raise UsageError(
+                f"{name} is a JSON array of over {MAX_JSON_DOCUMENT >> 20} MB; save it as JSON Lines"
+            )
+    records = jsontext.elements(document)
+    yield _json_rows(records, _numbering(f"{name} event", range(len(records))), name, form)
+
+
+def _json_rows(records: pa.Array, locate: Callable[[int], str], name: str, form: InputSettings) -> Rows:
+    """Objects as a table with a column of text for each key."""
+    faults = Faults(len(records))
+    texts = jsontext.screen(records, faults, form.max_event_bytes)
+    keys = jsontext.keys(texts)
+    faults.add(~cells.present(keys), "bad_json", "event", jsontext.BAD_JSON)
+    names = [key for key in pc.unique(keys.flatten()).to_pylist() if "\0" not in key] or [""]
+    if len(names) > MAX_COLUMNS:
+        raise UsageError(f"{name} has more than {MAX_COLUMNS:,} different keys")
+    columns, _ = jsontext.extract(texts, [jsontext.pointer([key]) for key in names])
+    return Rows(pa.table(columns, names), locate, faults)

@@ -1,0 +1,61 @@
+"""Why events are refused, noted row by row and reported reason by reason."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from monitor.arrays import Bools
+from monitor.events import Kind, Rejection
+
+Reason = Literal[
+    "empty_record",
+    "too_large",
+    "too_deep",
+    "bad_encoding",
+    "bad_json",
+    "bad_avro",
+    "bad_row",
+    "missing_field",
+    "bad_id",
+    "bad_name",
+    "bad_time",
+    "ambiguous_time",
+    "future_time",
+    "bad_probability",
+    "bad_weight",
+    "bad_outcome",
+    "bad_segments",
+]
+
+
+class Faults:
+    """The first fault of each row of a batch."""
+
+    def __init__(self, rows: int) -> None:
+        self.valid: Bools = np.ones(rows, bool)
+        self._found: list[tuple[Bools, Reason, str, str]] = []
+
+    def __len__(self) -> int:
+        return len(self.valid)
+
+    def add(self, rows: Bools, reason: Reason, field: str, advice: str) -> None:
+        rows = rows & self.valid
+        if rows.any():
+            self.valid = self.valid & ~rows
+            self._found.append((rows, reason, field, advice))
+
+    def among(self, rows: Bools) -> "Faults":
+        """A copy in which all other rows are neither valid nor at fault."""
+        part = Faults(len(self))
+        part.valid = rows
+        for fault in self._found:
+            part.add(*fault)
+        part.valid = part.valid & self.valid
+        return part
+
+    def rejections(self, kind: Kind, locate: Callable[[int], str]) -> list[Rejection]:
+        return [
+            Rejection(kind, reason, field, int(rows.sum()), locate(int(rows.argmax())), advice)
+            for rows, reason, field, advice in sorted(self._found, key=lambda fault: fault[0].argmax())
+        ]
