@@ -1,12 +1,14 @@
 """Write the pages of the manual that come from the code: `python -m docs.generate`."""
 
+import ast
+import inspect
+import itertools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from monitor.config import ModelSettings, Settings
+from monitor.config.base import Group
 from monitor.config.input import InputSettings
 from monitor.config.kafka import KafkaSettings, Topic
 from monitor.config.settings import Limits, VersionSettings
@@ -39,15 +41,25 @@ What stands under `[models.NAME]` wins over what is set for all models, even by 
 """  # noqa: E501
 
 
-def _table(title: str, group: type[BaseModel], without: frozenset[str] = frozenset()) -> str:
+def _meanings(group: type[Group]) -> Iterator[tuple[str, str]]:
+    """The docstring under each field. pydantic could collect these, at a cost to every start."""
+    for field, after in itertools.pairwise(ast.parse(inspect.getsource(group)).body[0].body):
+        if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr):
+            yield field.target.id, after.value.value
+
+
+def _table(title: str, group: type[Group], without: frozenset[str] = frozenset()) -> str:
     defaults = group.model_construct().model_dump(mode="json", warnings=False)
+    meanings = {
+        key: text for base in group.__mro__[::-1] if issubclass(base, Group) for key, text in _meanings(base)
+    }
     lines = [f"\n## {title}\n", "| Key | Default | Meaning |", "|---|---|---|"]
     for key, field in group.model_fields.items():
         if key not in without:
             default = defaults.get(key)
-            is_plain = default not in (None, [], {}) and not isinstance(field.default, BaseModel)
+            is_plain = default not in (None, [], {}) and not isinstance(field.default, Group)
             shown = f"`{json.dumps(default)}`" if is_plain and key != "topics" else ""
-            meaning = " ".join(field.description.split())
+            meaning = " ".join(meanings[key].split())
             lines.append(f"| `{key}` | {shown} | {meaning} |")
     return "\n".join(lines) + "\n"
 

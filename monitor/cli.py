@@ -124,6 +124,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     # The matrices are small, and a pool of spinning BLAS threads would take cores from ingest.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Nothing here needs pandas, but pyarrow would load it wherever it is installed.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("monitor").setLevel(logging.INFO)
     try:

@@ -11,9 +11,7 @@ Interval = tuple[float, float]
 class Result(BaseModel):
     """Immutable and ready for JSON. What is unknown is None, never NaN or a stand-in number."""
 
-    model_config = ConfigDict(
-        frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class Note(Result):

@@ -130,6 +130,7 @@ def _connect(database: str, folder: Path, settings: Settings, read_only: bool = 
             "python_enable_replacements": False,
         },
     )
+    connection.execute("SET enable_progress_bar = false")
     return Session(connection)
 
 

@@ -23,9 +23,7 @@ _CLIP = 1e-6  # part of the format: saved maps depend on it
 
 
 class _Stored(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class LogisticCurve(_Stored):
