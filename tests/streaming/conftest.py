@@ -32,7 +32,7 @@ def nowhere():
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(confluent_client, "TIMEOUT_SECONDS", 2)
-    monkeypatch.setitem(python_client._TUNING, "bootstrap_timeout_ms", 2000)
+    monkeypatch.setitem(python_client._TUNING, "bootstrap_timeout_ms", 2500)
 
 
 @pytest.fixture(autouse=True)

@@ -91,12 +91,17 @@ class _Cause(logging.Handler):
     text: str | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.msg.startswith(("Connection failed", "Bootstrap connection")):
-            causes = [arg for arg in record.args or () if isinstance(arg, Exception)]
-            self.text = str(causes[0]) if causes else None
-            # The library drops an answer that comes together with the end of the connection.
-            if self.text and "socket disconnected" in self.text:
-                self.text += " (a broker hangs up when authentication fails or kafka.tls is wrong)"
+        if not str(record.msg).startswith(("Connection failed", "Bootstrap connection")):
+            return
+        for cause in record.args or ():
+            # The deadline may cut the last attempt short, and then an earlier one says more.
+            if isinstance(cause, Exception) and not (
+                self.text and isinstance(cause, errors.KafkaTimeoutError)
+            ):
+                self.text = str(cause)
+                # The library drops an answer that comes together with the end of the connection.
+                if "socket disconnected" in self.text:
+                    self.text += " (a broker hangs up when authentication fails or kafka.tls is wrong)"
 
 
 @contextmanager
