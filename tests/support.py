@@ -80,6 +80,9 @@ class Rig:
         self.assessor.save(self.now)
         return assessment
 
+    def rows_in(self, table):
+        return self.ledger._session.value(f"SELECT count(*) FROM {table}")
+
     def expire(self):
         self.ledger.expire(self.assessor.assessed_versions())
 

@@ -14,10 +14,6 @@ def rig(tmp_path):
         yield made
 
 
-def rows_in(rig, table):
-    return rig.ledger._session.value(f"SELECT count(*) FROM {table}")
-
-
 def sweep(rig, days):
     rig.assess()
     rig.expire()
@@ -31,12 +27,12 @@ def test_rows_go_after_retention_and_findings_stay(rig):
     rig.send("predictions", predictions)
     rig.send("outcomes", [*outcomes, label("nobody", 3, 1)])
     before = sweep(rig, 29).models[0]
-    assert rows_in(rig, "predictions") == rows_in(rig, "samples") == 4000
+    assert rig.rows_in("predictions") == rig.rows_in("samples") == 4000
 
     assessment = sweep(rig, 2)
-    assert rows_in(rig, "predictions") == before.pending == 80
-    assert rows_in(rig, "outcomes") < 350
-    assert (rows_in(rig, "samples"), rows_in(rig, "reference")) == (650, 910)
+    assert rig.rows_in("predictions") == before.pending == 80
+    assert rig.rows_in("outcomes") < 350
+    assert (rig.rows_in("samples"), rig.rows_in("reference")) == (650, 910)
     assert counted(assessment, "unmatched") == 1
     rig.restart(tolerance=0.06)  # so that no cache can answer
     after = rig.assess().models[0]
@@ -80,7 +76,7 @@ def test_expiry_does_not_move_the_episodes_of_a_busy_id(tmp_path):
                 rig.send("outcomes", [label("patient", day + 0.5, 1) if day % 4 == 0 else heartbeat(day)])
                 model = rig.assess().models[0]
                 rig.expire()
-            found.append((fates(model), rows_in(rig, "predictions")))
+            found.append((fates(model), rig.rows_in("predictions")))
     assert found[0][0] == found[1][0] and found[0][0]["repeat"] and found[0][0]["event"]
     assert found[0][1] < 15 < found[1][1]
     assert model.clocks.last_prediction.isoformat() == at(319)
