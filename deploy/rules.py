@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from monitor.outputs.metrics import WORDS
+from monitor.outputs.metrics import CONFIRMED, WORDS
 from monitor.outputs.runbook import Entry, runbook
 
 JOB = "cdi-monitor"
@@ -10,7 +10,6 @@ DATASOURCE = "cdi-prometheus"
 HOLD = "1d"
 """How long the last scrape stands in for a daemon that does not answer."""
 
-_CONFIRMED = "cdi_alert_confirmed_timestamp_seconds"
 _MODEL = "{{ $labels.model }}{{ with $labels.version }} (version {{ . }}){{ end }}"
 _DAEMON = "cdi-monitor{{ with $labels.instance }} at {{ . }}{{ end }}"
 
@@ -39,7 +38,7 @@ def _newest(selector: str, *labels: str) -> str:
 
 
 def _decided(name: str, entry: Entry) -> Rule:
-    confirmed = f'{_CONFIRMED}{{alert="{name}"}}'
+    confirmed = f'{CONFIRMED}{{alert="{name}"}}'
     # What the last good scrape confirmed. Without it, a restart would resolve and repeat every alert.
     held = (
         f"last_over_time({confirmed}[{HOLD}]) == on (job, instance) group_left ()\n"

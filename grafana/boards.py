@@ -22,6 +22,7 @@ from grafana.panels import (
     scatter,
     style,
 )
+from monitor.outputs.metrics import CONFIRMED
 
 _VERSION = "job, instance, model, version"
 _NAMES = {"model": "Model", "version": "Version"}
@@ -32,7 +33,6 @@ _WORDS = {
     "next_step": "Next",
     "runbook": "Runbook",
 }
-_CONFIRMED = "cdi_alert_confirmed_timestamp_seconds"
 _THREE = {"decimals": 3}
 _STANDINGS = {
     6: ("Recalibrate", "red"),
@@ -125,7 +125,7 @@ def _fleet() -> Dashboard:
         "Report": _link(),
     }
     counts = [figure(text, f"sum(cdi_urgency == bool {level})") for level, (text, _) in _STANDINGS.items()]
-    return _board("fleet", "fleet", [*counts, style(ranking, columns), _alerts(_CONFIRMED, _NAMES | _WORDS)])
+    return _board("fleet", "fleet", [*counts, style(ranking, columns), _alerts(CONFIRMED, _NAMES | _WORDS)])
 
 
 def _chosen(series: str) -> str:
@@ -190,7 +190,7 @@ def _model() -> Dashboard:
             "Passes tolerance", _one('1000 * cdi_forecast_timestamp_seconds{estimate="expected"}'), DATE
         ).no_value("no date"),
         figure("Settled through", _one('1000 * cdi_clock_timestamp_seconds{clock="settled"}'), DATE),
-        _alerts(_chosen(_CONFIRMED), _WORDS),
+        _alerts(_chosen(CONFIRMED), _WORDS),
         style(
             by_date("ECE by stratum, with the fitted curve and its forecast", decay, 14),
             _shaded("ECE", "blue")
@@ -265,7 +265,7 @@ def _pipeline() -> Dashboard:
         figure("Unread in Kafka", "sum(cdi_kafka_lag_records)", "short"),
         figure("Rejected in all", 'sum(cdi_events_total{fate="rejected"})', "short"),
         figure("Lost in all", 'sum(cdi_events_total{fate="lost"})', "short"),
-        _alerts(f'{_CONFIRMED}{{model=""}}', {"instance": "Daemon"} | _WORDS),
+        _alerts(f'{CONFIRMED}{{model=""}}', {"instance": "Daemon"} | _WORDS),
         over_time("Events accepted", {"{{kind}}": rate('fate="accepted"', "kind")}, "cps", 8),
         over_time(
             "Events with another fate",

@@ -5,6 +5,7 @@ from typing import NamedTuple
 MAX_STRATA = 24
 MAX_FEATURES = 10
 
+CONFIRMED = "cdi_alert_confirmed_timestamp_seconds"
 WORDS = ("summary", "since", "features", "next_step", "report", "runbook")
 """The labels that hold a notification's text. They may change during an incident."""
 
@@ -33,7 +34,7 @@ SECTIONS = {
             "1 while an alert fires, and 0 while it is quiet. An alert about the pipeline has no model.",
             ("alert", "segment"),
         ),
-        "cdi_alert_confirmed_timestamp_seconds": Family(
+        CONFIRMED: Family(
             "The time of the assessment, for each alert that fires. Its labels hold the words to send.",
             ("alert", "segment", *WORDS),
         ),

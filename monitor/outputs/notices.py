@@ -9,9 +9,9 @@ from urllib.parse import quote, urlencode
 from monitor.assessment.base import Alert
 from monitor.assessment.drift_result import DriftSummary
 from monitor.assessment.pages import RuleEvidence
-from monitor.assessment.result import ModelAssessment
 from monitor.assessment.verdict import command
 from monitor.config import Settings
+from monitor.outputs.metrics import CONFIRMED
 from monitor.outputs.runbook import Scope, runbook
 from monitor.outputs.series import Samples
 
@@ -36,7 +36,7 @@ def _key(name: str) -> str:
     return re.sub(r"[^\w .-]", lambda found: quote(found[0], safe=""), name)
 
 
-def _drifted(drift: DriftSummary | None) -> str:
+def drifted(drift: DriftSummary | None) -> str:
     """Names alone: how a feature changed would quote its values."""
     if drift is None:
         return ""
@@ -57,27 +57,25 @@ class Notices:
         yield "cdi_version_info", 1, key, stratum, self._report(model, version)
 
     def words(
-        self, firing: Sequence[Alert], at: float | None, model: ModelAssessment | None = None
+        self, firing: Sequence[Alert], owner: tuple[str, str] | None = None, features: str = ""
     ) -> Samples:
-        """`model` is None for the pipeline's alerts."""
-        if not firing:
-            return
-        commands = {"status": f"cdi-monitor status {self._client}"}
-        if model:
-            for verb in ("recalibrate", "retire"):
-                commands[verb] = f"{command(verb, model.model, model.version)} {self._client}"
+        """`owner` is a model and its version, or None for the pipeline."""
+        commands = {
+            verb: f"{command(verb, *owner)} {self._client}" for verb in ("recalibrate", "retire") if owner
+        }
+        commands["status"] = f"cdi-monitor status {self._client}"
         for alert in {(alert.name, alert.segment): alert for alert in firing}.values():
             entry = runbook()[alert.name]
             yield (
-                "cdi_alert_confirmed_timestamp_seconds",
-                at,
+                CONFIRMED,
+                1,
                 alert.name,
                 alert.segment or "",
                 alert.summary,
                 f"{alert.since or alert.fired_at:%F %R} UTC".removesuffix(" 00:00 UTC"),
-                _drifted(model.drift) if model and entry.names_features else "",
+                features if entry.names_features else "",
                 entry.next_step.format_map(commands),
-                self._report(model.model, model.version) if model else f"{self._url}/",
+                self._report(*owner) if owner else f"{self._url}/",
                 f"{self.runbook_url}#{alert.name.lower()}",
             )
 

@@ -15,8 +15,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from monitor.assessment.result import Assessment, ModelAssessment
 from monitor.config import Settings
 from monitor.outputs import series
-from monitor.outputs.metrics import FAMILIES
-from monitor.outputs.notices import Notices, states
+from monitor.outputs.metrics import CONFIRMED, FAMILIES
+from monitor.outputs.notices import Notices, drifted, states
 from monitor.outputs.series import Sample, Samples
 
 __all__ = ["CONTENT_TYPE", "Exporter"]
@@ -27,6 +27,12 @@ _Part = tuple[Callable[..., Samples], *tuple[Any, ...]]
 """A function that gives samples, and all that they depend on."""
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+
+
+class _Written(NamedTuple):
+    model: ModelAssessment
+    parts: list[_Part]
+    lines: list[_Lines]
 
 
 class Exporter:
@@ -40,33 +46,41 @@ class Exporter:
         self._process = CollectorRegistry()
         ProcessCollector(registry=self._process)
         self._lock = threading.Lock()
-        self._written: dict[tuple[str, str, int], tuple[_Part, _Lines]] = {}
+        self._written: dict[tuple[str, str], _Written] = {}
 
     def render(self, assessment: Assessment) -> bytes:
-        at, written = series.seconds(assessment.assessed_at), {}
         with self._lock:
-            for model in assessment.models:
-                owner = _labels(("model", "version"), (model.model, model.version))
-                for place, part in enumerate(() if model.retired_at else self._parts(model, at)):
-                    key = model.model, model.version, place
-                    known = self._written.get(key)
-                    lines = known[1] if known and known[0] == part else _write(owner, part[0](*part[1:]))
-                    written[key] = part, lines
-            self._written = written
-        chunks = {name: [header] for name, header in self._headers.items()}
-        for lines in (_write("", self._own(assessment, at)), *(lines for _, lines in written.values())):
+            active = (model for model in assessment.models if not model.retired_at)
+            self._written = written = {(model.model, model.version): self._rewrite(model) for model in active}
+        chunks: dict[str, list[bytes]] = {name: [] for name in FAMILIES}
+        versions = (lines for version in written.values() for lines in version.lines)
+        for lines in (_write("", self._own(assessment)), *versions):
             for name, text in lines.items():
                 chunks[name].append(text)
-        body = [text for texts in chunks.values() if len(texts) > 1 for text in texts]
+        # The words are kept with a value of 1, since their real one changes with every assessment.
+        at = series.seconds(assessment.assessed_at) or 0
+        chunks[CONFIRMED] = [text.replace(b" 1\n", b" %.13g\n" % at) for text in chunks[CONFIRMED]]
+        body = [text for name, texts in chunks.items() if texts for text in (self._headers[name], *texts)]
         return b"".join([*body, generate_latest(self._process)])
 
-    def _parts(self, model: ModelAssessment, at: float | None) -> list[_Part]:
+    def _rewrite(self, model: ModelAssessment) -> _Written:
+        known = self._written.get((model.model, model.version))
+        if known and known.model is model:
+            return known
+        owner, parts = _labels(("model", "version"), (model.model, model.version)), self._parts(model)
+        lines = [
+            known.lines[place] if known and known.parts[place] == part else _write(owner, part[0](*part[1:]))
+            for place, part in enumerate(parts)
+        ]
+        return _Written(model, parts, lines)
+
+    def _parts(self, model: ModelAssessment) -> list[_Part]:
         firing, (errors, drifts) = model.firing, series.latest_strata(model.strata)
         return [
             (self._notices.identity, model.model, model.version, model.stratum),
             (series.standing, model),
             (states, "version", firing, model.evidence),
-            (self._notices.words, firing, at, model),
+            (self._notices.words, firing, (model.model, model.version), drifted(model.drift)),
             (series.online, model.online),
             (series.dated, "cdi_stratum_ece", errors[:-1]),
             (series.dated, "cdi_stratum_ece", errors[-1:]),  # apart, since it changes with every tick
@@ -78,13 +92,13 @@ class Exporter:
             (series.labels, model.coverage, model.evidence),
         ]
 
-    def _own(self, assessment: Assessment, at: float | None) -> Samples:
+    def _own(self, assessment: Assessment) -> Samples:
         simulated = str(assessment.simulated).lower()
         yield "cdi_monitor_info", 1, assessment.program, simulated, self._notices.runbook_url
         yield "cdi_assessment_interval_seconds", self._interval
         yield from series.pipeline(assessment, self._clock())
         yield from states("pipeline", assessment.alerts)
-        yield from self._notices.words(assessment.alerts, at)
+        yield from self._notices.words(assessment.alerts)
 
 
 class _Header(NamedTuple):
