@@ -146,12 +146,14 @@ def test_a_daemon_outlasts_what_happens_to_its_broker(broker, client, pytestconf
                 since = time.time()
                 time.sleep(pytestconfig.getoption("pause"))
                 assert read_through(daemon) < since
+            caught_up(daemon)
         topics.widen(topics.predictions, 3)
         traffic.burst(partition=2)
         assert_as_a_clean_run(daemon, traffic, client)
         with broker.paused():
             time.sleep(1)
             assert daemon.terminate() == 0
+        traffic.burst(1)  # the next test needs the broker back
 
 
 def test_retention_overtaking_the_daemon_is_a_loud_counted_loss(topics, client):

@@ -48,8 +48,13 @@ class Topics:
         known = self._admin.list_topics(timeout=60).topics
         return len(known[topic].partitions) if topic in known else 0
 
+    def _await_broker(self):
+        """After a pause the broker is fenced for a moment, and the admin client does not ask again."""
+        eventually(lambda: self._admin.list_topics(timeout=60).controller_id >= 0)
+
     def create(self, *topics, partitions=2):
         topics = topics or (self.predictions, self.outcomes)
+        self._await_broker()
         _done(self._admin.create_topics([NewTopic(topic, partitions) for topic in topics]))
         eventually(lambda: all(map(self.partitions, topics)))
         return self
@@ -59,6 +64,7 @@ class Topics:
         eventually(lambda: not self.partitions(topic))
 
     def widen(self, topic, partitions):
+        self._await_broker()
         _done(self._admin.create_partitions([NewPartitions(topic, partitions)]))
         eventually(lambda: self.partitions(topic) == partitions)
 
