@@ -70,7 +70,7 @@ class InputSettings(Group):
     date_order: Literal["dmy", "mdy"] | None = None
     """Whether `01-09-2018` has the day first (`dmy`) or the month (`mdy`)."""
     time_format: str | None = Field(None, pattern=r"^(epoch_(s|ms|us|ns)|excel|[^\x00]*%[^\x00]+)$")
-    """A `strptime` pattern for times; or, for numbers, `epoch_s`, `epoch_ms`, `epoch_us`, `epoch_ns` or `excel`."""
+    """A `strptime` pattern for times, or `epoch_s`, `epoch_ms`, `epoch_us`, `epoch_ns` or `excel`."""
     missing: Annotated[tuple[str, ...], BeforeValidator(_listed)] = (
         *("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N"),
     )

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from monitor.arrays import Bools, Floats, Ints
 
-NO_TEXT = pa.nulls(1, pa.string())[0]
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
@@ -25,6 +24,7 @@ def _database() -> duckdb.DuckDBPyConnection:
 def select(expression: str, column: pa.Array) -> pa.Array:
     """The values of an SQL expression in `x`, which stands for the column."""
     with _database().cursor() as cursor:
+        cursor.execute("SET enable_progress_bar = false")  # it would write to standard output
         rows = cursor.from_arrow(pa.RecordBatch.from_arrays([column], ["x"]).__arrow_c_stream__())
         return whole(rows.project(expression).to_arrow_table().column(0))
 

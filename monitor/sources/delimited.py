@@ -60,13 +60,15 @@ def read_delimited(
             raise UsageError(f"{name} has more than {MAX_COLUMNS:,} columns")
         block = block.split("\n", header.lines)[-1]
         line = header.lines + 1
-        while block is not None:
+        while True:
             following = next(blocks, None)
             cut = len(block) if following is None else _last_whole_row(block)
             if cut:
                 yield _parse(block[:cut], header, name, line)
                 line += block.count("\n", 0, cut)
-            block = None if following is None else block[cut:] + following
+            if following is None:
+                return
+            block = block[cut:] + following
     except csv.Error:
         raise UsageError(f"{name} is not a text table: a quote is never closed, or a cell is huge") from None
 

@@ -6,7 +6,6 @@ A text file cannot tell 7 from "7", so text that spells a number or a boolean is
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +15,7 @@ from monitor.sources import cells, jsontext
 
 # Codes with leading zeros, such as 007, are not numbers in JSON and stay text.
 _NUMBER = r"-?(?:0|[1-9]\d{0,29})(?:\.\d{1,40})?(?:[eE][-+]?[012]?\d\d?)?"
-_LOOSE_NUMBER = r"^[-+]?((0|[1-9]\d{0,29})\.?\d{0}|(0|[1-9]\d{0,29})?\.\d{1,40})([eE][-+]?[012]?\d\d?)?$"
+_LOOSE_NUMBER = r"^[-+]?((0|[1-9]\d{0,29})\.?|(0|[1-9]\d{0,29})?\.\d{1,40})([eE][-+]?[012]?\d\d?)?$"
 _INFINITE = r"(?i:[-+]?inf(?:inity)?)"
 
 
@@ -51,7 +50,7 @@ def _spelled_values(values: pa.Array, form: InputSettings) -> pa.Array:
 
 
 def _tidy(objects: pa.Array, form: InputSettings) -> pa.Array:
-    """Rewrite the values of minified JSON. A quote after a colon, with a word after it, always opens a value."""
+    """Rewrite the values of minified JSON, where a quote between a colon and a word opens a value."""
     blanks = "|".join(re.escape(json.dumps(text, ensure_ascii=False)[1:-1]) for text in form.missing)
     for pattern, replacement in (
         (rf':" *({_NUMBER}) *"', r":\1"),
@@ -68,7 +67,7 @@ def from_columns(columns: Mapping[str, pa.Array], rows: int, form: InputSettings
     """One object for each row of a table."""
     if not columns:
         return pa.repeat("{}", rows)
-    pieces = []
+    pieces: list[str | pa.Array] = []
     for name, column in columns.items():
         pieces += [("," if pieces else "{") + json.dumps(name) + ":", json_values(column, form)]
     return pc.binary_join_element_wise(*pieces, "}", "")
@@ -85,23 +84,19 @@ def from_json(texts: pa.Array, at: Sequence[str], without: Sequence[str], form: 
             cells.select(f"to_json({by_position})::VARCHAR", cells.only(found, listed)), found
         )
     found = cells.only(found, cells.matches(found, r"^\{") & ~jsontext.too_deep(found)).fill_null("{}")
-    if without:
-        found = cells.select(f"json_merge_patch(x, {cells.literal(_removal(without))})::VARCHAR", found)
-    return _tidy(found, form)
+    return _tidy(_without(found, without) if without else found, form)
 
 
-def _removal(paths: Sequence[str]) -> str:
-    """A JSON merge patch that deletes the paths. One that enters a list deletes all of the list."""
-    patch: dict[str, Any] = {}
+def _without(objects: pa.Array, paths: Sequence[str]) -> pa.Array:
+    """Delete the paths. One that enters a list deletes all of the list."""
+    objects = cells.select(f"json_merge_patch(x, {cells.literal(json.dumps(dict.fromkeys(paths)))})", objects)
     for path in paths:
-        patch[path] = None
-        *parents, last = jsontext.steps(path.partition("[")[0] or path)
-        node: dict[str, Any] | None = patch
-        for key in parents:
-            node = node if node is None else node.setdefault(key, {})
-        if node is not None:
-            node[last] = None
-    return json.dumps(patch)
+        if (keys := jsontext.steps(path.partition("[")[0] or path)) != [path]:
+            patch = "".join("{" + json.dumps(key) + ":" for key in keys) + "null" + "}" * len(keys)
+            # Where the path is absent, a patch would create its parents.
+            there = f"json_exists(x, {cells.literal(jsontext.pointer(keys))})"
+            objects = cells.select(f"if({there}, json_merge_patch(x, {cells.literal(patch)}), x)", objects)
+    return cells.select("x::VARCHAR", objects)
 
 
 def short_name(place: str, form: InputSettings) -> str:

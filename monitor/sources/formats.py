@@ -1,4 +1,4 @@
-"""Files and in-memory tables, opened as pieces of a table. A file's content gives its format, not its name."""
+"""Files and in-memory tables, opened as pieces of a table. A file's content gives its format."""
 
 import bz2
 import gzip
@@ -145,6 +145,7 @@ def _file(path: Path, name: str, expected: Collection[str], form: InputSettings)
         if "\0" in first[:100]:
             raise UnicodeError
         start = re.match(r"\s*(\{|\[\s*[{\]]|$)", first)
+        start = start or re.match(r'(?:.*\n){1,5}(\{)".*\}\n', first)  # JSON Lines with a bad first line
         if start and not start[1]:
             return
         blocks = itertools.chain([first], blocks)
@@ -160,7 +161,7 @@ def _file(path: Path, name: str, expected: Collection[str], form: InputSettings)
 
 def _spooled(stream: IO[bytes], stack: ExitStack) -> Any:
     """A copy that has no name, so that it is gone however the process ends."""
-    copy = stack.enter_context(tempfile.TemporaryFile())
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     shutil.copyfileobj(stream, copy)
     copy.seek(0)
     return copy
@@ -177,12 +178,12 @@ def _unpacked(raw: Any, name: str, stack: ExitStack) -> Any:
         members = [m for m in archive.infolist() if not m.is_dir() and not m.filename.startswith("__MACOSX/")]
         if len(members) != 1 or members[0].flag_bits & 1:
             raise UsageError(
-                f"{name} is a spreadsheet, or an archive that is locked or holds several files; save the table as CSV"
+                f"{name} is a spreadsheet, or a locked or many-file archive; save the table as CSV"
             )
         return stack.enter_context(archive.open(members[0]))
     for pattern, unpack in ((rb"\x1f\x8b", gzip.open), (rb"BZh\d1AY", bz2.open), (rb"\xfd7zXZ", lzma.open)):
         if re.match(pattern, magic):
-            return stack.enter_context(unpack(raw))  # type: ignore[operator]
+            return stack.enter_context(unpack(raw))
     for start, codec in ((b"\x28\xb5\x2f\xfd", "zstd"), (b"\x04\x22\x4d\x18", "lz4")):
         if magic.startswith(start):
             return stack.enter_context(io.BufferedReader(pa.CompressedInputStream(raw, codec)))

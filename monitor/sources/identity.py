@@ -20,7 +20,7 @@ def mix(value: Hashes) -> Hashes:
     """The output function of SplitMix64 (Steele, Lea and Flood, 2014). It keeps 0 as 0."""
     value = (value ^ (value >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ (value >> 27)) * np.uint64(0x94D049BB133111EB)
-    return value ^ (value >> 31)
+    return np.asarray(value ^ (value >> 31), np.uint64)
 
 
 def _md5(texts: pa.Array) -> Hashes:

@@ -78,7 +78,7 @@ class Columns:
 
     def describe(self) -> str:
         """The names, unless they could be a first row of data, which must not reach a message."""
-        if any(re.search(r"^[-+.]?\d|\d{4}|@", name) or len(name) > 64 for name in self.names):
+        if any(re.search(r"^[-+.]?\d|\d{4}|[@{]", name) or len(name) > 64 for name in self.names):
             return "Its first row looks like data, so it is not shown: the table needs a header row"
         shown = ", ".join(re.sub(r"[^ -~\w]", "?", name) for name in self.names[:40])
         return f"Its columns are: {shown}{', ...' * (len(self.names) > 40)}"
@@ -129,7 +129,7 @@ class Features:
 
 
 class TableReader:
-    """Turns the pieces of one table into batches. It keeps what they share: the form and the count of copies."""
+    """Turns the pieces of one table into batches. They share its form and its count of copies."""
 
     def __init__(self, settings: Settings, kind: Kind, name: str = "the table", joined: bool = False) -> None:
         """`joined` says that the outcomes come in a table of their own."""

@@ -104,7 +104,7 @@ def _read_clock(column: pa.Array, form: InputSettings) -> Clock:
     for reader in (_declared, _iso, _epoch, _spelled):
         if len(left) and (read := reader(column if len(left) == len(column) else column.take(left), form)):
             for whole, part in zip(clock, read, strict=True):
-                whole[left] = part  # type: ignore[index]
+                whole[left] = part
             left = left[read.shown == _UNREAD]
     return clock
 

@@ -108,7 +108,7 @@ class Validation:
     def _column(self, field: str, typed: bool = False) -> pa.Array:
         """A field as text; or, if `typed`, as the floats or times that the source holds."""
         rows = len(self.faults)
-        found = [
+        found: list[pa.Array] = [
             pa.repeat(place.removeprefix(FIXED), rows) if place.startswith(FIXED) else self.find(place)
             for place in self._places[field]
         ]
@@ -227,4 +227,4 @@ def segment_name(place: str) -> str:
 
 def _hundredth(percent: Floats) -> Floats:
     """Rounded, so that 0.7% is the same number as 0.007 and falls in the same bin."""
-    return (percent.clip(-1, 101) / 100).round(15)
+    return np.asarray((percent.clip(-1, 101) / 100).round(15), float)
