@@ -4,15 +4,20 @@ import collections
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from monitor.arrays import groups
 from monitor.config import ModelSettings, Settings
 from monitor.config.joining import JoinSettings
+from monitor.ledger.questions import Arrivals, NewestOutcomes, Rows
 from monitor.ledger.series import Series, read_series
 from monitor.ledger.settle import applies
 from monitor.ledger.store import Session
 from monitor.periods import SECOND, Calendar, micros
 
 BEFORE_ALL = -(2**62)
+
+_TRIED = "NOT expired AND (held OR (settled_at IS NOT NULL AND due_at IS NULL))"
 
 
 @dataclass
@@ -50,10 +55,12 @@ def _newest(values: list[float | None]) -> float | None:
 class Clocks:
     """Mirrors the `clocks` table, so it must be made anew after a transaction fails."""
 
-    def __init__(self, session: Session, settings: Settings) -> None:
+    def __init__(self, session: Session, settings: Settings, rows: Rows) -> None:
         self._session = session
+        self._source = rows
         self._settings = settings
         self.scanned: int = session.value("SELECT seq FROM scanned")
+        self._clocked: int = session.value("SELECT clocked FROM scanned")
         self.series = {each.series: each for each in read_series(session)}
         self.of = {row[0]: Clock(*row) for row in session.rows("FROM clocks ORDER BY series")}
         self._saved = self._rows()
@@ -120,7 +127,7 @@ class Clocks:
             # A longer horizon makes settled ticks young again.
             for number in changed:
                 self._unsettle(number, self.frontiers(now, ended=False)[number])
-            self._move_outcome_clocks(0, now)
+            self._note_scanned(self.scanned, 0)
 
     def _unsettle(self, series: int, frontier: Frontier) -> None:
         young = {"series": series, "mature": frontier.mature}
@@ -148,36 +155,29 @@ class Clocks:
             include=set(JoinSettings.model_fields), exclude_defaults=True
         )
 
-    def scan(self, now: float) -> None:
-        """Take in the rows appended since the last scan."""
+    def scan(self, now: float) -> bool:
+        """Take in the rows appended since the last scan. Says whether the rows had all the answers."""
         appended = self._session.value("FROM appended")
-        if appended == self.scanned:
-            return
-        self.series = {each.series: each for each in read_series(self._session)}
-        known = len(self.of)
-        self._count_predictions(now)
-        self._reopen_ticks(now)
-        # Outcomes that name a model may have come before its first prediction.
-        self._move_outcome_clocks(self.scanned if len(self.of) == known else 0, now)
-        self._session.rows("UPDATE scanned SET seq = $seq", seq=appended)
-        self.scanned = appended
+        if appended != self.scanned:
+            latest = self._session.value(f"SELECT max(tick) FROM ticks WHERE {_TRIED}")
+            found = self._source.ask(Arrivals(self.scanned, appended, latest), self._session, self._settings)
+            if found is None:
+                return False
+            self.series = {each.series: each for each in read_series(self._session)}
+            known = len(self.of)
+            if "fresh" in found:
+                self._count_predictions(found["fresh"], now)
+            if "touched" in found:
+                self._reopen_ticks(found["touched"], now)
+            # Outcomes that name a model may have come before its first prediction.
+            self._note_scanned(appended, self._clocked if len(self.of) == known else 0)
+        return self._clocked == self.scanned or self._move_outcome_clocks(now)
 
-    def _count_predictions(self, now: float) -> None:
-        first, last = self._session.rows(
-            "SELECT min(time), max(time) FROM predictions WHERE seq > $seq", seq=self.scanned
-        )[0]
-        if first is None:
-            return
-        fresh = self._session.table(
-            """SELECT series, tick, min(time) AS first, max(time) AS last, count(*) AS rows FROM (
-                SELECT series, tick, time FROM predictions WHERE time BETWEEN $first AND $last
-                AND (seq > $seq OR id IN (SELECT id FROM predictions WHERE seq > $seq))
-                GROUP BY series, tick, id, time HAVING min(seq) > $seq
-            ) GROUP BY ALL ORDER BY ALL""",
-            seq=self.scanned,
-            first=first,
-            last=last,
-        )
+    def _note_scanned(self, seq: int, clocked: int) -> None:
+        self._session.rows("UPDATE scanned SET seq = $seq, clocked = $clocked", seq=seq, clocked=clocked)
+        self.scanned, self._clocked = seq, clocked
+
+    def _count_predictions(self, fresh: pa.Table, now: float) -> None:
         tick, newest = fresh["tick"].to_numpy(), fresh["last"].to_numpy()
         until = tick.copy()
         for number, rows in groups(fresh["series"].to_numpy()):
@@ -193,48 +193,25 @@ class Clocks:
             fresh=fresh.append_column("until", [until]),
         )
 
-    def _reopen_ticks(self, now: float) -> None:
+    def _reopen_ticks(self, touched: pa.Table, now: float) -> None:
         """A new row can change the fate of any prediction of its id."""
-        tried = "NOT expired AND (held OR (settled_at IS NOT NULL AND due_at IS NULL))"
-        latest = self._session.value(f"SELECT max(tick) FROM ticks WHERE {tried}")
-        if latest is not None:
+        if len(touched):
             self._session.rows(
                 f"""UPDATE ticks SET due_at = coalesce(due_at, $now), held = false
-                WHERE {tried} AND (series, tick) IN (
-                    SELECT DISTINCT series, tick FROM predictions WHERE tick <= $latest AND id IN (
-                        SELECT id FROM predictions WHERE seq > $seq
-                        UNION ALL SELECT id FROM outcomes WHERE seq > $seq
-                    ))""",
+                WHERE {_TRIED} AND (series, tick) IN (FROM touched)""",
+                touched=touched,
                 now=now,
-                latest=latest,
-                seq=self.scanned,
             )
 
-    def _move_outcome_clocks(self, since: int, now: float) -> None:
+    def _move_outcome_clocks(self, now: float) -> bool:
         models = self.models()
         oldest = min(
             (BEFORE_ALL if each.outcome is None else each.outcome for each in models.values()), default=0
         )
-        # One side of each join has a row for each id, so that a busy id costs linear time.
-        newest = self._session.table(
-            """WITH unnamed AS NOT MATERIALIZED (FROM outcomes WHERE model IS NULL AND time > $oldest)
-            SELECT series, model, outcome_type, max(time) AS time FROM (
-                SELECT series, NULL AS model, outcome_type, o.time FROM predictions JOIN (
-                    SELECT id, outcome_type, max(time) AS time FROM unnamed WHERE seq > $since GROUP BY ALL
-                ) AS o USING (id)
-                UNION ALL SELECT series, NULL, outcome_type, time FROM unnamed JOIN (
-                    SELECT DISTINCT series, id FROM predictions WHERE seq > $since
-                ) USING (id) WHERE seq <= $since
-                UNION ALL SELECT series, model, outcome_type, time FROM series JOIN (
-                    SELECT model, outcome_type, max(time) AS time FROM outcomes
-                    WHERE seq > $since GROUP BY ALL
-                ) USING (model)
-                UNION ALL SELECT series, NULL, NULL, outcome_time FROM predictions
-                WHERE seq > $since AND outcome_time IS NOT NULL
-            ) GROUP BY ALL""",
-            since=since,
-            oldest=oldest,
-        )
+        question = NewestOutcomes(self._clocked, self.scanned, oldest)
+        if (answer := self._source.ask(question, self._session, self._settings)) is None:
+            return False
+        newest = answer["newest"]
         for number, rows in groups(newest["series"].to_numpy()):
             if clock := self.of.get(number):
                 found = newest.take(rows)
@@ -243,6 +220,8 @@ class Clocks:
                 before = models[self.series[number].model].outcome
                 if time > (BEFORE_ALL if before is None else before):
                     clock.outcome_clock, clock.outcomes_seen_at = time, now
+        self._note_scanned(self.scanned, self.scanned)
+        return True
 
     def save(self) -> bool:
         """Write the table if it has changed, and say so."""

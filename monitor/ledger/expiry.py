@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pyarrow as pa
 
-from monitor.arrays import groups
 from monitor.config import Settings
 from monitor.ledger.clocks import Clocks
-from monitor.ledger.intake import add_counts
-from monitor.ledger.join import last_counted
+from monitor.ledger.questions import Sweep
 from monitor.ledger.reader import REFERENCE_ROWS, Reader
 from monitor.ledger.store import Session
 from monitor.ledger.versions import Version
@@ -18,55 +15,21 @@ from monitor.periods import SECOND, Calendar, micros, sample_unit
 ROLLING_PERIODS = 3
 
 
-def expire_predictions(session: Session, clocks: Clocks, cutoff: float) -> None:
+def plan_sweep(session: Session, clocks: Clocks, cutoff: float, now: float) -> Sweep:
+    """Mark ticks as expired. Outcomes go once predictions have long passed their time."""
     session.rows(
         """UPDATE ticks SET expired = true
         WHERE NOT expired AND due_at IS NULL AND settled_at <= $cutoff AND matured_at <= $cutoff""",
         cutoff=cutoff,
     )
-    # An id that is still being scored keeps one old row: its repeats and labels are reckoned from it.
-    expired = "(SELECT series, tick FROM ticks WHERE expired)"
-    series, ids, times, seq = session.columns(
-        f"""SELECT series, id, time, seq FROM predictions SEMI JOIN {expired} USING (series, tick)
-        SEMI JOIN (FROM predictions ANTI JOIN {expired} USING (series, tick)) USING (series, id)"""
-    )
-    kept = [
-        seq[rows][last_counted(ids[rows], times[rows], clocks.rules(number))]
-        for number, rows in groups(series)
-    ]
-    doomed = f"FROM predictions WHERE (series, tick) IN {expired} AND seq NOT IN (FROM context)"
-    context = pa.table({"seq": np.concatenate([seq[:0], *kept])})
-    session.rows(
-        f"""UPDATE outcomes SET outlived_prediction = true
-        WHERE NOT outlived_prediction AND id IN (SELECT id {doomed})""",
-        context=context,
-    )
-    session.rows(f"DELETE {doomed}", context=context)
-
-
-def expire_outcomes(session: Session, clocks: Clocks, cutoff: float, now: float) -> None:
-    """Outcomes go once predictions have long passed their time, and none that is left can need them."""
     newest = max((clock.prediction_clock for clock in clocks.of.values()), default=None)
     session.insert("sweeps", [(now, clocks.scanned, newest)])
     sweeps = session.rows("FROM sweeps WHERE swept_at <= $cutoff ORDER BY ALL DESC LIMIT 1", cutoff=cutoff)
-    if not sweeps or newest is None:
-        return
-    swept_at, seq, passed = sweeps[0]
+    swept_at, seq, passed = sweeps[0] if sweeps else (None, 0, None)
     session.rows("DELETE FROM sweeps WHERE swept_at < $at", at=swept_at)
     horizons = [clocks.rules(number).horizon for number in clocks.of]
-    old = "FROM outcomes WHERE seq <= $seq AND time <= $passed"
-    doomed = f"""{old} AND seq NOT IN (
-        SELECT seq FROM ({old}) JOIN (
-            SELECT id, min(time) AS first FROM predictions WHERE id IN (SELECT id {old}) GROUP BY id
-        ) USING (id) WHERE first <= until + $horizon)"""
-    inputs = {
-        "seq": seq,
-        "passed": passed,
-        "horizon": max((micros(each) for each in horizons if each), default=0),
-    }
-    unmatched = session.value(f"SELECT count(id) FILTER (NOT outlived_prediction) {doomed}", **inputs)
-    session.rows(f"DELETE {doomed}", **inputs)
-    add_counts(session, {("outcomes", "unmatched", ""): unmatched}, now)
+    unmatched = session.value("SELECT coalesce(sum(total), 0) FROM counts WHERE fate = 'unmatched'")
+    return Sweep(seq, passed, max((micros(each) for each in horizons if each), default=0), unmatched)
 
 
 def expire_samples(

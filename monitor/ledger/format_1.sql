@@ -6,6 +6,7 @@ CREATE TABLE installation (format INTEGER, id_key VARCHAR, timezone VARCHAR);
 -- Written as events arrive.
 CREATE TABLE appended AS SELECT 0::BIGINT AS seq;
 CREATE TABLE offsets (topic VARCHAR, topic_id VARCHAR, "partition" INTEGER, "offset" BIGINT);
+CREATE TABLE deliveries (job VARCHAR, batch BIGINT);  -- the last one, where Spark holds the rows
 CREATE TABLE counts (kind VARCHAR, fate VARCHAR, reason VARCHAR, total BIGINT, last_at DOUBLE, recent DOUBLE);
 CREATE TABLE series (series INTEGER, model VARCHAR, version VARCHAR, tick VARCHAR);
 CREATE TABLE segments (model VARCHAR, segment VARCHAR);
@@ -25,7 +26,8 @@ CREATE TABLE periods (
 );
 
 -- Written as ticks settle.
-CREATE TABLE scanned AS SELECT 0::BIGINT AS seq, 0::BIGINT AS revision;
+CREATE TABLE scanned AS SELECT 0::BIGINT AS seq, 0::BIGINT AS revision,
+    0::BIGINT AS clocked;  -- the seq up to which rows have moved the outcome clocks
 CREATE TABLE clocks (
     series INTEGER, rules VARCHAR, prediction_clock BIGINT, outcome_clock BIGINT, settled_through BIGINT,
     retired BIGINT, predictions_seen_at DOUBLE, outcomes_seen_at DOUBLE

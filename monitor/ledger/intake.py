@@ -1,7 +1,8 @@
 """Storing a batch: its rows, its samples, its counts and its Kafka offsets."""
 
 import collections
-from collections.abc import Iterable, Mapping
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,13 @@ from monitor.config import Settings
 from monitor.events import Batch, Kind, Rejection
 from monitor.ledger.samples import add_samples
 from monitor.ledger.series import Series, read_series
-from monitor.ledger.store import Session
+from monitor.ledger.store import Session, digest
 from monitor.ledger.versions import RECENT_SECONDS
 from monitor.periods import Calendar, tick_unit
 
 CountKey = tuple[str, str, str]
+
+_KEYED_ID = digest("$key || id")
 
 REFUSALS = {
     "too_many_models": ("model", "the limit on models is reached; see limits.models"),
@@ -63,7 +66,9 @@ class Intake:
         self._id_key: str = session.value("SELECT id_key FROM installation")
         self.seq: int = session.value("FROM appended")
         self._series: dict[str, dict[str, Series]] = {}
+        self._numbers: set[int] = set()
         for series in read_series(session):
+            self._numbers.add(series.series)
             self._series.setdefault(series.model, {})[series.version] = series
         self._segments: dict[str, set[str]] = collections.defaultdict(set)
         for model, segment in session.rows("FROM segments"):
@@ -100,7 +105,7 @@ class Intake:
     def _add_outcomes(self, outcomes: pa.Table) -> None:
         if len(outcomes) and len(outcomes := outcomes.filter(self._sampled(outcomes, "outcomes"))):
             self._session.rows(
-                """INSERT INTO outcomes SELECT seq, model, outcome_type, md5_number_lower($key || id),
+                f"""INSERT INTO outcomes SELECT seq, model, outcome_type, {_KEYED_ID},
                 time, until, outcome, false FROM arrived""",
                 arrived=self._numbered(outcomes, "outcomes"),
                 key=self._id_key,
@@ -120,7 +125,7 @@ class Intake:
         for code, rows in groups(model_code * len(versions) + version_code):
             model = models[code // len(versions)]
             rules = self._settings.of(model)
-            found = self._find_series(model, "" if rules.pool_versions else versions[code % len(versions)])
+            found = self.find_series(model, "" if rules.pool_versions else versions[code % len(versions)])
             if isinstance(found, str):
                 refused[found][rows] = True
                 continue
@@ -141,7 +146,7 @@ class Intake:
             table = self._numbered(table.filter(kept), "predictions")
             segments = self._admit_segments(table["segments"].combine_chunks(), models, model_code[kept])
             self._session.rows(
-                """INSERT INTO predictions SELECT seq, series, tick, md5_number_lower($key || id), time,
+                f"""INSERT INTO predictions SELECT seq, series, tick, {_KEYED_ID}, time,
                 probability, weight, segments, outcome, outcome_time, outcome_until FROM arrived""",
                 arrived=table.drop_columns("segments").append_column("segments", segments),
                 key=self._id_key,
@@ -150,7 +155,7 @@ class Intake:
             add_samples(self._session, self._settings, known, table, lambda some: batch.features(rows[some]))
         return rejections
 
-    def _find_series(self, model: str, version: str) -> Series | str:
+    def find_series(self, model: str, version: str) -> Series | str:
         """The series, made if need be, or the reason why there can be none."""
         versions = self._series.get(model, {})
         if version not in versions:
@@ -158,7 +163,11 @@ class Intake:
                 return "too_many_models"
             if len(versions) >= self._settings.limits.versions:
                 return "too_many_versions"
-            number = sum(map(len, self._series.values())) + 1
+            # From its names, so that machines which meet it apart number it alike.
+            number = zlib.crc32(f"{model}\0{version}".encode()) >> 2
+            while number in self._numbers:
+                number += 1
+            self._numbers.add(number)
             versions[version] = Series(number, model, version, tick_unit(self._settings.of(model)))
             self._series[model] = versions
             self._session.insert("series", [versions[version]])
@@ -187,26 +196,31 @@ class Intake:
         parent = pc.list_parent_indices(segments).to_numpy()
         names, name_code = _encoded(listed)
         pairs, pair = np.unique(model_code[parent] * len(names) + name_code, return_inverse=True)
-        new, admitted = [], []
-        for code in pairs.tolist():
-            model, name = models[code // len(names)], names[code % len(names)]
-            known = self._segments[model]
-            if name not in known and len(known) < self._settings.limits.segments:
-                known.add(name)
-                new.append((model, name))
-            admitted.append(name in known)
-        self._session.insert("segments", new)
+        admitted = self.admit(
+            [(models[code // len(names)], names[code % len(names)]) for code in pairs.tolist()]
+        )
         kept = np.array(admitted)[pair]
         self._counts["predictions", "unsegmented", ""] += len(np.unique(parent[~kept]))
         offsets = np.append(0, np.bincount(parent[kept], minlength=len(segments)).cumsum())
         return pa.ListArray.from_arrays(offsets.astype(np.int32), listed.filter(kept))
+
+    def admit(self, segments: Sequence[tuple[str, str]]) -> list[bool]:
+        """Whether each pair of a model and a segment is known, or now becomes so within the limit."""
+        new = []
+        for model, name in segments:
+            known = self._segments[model]
+            if name not in known and len(known) < self._settings.limits.segments:
+                known.add(name)
+                new.append((model, name))
+        self._session.insert("segments", new)
+        return [name in self._segments[model] for model, name in segments]
 
     def _sampled(self, table: pa.Table, kind: Kind) -> Bools:
         """Which rows `sample` keeps. The hash has no key, so that installations choose alike."""
         if self._settings.sample == 1:
             return np.ones(len(table), bool)
         kept: Bools = self._session.columns(
-            "SELECT coalesce(md5_number_lower('sample' || id) / 2 ** 64 < $share, true) FROM ids",
+            f"SELECT coalesce({digest('id')} / 2 ** 64 < $share, true) FROM ids",
             ids=table.select(["id"]),
             share=self._settings.sample,
         )[0].copy()

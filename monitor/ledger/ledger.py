@@ -14,11 +14,12 @@ from monitor.events import Batch, Position
 from monitor.ledger import expiry
 from monitor.ledger.backup import copy_store
 from monitor.ledger.clocks import Clocks
-from monitor.ledger.intake import Intake, Receipt
+from monitor.ledger.intake import Intake, Receipt, add_counts
+from monitor.ledger.questions import Rows, Sweep, count_in
 from monitor.ledger.reader import Reader
 from monitor.ledger.series import read_series
 from monitor.ledger.settler import Settler
-from monitor.ledger.store import open_store
+from monitor.ledger.store import Session, open_store
 from monitor.ledger.versions import Version
 from monitor.periods import Calendar
 
@@ -33,7 +34,10 @@ class Ledger:
         *,
         durable: bool = True,
         clock: Callable[[], float] = time.time,
+        rows: Rows | None = None,
     ) -> None:
+        self._rows = rows or Rows()
+        self._sweep: Sweep | None = None
         self._settings = settings
         self._folder = folder
         self._clock = clock
@@ -46,6 +50,7 @@ class Ledger:
         self.reader = Reader(self._session, settings)
         try:
             self._check_ticks()
+            self._check_place()
             with self._working() as (clocks, _), self._session.transaction():
                 clocks.adopt_rules(clock())
                 clocks.save()
@@ -62,6 +67,14 @@ class Ledger:
                     "keep a longer one, or give another --state"
                 )
 
+    def _check_place(self) -> None:
+        delivered = bool(self._session.rows("FROM deliveries"))
+        if self._session.value("FROM appended") and delivered == self._rows.in_store:
+            was, change = ("Spark", "set") if delivered else ("the daemon itself", "unset")
+            raise UsageError(
+                f"this store was filled by {was}: {change} spark.folder, or give another --state"
+            )
+
     def close(self) -> None:
         with self._intake_lock:
             self._intake_session.close()
@@ -77,11 +90,19 @@ class Ledger:
 
     def append(self, batches: Iterable[Batch]) -> Receipt:
         """Store all the batches or none. When it returns, they are durable."""
+        if not self._rows.in_store:
+            raise UsageError("this monitor takes its events from Spark alone; send them to its Kafka topics")
         with self._intake_lock:
             intake, self._intake = self._intake or Intake(self._intake_session, self._settings), None
             receipt = intake.append(batches, self._clock())
             self._intake = intake
             return receipt
+
+    @contextlib.contextmanager
+    def delivering(self) -> Iterator[Session]:
+        """A transaction in which to store, in place of `append`, the summary of rows that lie elsewhere."""
+        with self._intake_lock, self._intake_session.transaction():
+            yield self._intake_session
 
     def positions(self) -> list[Position]:
         with self._intake_lock:
@@ -92,8 +113,11 @@ class Ledger:
         """The mirrors of the store, which are thrown away if the work fails."""
         mirrors, self._mirrors = self._mirrors, None
         if mirrors is None:
-            clocks = Clocks(self._session, self._settings)
-            mirrors, self._versions = (clocks, Settler(self._session, self._settings, clocks)), None
+            clocks = Clocks(self._session, self._settings, self._rows)
+            mirrors, self._versions = (
+                (clocks, Settler(self._session, self._settings, clocks, self._rows)),
+                None,
+            )
         yield mirrors
         self._mirrors = mirrors
 
@@ -115,18 +139,18 @@ class Ledger:
             now = self._clock()
             read = read_through(now)
             head_start = self._settings.settle_pause.total_seconds() if whole else 0
-            self._scan(clocks, settler, now - head_start, ended)
-            if settler.settle(now, read, progress):
+            scanned = self._scan(clocks, settler, now - head_start, ended)
+            if scanned and self._delete_expired(now) and settler.settle(now, read, progress):
                 self._versions = None
 
-    def _scan(self, clocks: Clocks, settler: Settler, now: float, ended: bool = False) -> None:
+    def _scan(self, clocks: Clocks, settler: Settler, now: float, ended: bool = False) -> bool:
         scanned = clocks.scanned
         with self._session.transaction():
-            clocks.scan(now)
-            settler.mark(now, ended)
-            clocks.save()
-        if clocks.scanned != scanned:
-            self._versions = None
+            if done := clocks.scan(now):
+                settler.mark(now, ended)
+            if clocks.save() or clocks.scanned != scanned:
+                self._versions = None
+        return done
 
     def versions(self) -> list[Version]:
         with self._working() as (clocks, _):
@@ -149,12 +173,25 @@ class Ledger:
         now = self._clock()
         cutoff = now - self._settings.retention.total_seconds()
         with self._intake_lock, self._working() as (clocks, settler):
-            self._scan(clocks, settler, now)
+            if not self._scan(clocks, settler, now):
+                return
             with self._session.transaction():
-                expiry.expire_predictions(self._session, clocks, cutoff)
-                expiry.expire_outcomes(self._session, clocks, cutoff, now)
+                sweep = expiry.plan_sweep(self._session, clocks, cutoff, now)
                 expiry.expire_samples(self._session, self._settings, assessed, cutoff, now)
+            self._sweep = sweep
+            self._delete_expired(now)
             self._session.rows("CHECKPOINT")
+
+    def _delete_expired(self, now: float) -> bool:
+        """Carry out the sweep that is planned, if any. Says whether that is done."""
+        sweep, self._sweep = self._sweep, None  # one that fails is left to the next
+        if sweep:
+            with self._session.transaction():
+                if (found := self._rows.ask(sweep, self._session, self._settings)) is None:
+                    self._sweep = sweep
+                    return False
+                add_counts(self._session, {("outcomes", "unmatched", ""): count_in(found)}, now)
+        return True
 
     def save_results(
         self,

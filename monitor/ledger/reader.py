@@ -149,17 +149,16 @@ class Reader:
 
     def reservoir(self, version: Version, start: int, end: int | None = None) -> Reservoir:
         """The reservoir of the period at `start`, or of all those from there up to `end`."""
-        table = self._session.table(
-            f"""SELECT rank, features FROM samples WHERE series = {version.series}
-            AND period >= {int(start)} AND period < {int(start + 1 if end is None else end)}
-            ORDER BY rank LIMIT {SIZE}"""
-        )
-        return _reservoir(table)
+        periods = f"period >= {int(start)} AND period < {int(start + 1 if end is None else end)}"
+        # One period is cut to size already, and numpy sorts so few rows sooner.
+        head = "" if end is None else f"ORDER BY rank LIMIT {SIZE}"
+        query = f"SELECT rank, features FROM samples WHERE series = {version.series} AND {periods} {head}"
+        return _reservoir(self._session.table(query))
 
     def reference(self, version: Version) -> tuple[Reservoir, int]:
         """The rows before `developed`, extended by whole strata until there are enough, and its end."""
         frozen = self._session.table(
-            "FROM reference WHERE series = $series ORDER BY rank", series=version.series
+            "FROM reference WHERE series = $series", series=version.series
         )
         if len(frozen):
             return _reservoir(frozen), frozen["until"][0].as_py()
@@ -187,4 +186,5 @@ class Reader:
 
 
 def _reservoir(table: pa.Table) -> Reservoir:
+    table = table.take(table["rank"].to_numpy().argsort())
     return Reservoir(table["rank"].to_numpy(), table["features"].to_pylist())

@@ -8,12 +8,12 @@ import pyarrow as pa
 from monitor.arrays import Ints, groups
 from monitor.config import Settings
 from monitor.ledger.series import Series
-from monitor.ledger.store import Session
+from monitor.ledger.store import Session, digest
 from monitor.periods import Calendar, sample_unit
 from monitor.summaries.reservoir import SIZE, lowest
 
 _HIGHEST_RANK = 2**64 - 1
-RANK = "md5_number_lower(concat_ws(' ', 'reservoir', time, version, id))"
+RANK = digest("time || ' ' || version || ' ' || id")
 
 
 def sample_spans(series: Series, settings: Settings, times: Ints) -> tuple[Ints, Ints]:

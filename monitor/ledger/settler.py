@@ -1,22 +1,18 @@
 """Deciding which ticks settle now, and storing their tallies."""
 
 import itertools
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from monitor.arrays import groups
 from monitor.config import Settings
 from monitor.ledger.clocks import BEFORE_ALL, Clocks, Frontier
-from monitor.ledger.settle import settle
+from monitor.ledger.questions import Answer, Rows, Tallies, count_in
 from monitor.ledger.store import Session
 from monitor.periods import SECOND, Calendar
 from monitor.summaries.fates import ALL
-
-ROWS_AT_ONCE = 250_000
 
 
 class Due(NamedTuple):
@@ -33,7 +29,8 @@ class Due(NamedTuple):
 class Settler:
     """A due tick waits until all that had been sent by then is read; with labels missing, a pause more."""
 
-    def __init__(self, session: Session, settings: Settings, clocks: Clocks) -> None:
+    def __init__(self, session: Session, settings: Settings, clocks: Clocks, rows: Rows) -> None:
+        self._rows = rows
         self._session = session
         self._settings = settings
         self._clocks = clocks
@@ -67,15 +64,18 @@ class Settler:
         if not self._waiting:
             return False
         queue = self._due(read_through)
-        total, done, size = sum(due.rows for due in queue), 0, ROWS_AT_ONCE
+        total, done, context = sum(due.rows for due in queue), 0, 0
         while queue:
-            count = max(1, int(np.cumsum([due.rows for due in queue]).searchsorted(size, side="right")))
+            sizes = np.array([due.rows for due in queue])
+            count = max(1, self._rows.ticks_at_once(sizes, context, self._session))
+            series, ticks, *_ = zip(*queue[:count], strict=True)
             with self._session.transaction():
-                blocked, context = self._settle(queue[:count], now)
+                question = Tallies(series, ticks, self._clocks.scanned)
+                if (found := self._rows.ask(question, self._session, self._settings)) is None:
+                    break
+                blocked, context = self._settle(queue[:count], found, now), count_in(found)
             done += sum(due.rows for due in queue[:count])
             queue = [due for due in queue[count:] if not (due.in_line and due.series in blocked)]
-            # Where ids recur across ticks, each step reads all their rows: take fewer, larger steps.
-            size = max(ROWS_AT_ONCE, context)
             progress(done / total)
         with self._session.transaction():
             self._move_settled_through()
@@ -101,9 +101,9 @@ class Settler:
                     queue.append(Due(series, tick, size, missing, in_line, patient))
         return queue
 
-    def _settle(self, dues: list[Due], now: float) -> tuple[set[int], int]:
-        """Returns the series whose line is blocked, and the number of rows that had to be read."""
-        tallies, fates, context = self._tally(dues)
+    def _settle(self, dues: list[Due], found: Answer, now: float) -> set[int]:
+        """Returns the series whose line is blocked."""
+        tallies, fates = found["tallies"], found["fates"]
         missing = {
             (series, tick): count
             for series, tick, count in self._session.rows(
@@ -123,58 +123,7 @@ class Settler:
                 if held and due.in_line:
                     blocked.add(due.series)
         self._store(pa.Table.from_pylist(verdicts), tallies, fates, now)
-        return blocked, context
-
-    def _tally(self, dues: list[Due]) -> tuple[pa.Table, pa.Table, int]:
-        wanted = pa.table({"series": [due.series for due in dues], "tick": [due.tick for due in dues]})
-        ticks = {
-            series: wanted["tick"].to_numpy()[rows] for series, rows in groups(wanted["series"].to_numpy())
-        }
-        scanned = self._clocks.scanned
-        self._session.rows(
-            """CREATE OR REPLACE TEMP TABLE ids AS SELECT DISTINCT series, id
-            FROM predictions SEMI JOIN wanted USING (series, tick) WHERE seq <= $scanned""",
-            wanted=wanted,
-            scanned=scanned,
-        )
-        context = self._session.value("SELECT count(*) FROM predictions SEMI JOIN ids USING (series, id)")
-        shards = math.ceil(context / (2 * ROWS_AT_ONCE))
-        tallies: list[pa.Table] = []
-        fates: list[pa.Table] = []
-        for shard in range(shards):
-            ids = f"(FROM ids WHERE id % {shards} = {shard})"
-            predictions = self._session.table(
-                f"FROM predictions SEMI JOIN {ids} USING (series, id) WHERE seq <= $scanned", scanned=scanned
-            )
-            outcomes = self._session.table(
-                f"FROM outcomes JOIN {ids} USING (id) WHERE seq <= $scanned", scanned=scanned
-            )
-            outcome_rows = dict(groups(outcomes["series"].to_numpy()))
-            for series, rows in groups(predictions["series"].to_numpy()):
-                settled = settle(
-                    predictions.take(rows),
-                    outcomes.take(outcome_rows.get(series, rows[:0])),
-                    self._clocks.series[series].model,
-                    self._clocks.rules(series),
-                    ticks[series],
-                )
-                for parts, table in zip((tallies, fates), settled, strict=True):
-                    parts.append(table.add_column(0, "series", [np.full(len(table), series)]))
-        self._session.rows("DROP TABLE ids")
-        if shards == 1:
-            return pa.concat_tables(tallies), pa.concat_tables(fates), context
-        return (
-            self._added(tallies, "series, tick, segment, cell"),
-            self._added(fates, "series, tick, segment"),
-            context,
-        )
-
-    def _added(self, parts: list[pa.Table], keys: str) -> pa.Table:
-        return self._session.table(
-            f"""SELECT {keys}, sum(COLUMNS(* EXCLUDE ({keys}))::DOUBLE) FROM parts
-            GROUP BY ALL ORDER BY {keys}""",
-            parts=pa.concat_tables(parts),
-        )
+        return blocked
 
     def _store(self, verdicts: pa.Table, tallies: pa.Table, fates: pa.Table, now: float) -> None:
         passed = self._session.table(

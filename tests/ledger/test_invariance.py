@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from monitor.ledger import settler
+from monitor.ledger import questions
 from tests.ledger.events import cohort, fates, heartbeat
 from tests.support import Rig, replay
 
@@ -59,7 +59,7 @@ def test_order_batching_duplicates_and_restarts_change_nothing(tmp_path, seed, m
     assert broken.cdi and fates(broken)["repeat"]
     assert {"RecalibrationNeeded", "FeatureDrift"} <= {alert.name for alert in broken.alerts}
 
-    monkeypatch.setattr(settler, "ROWS_AT_ONCE", 300)
+    monkeypatch.setattr(questions, "ROWS_AT_ONCE", 300)
     events += rng.sample(events, len(events) // 5)
     if seed < 2:
         rng.shuffle(events)
