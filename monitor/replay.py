@@ -6,6 +6,7 @@ import math
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ def replay(
         contextlib.closing(Ledger(Path(folder), settings, durable=False)) as ledger,
     ):
         rejections = []
-        for batch in batches:
+        for batch in _read_ahead(batches):
             rejections += ledger.append([batch]).rejections
             weights = batch.predictions.group_by("model", use_threads=False).aggregate([("weight", "max")])
             for model, weight in zip(*weights.to_pydict().values(), strict=True):
@@ -47,6 +48,16 @@ def replay(
         assessor = Assessor(ledger, _with_weights(settings, heaviest), live=False)
         assessment = assessor.assess(time.time(), progress=lambda share: progress("Assessing", share))
         yield Replay(assessment, assessor, rejections)
+
+
+def _read_ahead(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Read each batch while the one before is stored."""
+    remaining = iter(batches)
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, remaining, None)
+        while batch := coming.result():
+            coming = reader.submit(next, remaining, None)
+            yield batch
 
 
 def _for_history(settings: Settings) -> Settings:

@@ -225,3 +225,10 @@ def test_lost_records_fire_for_a_day(tmp_path):
 def test_lag_is_measured_in_time(uptime, feed, words):
     alerts = assess_pipeline(Status(MONDAY + uptime, MONDAY, {}, feed))
     assert [words in alert.summary for alert in alerts] == [True] * bool(words)
+
+
+def test_a_restart_does_not_resolve_a_lag():
+    firing = assess_pipeline(Status(MONDAY + 60, MONDAY, {}, FeedStatus("the broker")))
+    restarted = MONDAY + 100, MONDAY + 99, {}
+    assert firing and assess_pipeline(Status(*restarted, FeedStatus()), firing) == firing
+    assert not assess_pipeline(Status(*restarted, FeedStatus(read_through=MONDAY + 100)), firing)

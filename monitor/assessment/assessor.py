@@ -97,7 +97,7 @@ class Assessor:
         wall = (now, self._started_at) if self._live else (None, None)
         status, when = Status(*wall, self._ledger.reader.counts(), feed), moment(round(now) * SECOND)
         models = tuple(self._present(version, status, when) for version in versions)
-        alerts = tuple(self._log.steadied(PIPELINE, assess_pipeline(status)))
+        alerts = tuple(self._log.steadied(PIPELINE, assess_pipeline(status, self._log.firing(PIPELINE))))
         self._log.record(PIPELINE, alerts, when)
         fleet = (
             (self._known[version.series].findings.decay, model.drift.trajectory if model.drift else None)

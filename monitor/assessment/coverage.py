@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from monitor.arrays import Bools, Floats
+from monitor.arrays import Bools, Floats, Ints
 from monitor.assessment.base import Note, Result
 from monitor.config import ModelSettings
 from monitor.ledger.versions import SettledTicks
@@ -83,7 +83,7 @@ class Gate:
         return np.asarray(worst < _BLIND_DEBT)
 
     def coverage(self, settings: ModelSettings) -> Coverage:
-        covered, censored = _shares(self.recent)
+        covered, censored = _shares(self.recent, settings)
         is_blind = not self.is_open or self.blind_since is not None
         return Coverage(
             recent=covered,
@@ -106,9 +106,14 @@ class Gate:
         return [Note(code=code.code, text=f"{lead} {code.text}")]
 
 
+def _missing(fates: Fates, settings: ModelSettings) -> Ints:
+    """Where an event cannot recur, leaving out the scores that follow it loses nothing."""
+    return fates.unlabelled if settings.recurrent is False else fates.unlabelled + fates.after_event
+
+
 def _leaks(fates: Fates, settings: ModelSettings) -> list[tuple[Floats, Floats, float]]:
     """For each of `_LEAKS`: what was lost, among what, and the share that is allowed."""
-    missing = (fates.unlabelled + fates.after_event).astype(np.float64)
+    missing = _missing(fates, settings).astype(np.float64)
     uncensored = np.sum(fates[:LABELLED_FATES], axis=0) + missing
     # At a steady hazard, events just past the horizon outnumber the others as the two windows' lengths do.
     odds = 9 * max(1, timedelta(days=2) / (settings.horizon or timedelta.max))
@@ -130,10 +135,10 @@ def _run_debt(debt: float, excess: Floats, rows: Floats) -> Floats | list[float]
     return debts
 
 
-def _shares(counts: Floats) -> tuple[float | None, float | None]:
+def _shares(counts: Floats, settings: ModelSettings) -> tuple[float | None, float | None]:
     """The label coverage and the censored share, rounded so that batching leaves no trace."""
     fates, labelled = Fates(*counts), counts[:LABELLED_FATES].sum()
-    uncensored = labelled + fates.unlabelled + fates.after_event
+    uncensored = labelled + _missing(fates, settings)
     cases = uncensored + fates.censored
     return (
         round(float(labelled / uncensored), 6) if uncensored else None,
@@ -143,7 +148,7 @@ def _shares(counts: Floats) -> tuple[float | None, float | None]:
 
 def _cause(weights: list[float] | list[int], counts: Floats, settings: ModelSettings) -> Note:
     code, fates = _LEAKS[int(np.argmax(weights))], Fates(*counts)
-    covered, censored = _shares(counts)
+    covered, censored = _shares(counts, settings)
     if code == "reported_times":
         text = (
             "Nearly all events are dated just past the horizon, so they do not count as events. If the feed "
@@ -157,7 +162,7 @@ def _cause(weights: list[float] | list[int], counts: Floats, settings: ModelSett
     else:
         advice = (
             "Most of the rest were scored after their event. If it can recur, set `recurrent = true`."
-            if fates.after_event > fates.unlabelled
+            if _missing(fates, settings) > 2 * fates.unlabelled
             else 'If only events are reported, set `absent = "negative"`.'
         )
         text = (

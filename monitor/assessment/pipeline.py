@@ -1,6 +1,6 @@
 """Alerts about the way in: events that are rejected, lost or not yet read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from monitor.assessment.base import Alert
@@ -14,11 +14,15 @@ _WAITING_SECONDS = 30
 _LAG_SECONDS = 600
 
 
-def assess_pipeline(status: Status) -> list[Alert]:
-    """What fires now. A replay has no pipeline, and reports its rejections itself."""
+def assess_pipeline(status: Status, firing: Sequence[Alert] = ()) -> list[Alert]:
+    """What fires now, given what last did. A replay has no pipeline, and reports its rejections itself."""
     if status.now is None:
         return []
-    return [*_rejected(status, status.now), *_lost(status, status.now), *_lagging(status, status.now)]
+    lagging = list(_lagging(status, status.now))
+    if not lagging and status.feed and status.feed.read_through is None:
+        # A restart mends nothing until the feed has caught up.
+        lagging = [alert for alert in firing if alert.name == "ConsumerLagging"]
+    return [*_rejected(status, status.now), *_lost(status, status.now), *lagging]
 
 
 def _alert(
