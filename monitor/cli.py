@@ -66,6 +66,8 @@ def build_parser() -> argparse.ArgumentParser:
     replay.add_argument("file", type=Path, metavar="FILE", help="CSV, TSV, JSON Lines or Parquet")
     replay.add_argument("--json", action="store_true", help="print the assessment as JSON")
     replay.add_argument("--html", type=Path, metavar="FILE", help="save the report as one file")
+    replay.add_argument("--spark", metavar="MASTER", help="read and settle on this Spark cluster")
+    command("stream", "take the topics on Spark, for a daemon; spark-submit runs it", "kafka listen client")
 
     recalibrate = command(
         "recalibrate", "fit a map that mends a model's scores", "version segment model listen client"

@@ -16,6 +16,8 @@ from monitor.events import Batch, FeedStatus, Rejection
 from monitor.ledger.intake import Receipt
 from monitor.ledger.ledger import Ledger
 from monitor.sources.kafka import KafkaFeed
+from monitor.spark.exchange import Exchange
+from monitor.spark.messages import Briefing, Call
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +43,8 @@ class Daemon:
     def __init__(self, settings: Settings, stop: threading.Event, *, simulated: bool = False) -> None:
         self.settings = settings
         self.stop = stop
-        self._ledger = Ledger(settings.state, settings)
+        self.spark = Exchange(settings) if settings.spark.folder else None
+        self._ledger = Ledger(settings.state, settings, rows=self.spark)
         self.scratch = settings.state / "uploads"
         shutil.rmtree(self.scratch, ignore_errors=True)  # what a kill left behind
         self.scratch.mkdir()
@@ -51,9 +54,8 @@ class Daemon:
         self._assessment: Assessment | None = None
         self._assessed = threading.Event()
         self._threads: list[threading.Thread] = []
-        self._feed = (
-            KafkaFeed(settings, self._ledger.positions(), self._store) if settings.kafka.brokers else None
-        )
+        reads_kafka = settings.kafka.brokers and not self.spark
+        self._feed = KafkaFeed(settings, self._ledger.positions(), self._store) if reads_kafka else None
 
     def start(self) -> None:
         self.spawn("assessment", self._assess_forever)
@@ -106,6 +108,12 @@ class Daemon:
             self._assess()
             return receipt
 
+    def receive(self, spark: Exchange, call: Call) -> Briefing:
+        with self._working:
+            briefing, rejections = spark.receive(call, self._ledger, self._assessor.assessed_versions())
+        self._rejections.add(rejections, time.monotonic())
+        return briefing
+
     @contextlib.contextmanager
     def working(self) -> Iterator[tuple[Ledger, Assessor]]:
         """Sole use of the summaries, between two assessments."""
@@ -113,12 +121,15 @@ class Daemon:
             yield self._ledger, self._assessor
 
     def _feed_status(self) -> FeedStatus | None:
+        if self.spark:
+            return self.spark.status
         if self._feed and "Kafka" in self.dead_threads():
             return FeedStatus(waiting_for="a restart: the Kafka thread died")
         return self._feed.status if self._feed else None
 
     def _read_through(self, now: float) -> float:
-        return (self._feed.status.read_through or -math.inf) if self._feed else now
+        feed = self._feed or self.spark
+        return (feed.status.read_through or -math.inf) if feed else now
 
     def _assess(self) -> None:
         self._assessment = self._assessor.assess(time.time(), self._feed_status(), progress=self._check_stop)
@@ -134,9 +145,10 @@ class Daemon:
                 with self._working:
                     if not self._assessed.is_set():
                         self._assess()
-                    self._ledger.advance(self._read_through, progress=self._check_stop)
+                    if not self.spark:  # whose calls do this, and expire rows
+                        self._ledger.advance(self._read_through, progress=self._check_stop)
                     self._assess()
-                    if time.monotonic() - swept_at >= sweep_every:
+                    if not self.spark and time.monotonic() - swept_at >= sweep_every:
                         self._ledger.expire(self._assessor.assessed_versions())
                         swept_at = time.monotonic()
                 failing = False

@@ -102,3 +102,10 @@ def merge_rejections(rejections: Iterable[Rejection]) -> list[Rejection]:
         first = merged.get(each[:3])
         merged[each[:3]] = first._replace(events=first.events + each.events) if first else each
     return list(merged.values())
+
+
+def note_weights(batch: Batch, heaviest: dict[str, float]) -> None:
+    """Raise each model's largest weight to the batch's."""
+    weights = batch.predictions.group_by("model", use_threads=False).aggregate([("weight", "max")])
+    for model, weight in zip(*weights.to_pydict().values(), strict=True):
+        heaviest[model] = max(heaviest.get(model, 0), weight)

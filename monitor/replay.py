@@ -1,6 +1,5 @@
 """Tables through the daemon's own path, in a store that lasts only as long as the replay."""
 
-import collections
 import contextlib
 import math
 import tempfile
@@ -8,14 +7,17 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from monitor.assessment.assessor import Assessor
 from monitor.assessment.result import Assessment
 from monitor.config import ModelSettings, Settings
 from monitor.errors import UsageError
-from monitor.events import Batch, Rejection
+from monitor.events import Batch, Rejection, note_weights
 from monitor.ledger.ledger import Ledger
+
+if TYPE_CHECKING:
+    from monitor.spark.backfill import Backfill
 
 Progress = Callable[[str, float], None]
 """Takes the name of a stage and the share of it that is done."""
@@ -29,25 +31,30 @@ class Replay(NamedTuple):
 
 @contextlib.contextmanager
 def replay(
-    batches: Iterable[Batch], settings: Settings, progress: Progress = lambda stage, share: None
+    source: "Iterable[Batch] | Backfill", settings: Settings, progress: Progress = lambda stage, share: None
 ) -> Iterator[Replay]:
     settings = _for_history(settings)
-    heaviest: dict[str, float] = collections.defaultdict(float)
+    rows = None if isinstance(source, Iterable) else source
     with (
         tempfile.TemporaryDirectory(prefix="cdi-replay-") as folder,
-        contextlib.closing(Ledger(Path(folder), settings, durable=False)) as ledger,
+        contextlib.closing(Ledger(Path(folder), settings, durable=False, rows=rows)) as ledger,
     ):
-        rejections = []
-        for batch in _read_ahead(batches):
-            rejections += ledger.append([batch]).rejections
-            weights = batch.predictions.group_by("model", use_threads=False).aggregate([("weight", "max")])
-            for model, weight in zip(*weights.to_pydict().values(), strict=True):
-                heaviest[model] = max(heaviest[model], weight)
+        rejections, heaviest = (
+            _fill(ledger, source) if isinstance(source, Iterable) else source.fill(ledger, settings)
+        )
         ledger.advance(lambda now: math.inf, ended=True, progress=lambda share: progress("Settling", share))
         _require_horizon(ledger, settings)
         assessor = Assessor(ledger, _with_weights(settings, heaviest), live=False)
         assessment = assessor.assess(time.time(), progress=lambda share: progress("Assessing", share))
         yield Replay(assessment, assessor, rejections)
+
+
+def _fill(ledger: Ledger, batches: Iterable[Batch]) -> tuple[list[Rejection], dict[str, float]]:
+    rejections, heaviest = [], dict[str, float]()
+    for batch in _read_ahead(batches):
+        rejections += ledger.append([batch]).rejections
+        note_weights(batch, heaviest)
+    return rejections, heaviest
 
 
 def _read_ahead(batches: Iterable[Batch]) -> Iterator[Batch]:

@@ -12,7 +12,12 @@ from monitor.errors import UsageError
 
 
 def ask(
-    arguments: Namespace, settings: Settings, method: str, path: str, archive: IO[bytes] | None = None
+    arguments: Namespace,
+    settings: Settings,
+    method: str,
+    path: str,
+    archive: IO[bytes] | None = None,
+    media_type: str = "application/x-tar",
 ) -> bytes:
     """`--model` and `--version` go with the request, if the command has them."""
     address = settings.listen.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:")
@@ -23,7 +28,7 @@ def ask(
     }
     request = urllib.request.Request(f"{url}{path}?{urllib.parse.urlencode(names)}", archive, method=method)
     if archive:
-        request.add_header("Content-Type", "application/x-tar")
+        request.add_header("Content-Type", media_type)
     if token := settings.secret():
         request.add_unredirected_header("Authorization", f"Bearer {token}")
     # A proxy from the environment would be sent the token, and cannot reach this machine's loopback.

@@ -21,9 +21,17 @@ from monitor.sources.files import read_tables
 def replay_files(arguments: Namespace, settings: Settings) -> Iterator[Replay]:
     with contextlib.ExitStack() as stack:
         with showing_progress() as progress:
-            reading = functools.partial(progress, "Reading")
-            batches = read_tables(arguments.file, arguments.outcomes, settings, time.time(), reading)
-            done = stack.enter_context(replay(batches, settings, progress))
+            if master := getattr(arguments, "spark", None):
+                from monitor.spark.backfill import Backfill
+                from monitor.spark.cluster import connect
+
+                with connect(master) as spark:
+                    backfill = Backfill(spark, arguments.file, arguments.outcomes)
+                    done = stack.enter_context(replay(backfill, settings, progress))
+            else:
+                reading = functools.partial(progress, "Reading")
+                batches = read_tables(arguments.file, arguments.outcomes, settings, time.time(), reading)
+                done = stack.enter_context(replay(batches, settings, progress))
         for rejection in merge_rejections(done.rejections):
             print(f"Rejected {rejection.kind}: {rejection}", file=sys.stderr)
         yield done
@@ -34,7 +42,8 @@ def _check_writable(file: Path, inputs: list[Path | None]) -> None:
     if file.is_file() and any(each and each.exists() and file.samefile(each) for each in inputs):
         raise UsageError(f"--html would overwrite {file}, which is an input")
     try:
-        (file.open("a") if file.exists() else tempfile.TemporaryFile(dir=file.parent)).close()
+        with file.open("a") if file.exists() else tempfile.TemporaryFile(dir=file.parent):
+            pass
     except OSError as error:
         raise UsageError(f"cannot write the report to {file}: {error.strerror}") from None
 

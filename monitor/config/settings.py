@@ -20,6 +20,7 @@ from monitor.config.drift import DriftSettings
 from monitor.config.input import InputSettings
 from monitor.config.joining import JoinSettings
 from monitor.config.kafka import KafkaSettings
+from monitor.config.spark import SparkSettings
 from monitor.errors import UsageError
 
 Stratum = Literal["hour", "day", "week", "month", "quarter", "year"]
@@ -85,6 +86,7 @@ class Settings(ModelSettings):
     limits: Limits = Limits()
     input: InputSettings = InputSettings()
     kafka: KafkaSettings = KafkaSettings()
+    spark: SparkSettings = SparkSettings()
 
     @field_validator("timezone")
     @classmethod

@@ -32,9 +32,11 @@ from monitor.outputs.prometheus import CONTENT_TYPE, Exporter
 from monitor.outputs.runbook import runbook_page
 from monitor.sources.decode import Decoder
 from monitor.sources.files import read_tables
+from monitor.spark.messages import Call, Heartbeat
 
 MAX_REQUEST_BYTES = 32 * 2**20
 MAX_HISTORY_BYTES = 16 * 2**30
+MAX_DELIVERY_BYTES = 2**30
 BACKUP_NAME = "backup.duckdb"
 
 _JSON, _JSON_LINES = "application/json", ("application/x-ndjson", "application/jsonl")
@@ -58,6 +60,8 @@ def build_app(daemon: Daemon) -> Starlette:
             Route("/v1/predictions", functools.partial(routes.events, "predictions"), methods=["POST"]),
             Route("/v1/outcomes", functools.partial(routes.events, "outcomes"), methods=["POST"]),
             Route("/v1/history", routes.history, methods=["POST"]),
+            Route("/v1/spark", functools.partial(routes.spark, Call), methods=["POST"]),
+            Route("/v1/spark/heartbeat", functools.partial(routes.spark, Heartbeat), methods=["POST"]),
             Route("/v1/retirement", routes.retirement, methods=["PUT", "DELETE"]),
             Route("/v1/backup", routes.backup, methods=["PUT"]),
         ],
@@ -189,6 +193,21 @@ class _Routes:
             return self._daemon.append([decoder.decode_body(body, lines, time.time())])
         finally:
             idle.append(decoder)
+
+    async def spark(self, kind: type[Call | Heartbeat], request: Request) -> Response:
+        if not (spark := self._daemon.spark):
+            raise HTTPException(409, "the daemon takes no events from Spark; set spark.folder for it too")
+        _media_type(request, _JSON)
+        body = io.BytesIO()
+        await _receive(request, body, MAX_DELIVERY_BYTES)
+        try:
+            message = await run_in_threadpool(kind.model_validate_json, body.getvalue())
+        except ValidationError:
+            raise UsageError("the body is not from the Spark job of this release") from None
+        if isinstance(message, Heartbeat):
+            return JSONResponse(spark.hear(message))
+        briefing = await run_in_threadpool(self._daemon.receive, spark, message)
+        return Response(briefing.model_dump_json(), media_type=_JSON)
 
     async def history(self, request: Request) -> Response:
         _media_type(request, "application/x-tar")

@@ -36,7 +36,7 @@ def read_tables(
         source, name = _named(source, kind)
         reader = TableReader(settings, kind, name, joined=outcomes is not None)
         usable, rejections = 0, list[Rejection]()
-        for rows, share in open_table(source, name, _expected(settings.input, kind), settings.input):
+        for rows, share in open_table(source, name, expected_names(settings.input, kind), settings.input):
             batch = reader.read_rows(rows, now)
             usable += len(batch.predictions) + len(batch.outcomes)
             rejections = rejections or list(batch.rejections)
@@ -52,7 +52,7 @@ def read_reference(path: Table, settings: Settings) -> Reservoir:
     """A sample of a table's features that depends on its set of rows alone."""
     (source, name), form = _named(path, "reference"), settings.input
     sample, copies = Reservoir.total([]), identity.Copies()
-    for rows, _ in open_table(source, name, _expected(form, "predictions"), form):
+    for rows, _ in open_table(source, name, expected_names(form, "predictions"), form):
         for rejection in rows.faults.rejections("predictions", rows.locate):
             raise UsageError(str(rejection))  # a reference has no count of rejected rows to show them in
         table = rows.table.filter(~blank_rows(rows.table, form))
@@ -79,7 +79,7 @@ def _named(source: Table, role: str) -> tuple[Table, str]:
     return source, f"the {role} table"
 
 
-def _expected(form: InputSettings, kind: Kind) -> set[str]:
+def expected_names(form: InputSettings, kind: Kind) -> set[str]:
     return {fold(place) for found in places(form, kind).values() for place in found}
 
 

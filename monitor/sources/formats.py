@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -34,13 +34,25 @@ Pieces = Iterator[tuple[Rows, float]]
 """Each piece, with the share of the table that has been read."""
 
 
+class RowGroups(NamedTuple):
+    """A part of a Parquet file."""
+
+    file: Path
+    constants: dict[str, str]
+    groups: list[int]
+    rows_before: int
+
+
 def open_table(source: Any, name: str, expected: Collection[str], form: InputSettings) -> Pieces:
     """`expected` holds the folded names by which a header row is known."""
-    if not isinstance(source, Path):
+    if not isinstance(source, Path | RowGroups):
         yield from _in_memory(source, name)
         return
     try:
-        yield from _folder(source) if source.is_dir() else _file(source, name, expected, form)
+        if isinstance(source, RowGroups):
+            yield from _parquet(source.file, name, source.constants, source.groups, source.rows_before)
+        else:
+            yield from _folder(source) if source.is_dir() else _file(source, name, expected, form)
     except UnicodeError:
         raise UsageError(
             f"{name} is not {form.encoding} text: save it as UTF-8, "
@@ -68,10 +80,10 @@ def _piece_rows(schema: pa.Schema) -> int:
     return max(1, min(_ROWS, _CELLS // max(len(schema), 1)))
 
 
-def _pieces(batches: Iterable[pa.RecordBatch], name: str, total: int, size: int) -> Pieces:
+def _pieces(batches: Iterable[pa.RecordBatch], name: str, total: int, size: int, done: int = 0) -> Pieces:
     """Cut large batches and gather small ones."""
     held: list[pa.RecordBatch] = []
-    done = waiting = 0
+    waiting = 0
     parts = (batch.slice(start, size) for batch in batches for start in range(0, len(batch), size))
     for part in itertools.chain(parts, [None]):
         if part is not None:
@@ -91,14 +103,20 @@ def _numbering(prefix: str, numbers: Any) -> Callable[[int], str]:
     return lambda row: f"{prefix} {numbers[row] + 1}"
 
 
-def _parquet(file: IO[bytes] | Path, name: str, constants: dict[str, str]) -> Pieces:
+def _parquet(
+    file: IO[bytes] | Path,
+    name: str,
+    constants: dict[str, str],
+    groups: list[int] | None = None,
+    done: int = 0,
+) -> Pieces:
     import pyarrow.parquet
 
     with pyarrow.parquet.ParquetFile(file, buffer_size=2**16, pre_buffer=False) as parquet:
         size = _piece_rows(parquet.schema)
         constants = {key: value for key, value in constants.items() if key not in parquet.schema_arrow.names}
-        batches = parquet.iter_batches(size, use_threads=False)
-        for rows, share in _pieces(batches, name, parquet.metadata.num_rows, size):
+        batches = parquet.iter_batches(size, groups, use_threads=False)
+        for rows, share in _pieces(batches, name, parquet.metadata.num_rows, size, done):
             table = rows.table
             for key, value in constants.items():
                 table = table.append_column(key, pa.repeat(value, len(table)))
@@ -106,6 +124,13 @@ def _parquet(file: IO[bytes] | Path, name: str, constants: dict[str, str]) -> Pi
 
 
 def _folder(folder: Path) -> Pieces:
+    files = list(parquet_files(folder))
+    for number, (file, constants) in enumerate(files):
+        for rows, share in _parquet(file, str(folder / file.name), constants):
+            yield rows, (number + share) / len(files)
+
+
+def parquet_files(folder: Path) -> Iterator[tuple[Path, dict[str, str]]]:
     """Parquet files, with the columns that folders such as `site=north` stand for."""
     from urllib.parse import unquote
 
@@ -113,7 +138,7 @@ def _folder(folder: Path) -> Pieces:
     found = [path for path in found if not any(part.startswith((".", "_")) for part in path.parts)]
     if (folder / "_delta_log").exists():
         raise UsageError(f"{folder} is a Delta table, whose files include deleted rows; export it as Parquet")
-    for number, path in enumerate(found):
+    for path in found:
         with (folder / path).open("rb") as file:
             if file.read(4) != b"PAR1":
                 raise UsageError(f"{folder} must hold Parquet files only, and {path.name} is not one")
@@ -121,9 +146,7 @@ def _folder(folder: Path) -> Pieces:
             unquote(part).removesuffix("__HIVE_DEFAULT_PARTITION__").partition("=")
             for part in path.parts[:-1]
         )
-        constants = {key: value for key, equals, value in pairs if equals}
-        for rows, share in _parquet(folder / path, str(folder / path.name), constants):
-            yield rows, (number + share) / len(found)
+        yield folder / path, {key: value for key, equals, value in pairs if equals}
 
 
 def _file(path: Path, name: str, expected: Collection[str], form: InputSettings) -> Pieces:

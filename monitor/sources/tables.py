@@ -136,7 +136,7 @@ class TableReader:
         times.check_format(settings.input.time_format)
         self._form, self._zone = settings.input, settings.timezone
         self._kind, self._name, self._joined = kind, name, joined
-        self._copies = identity.Copies()
+        self.copies = identity.Copies()
         self._has_ids: bool | None = None
         self._rows = 0
 
@@ -167,7 +167,7 @@ class TableReader:
             return Batch(outcomes=events, rejections=rejections)
         kept, found = np.flatnonzero(faults.valid), Features(table, self._form)
         if not self._has_ids:
-            ids = self._copies.ids(identity.event_hashes(events, found.hashes()[kept]))
+            ids = self.copies.ids(identity.event_hashes(events, found.hashes()[kept]))
             events = events.set_column(events.column_names.index("id"), "id", ids)
         return Batch(events, features=lambda rows: found.json(kept[rows]), rejections=rejections)
 

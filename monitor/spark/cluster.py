@@ -1,0 +1,99 @@
+"""What Spark does: run the tasks, shuffle the rows by id, and merge the shards' answers."""
+
+import contextlib
+import dataclasses
+import functools
+import math
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from monitor.config import Settings
+from monitor.config.kafka import KafkaSettings
+from monitor.config.spark import SparkSettings
+from monitor.errors import UsageError
+from monitor.ledger.questions import Answer, merge
+from monitor.spark.messages import Summary
+from monitor.spark.summary import Parcel, Plan, gather, scratch
+
+if TYPE_CHECKING:
+    from pyspark import RDD
+    from pyspark.sql import SparkSession
+
+_ANSWERS_AT_ONCE = 16
+
+
+@contextlib.contextmanager
+def connect(master: str | None) -> Iterator["SparkSession"]:
+    """A session on `master`, or on the cluster that spark-submit chose."""
+    if not find_spec("pyspark"):
+        raise UsageError('Spark needs an extra, and Java 17 or newer: pip install "cdi-monitor[spark]"')
+    from py4j.protocol import Py4JError
+    from pyspark.errors import PySparkException
+    from pyspark.sql import SparkSession
+
+    options = {
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
+    }
+    if master:
+        options |= {"spark.master": master, "spark.log.level": "ERROR"}
+    if master and master.startswith("local"):
+        # Spark listens on every address unless told otherwise, and asks for no password.
+        os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        options |= {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
+    try:
+        spark = SparkSession.builder.appName("cdi-monitor").config(map=dict(options)).getOrCreate()
+    except (PySparkException, Py4JError) as error:
+        raise UsageError(f"Spark did not start; check Java and the master: {_first_lines(error)}") from None
+    try:
+        yield spark
+    except (PySparkException, Py4JError) as error:
+        raise ConnectionError(f"Spark failed, as its log tells: {_first_lines(error)}") from None
+    finally:
+        spark.stop()
+
+
+def _first_lines(error: Exception) -> str:
+    return " ".join(str(error).splitlines()[:2])
+
+
+def for_executors(settings: Settings) -> Settings:
+    """The settings without the secrets that only the driver needs."""
+    bare = {"token": None, "kafka": KafkaSettings(topics=settings.kafka.topics), "spark": SparkSettings()}
+    return settings.model_copy(update=bare)
+
+
+def shuffle(read: Callable[[Plan], "RDD[Parcel]"], plan: Plan) -> tuple[Summary, "RDD[Parcel]"]:
+    """The summary of all that `read` takes, and its rows with a partition for each shard."""
+    while True:
+        parcels = read(plan).partitionBy(plan.shards + 1, int)
+        (gathered,) = parcels.context.runJob(parcels, functools.partial(_gathered, plan), [plan.shards])
+        if isinstance(gathered, UsageError):
+            raise gathered
+        summary, stands = gathered
+        if stands:
+            return summary, parcels
+        tables = plan.briefing.tables | {"series": summary.series, "segments": summary.segments}
+        plan = dataclasses.replace(plan, briefing=plan.briefing.model_copy(update={"tables": tables}))
+
+
+def _gathered(plan: Plan, parcels: Iterable[Parcel]) -> list[tuple[Summary, bool] | UsageError]:
+    return [gather(plan, parcels)]
+
+
+def on_shards(parcels: "RDD[Parcel]", plan: Plan, work: Callable[[int, Iterable[Parcel]], Answer]) -> Answer:
+    """Do the work for each shard. Answers merge as a tree, so that the driver sees only a few."""
+    shards, settings = plan.shards, plan.settings
+
+    def merged(one: Answer, other: Answer) -> Answer:
+        if not one or not other:
+            return one or other
+        with scratch(settings, {}) as session:
+            return merge(session, [one, other])
+
+    answers = parcels.mapPartitionsWithIndex(lambda n, some: [work(n, some)] if n < shards else [])
+    return answers.treeReduce(merged, max(1, math.ceil(math.log(shards, _ANSWERS_AT_ONCE))))
