@@ -62,7 +62,7 @@ def delays(seed, *, draw=normal, monthly=ROWS, days=FIVE_YEARS, shift=0.0, shift
         ledger.append(read_tables(pa.table(table), None, settings, time.time()))
         ledger.advance()
         history = Assessor(ledger, settings, live=False).history(ledger.versions()[0])
-        found = assess_drift(history, None, None)
+        found = assess_drift(history, None)
     assert found.summary.features == len(features)
     return [(micros(alert.fired_at) - START.astype(int)) / DAY - change for alert in found.alerts]
 

@@ -18,14 +18,14 @@ from monitor.summaries.reservoir import Reservoir
 _WINDOW = 3
 
 
-def assess_drift(history: History, reference: Reservoir | None, t_star: float | None) -> DriftFindings:
-    """`reference` is the user's, if any, and `t_star` the age at which ECE passes the tolerance."""
+def assess_drift(history: History, reference: Reservoir | None) -> DriftFindings:
+    """`reference` is the user's, if any."""
     version = history.version
     # Strings remember their hashes, so that this tells one reference from another at almost no cost.
     given = None if reference is None else hash(tuple(reference.features))
     clocks = _reached(history), _over_through(history), version.retired_at
-    stamp = version.revision, clocks, t_star, given
-    return history.cached("drift", stamp, DriftFindings, lambda: _assess(history, reference, t_star))
+    stamp = version.revision, clocks, given
+    return history.cached("drift", stamp, DriftFindings, lambda: _assess(history, reference))
 
 
 def _reached(history: History) -> int:
@@ -44,7 +44,7 @@ def _calendar(history: History) -> Calendar:
     return Calendar(sample_unit(history.settings), history.shared.timezone)
 
 
-def _assess(history: History, given: Reservoir | None, t_star: float | None) -> DriftFindings:
+def _assess(history: History, given: Reservoir | None) -> DriftFindings:
     reference, reference_end = history.reference() if given is None else (given, None)
     samples = Samples(history, reference)
     features, ignored, over_limit = samples.selection
@@ -93,7 +93,6 @@ def _assess(history: History, given: Reservoir | None, t_star: float | None) -> 
             "rolling": samples.rolling(windows[-1]) if windows else None,
             "missing": missing,
             "trajectory": line,
-            "tau": line.at(t_star) if line and t_star is not None else None,
             "threshold": thresholds.at(calendar.span(over_through)[1]),
         }
     )

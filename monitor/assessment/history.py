@@ -51,6 +51,7 @@ class History:
     def release(self) -> None:
         """Let go of the tallies that have been read."""
         self._block.cache_clear()
+        vars(self).pop("_all_fates", None)
 
     def at(self, version: Version) -> "History":
         """The same summaries under newer clocks."""
@@ -104,7 +105,14 @@ class History:
 
     def fates(self, start: int, end: int, *, segments: bool = False) -> dict[str, SettledTicks]:
         """What became of the predictions of each settled tick in [start, end). `ALL` is always there."""
-        return self._reader.fates(self.version, max(start, self.start), end, segments)
+        if segments:
+            return self._reader.fates(self.version, max(start, self.start), end, segments)
+        return {ALL: self._all_fates.between(start, end)}
+
+    @functools.cached_property
+    def _all_fates(self) -> SettledTicks:
+        """Whoever asks for one stratum mostly asks for all, and one query costs little more than each."""
+        return self._reader.fates(self.version, self.start, self.settled_end or self.start, False)[ALL]
 
     def age(self, ticks: SettledTicks) -> float | None:
         """t: the mean time of the labelled predictions in these ticks, in years since `developed`."""

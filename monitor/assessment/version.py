@@ -1,5 +1,6 @@
 """Putting the parts of one version's assessment together."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from monitor.assessment.base import Note
@@ -21,15 +22,21 @@ class Findings(NamedTuple):
 
 
 def find(history: History, reference: Reservoir | None) -> Findings:
-    calibration = assess_calibration(history)
-    decay = assess_decay(history, calibration)
-    drift = assess_drift(history, reference, decay.t_star)
-    pages = assess_pages(history)
+    # Drift is mostly matrix products, which leave the interpreter free for the rest.
+    with ThreadPoolExecutor(1) as beside:
+        coming = beside.submit(assess_drift, history, reference)
+        calibration = assess_calibration(history)
+        decay = assess_decay(history, calibration)
+        pages = assess_pages(history)
+        due = assess_due(history, decay, pages)
+        drift = coming.result()
+    line = drift.summary.trajectory
+    tau = line.at(decay.t_star) if line and decay.t_star is not None else None
     firing = (
         alert for alert in pages.alerts if alert.name == "RecalibrationNeeded" and not alert.resolved_at
     )
     recalibration = assess_recalibration(history, next(firing, None), drift)
-    alerts = [*pages.alerts, *drift.alerts, *assess_due(history, decay, pages)]
+    alerts = [*pages.alerts, *drift.alerts, *due]
     fields = {
         "strata": tuple(
             Stratum.model_construct(**dict(stratum), drift=drift.by_stratum.get(span.start))
@@ -41,7 +48,7 @@ def find(history: History, reference: Reservoir | None) -> Findings:
         "risk_bands": calibration.risk_bands,
         "cdi": decay.cdi,
         "forecast": decay.forecast,
-        "drift": drift.summary,
+        "drift": drift.summary.model_copy(update={"tau": tau}),
         "recalibration": recalibration.recalibration,
         "schedules": recalibration.schedules,
         "coverage": pages.coverage,

@@ -2,6 +2,7 @@
 
 import contextlib
 import secrets
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 from pathlib import Path
@@ -30,10 +31,11 @@ class StoreInUse(UsageError):
 
 
 class Session:
-    """A connection for one thread at a time. Keyword arguments are tables or values, by name."""
+    """A connection, which threads may share outside a transaction. Keywords name tables or values."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self._connection = connection
+        self._busy = threading.Lock()
 
     def another(self) -> "Session":
         return Session(self._connection.cursor())
@@ -46,14 +48,14 @@ class Session:
         self._connection = other._connection
 
     def rows(self, sql: str, **inputs: object) -> list[tuple[Any, ...]]:
-        with self._given(inputs) as values:
+        with self._busy, self._given(inputs) as values:
             return self._connection.execute(sql, values).fetchall()
 
     def value(self, sql: str, **inputs: object) -> Any:
         return self.rows(sql, **inputs)[0][0]
 
     def table(self, sql: str, **inputs: object) -> pa.Table:
-        with self._given(inputs) as values:
+        with self._busy, self._given(inputs) as values:
             return self._connection.sql(sql, params=values).to_arrow_table()
 
     def columns(self, sql: str, **inputs: object) -> list[Any]:

@@ -79,6 +79,11 @@ class SettledTicks(NamedTuple):
     seconds: Floats
     """The sum, over labelled rows, of the seconds from the tick's start to the prediction."""
 
+    def between(self, start: int, end: int) -> "SettledTicks":
+        rows = slice(*self.start.searchsorted([start, end]))
+        fates = Fates._make(column[rows] for column in self.fates)
+        return SettledTicks(self.start[rows], self.end[rows], fates, self.seconds[rows])
+
 
 class SamplePeriod(NamedTuple):
     """A month of predictions, or a shorter stratum, cut at `developed`. Each has a reservoir."""
