@@ -51,7 +51,7 @@ def _level(online: Window, settings: ModelSettings) -> str:
     """How the version does now, by whichever measure is out of tolerance."""
     level = f"Recent ECE is {online.ece:.3f}, against a tolerance of {settings.tolerance:g}."
     if _ratio_is_out(online, settings):
-        return f"It predicts {online.predicted:.1%} on average, but {online.observed:.1%} have the event. {level}"
+        return f"The event rate is {online.observed:.1%}, but it predicts {online.predicted:.1%}. {level}"
     return level
 
 

@@ -11,6 +11,7 @@ from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
 from monitor.arrays import Floats
+from monitor.assessment.base import Interval
 from monitor.assessment.calibration import Window
 from monitor.assessment.forecast import Forecast
 from monitor.assessment.result import ModelAssessment, Stratum
@@ -26,7 +27,7 @@ _PLAIN = ticker.FuncFormatter(lambda value, _: f"{value:zg}".replace("-", "−")
 
 
 def _day(moment: datetime) -> float:
-    return float(dates.date2num(moment))
+    return float(dates.date2num(moment))  # type: ignore[no-untyped-call]
 
 
 class Plots:
@@ -71,23 +72,25 @@ class Plots:
         strata = self._model.strata
         start, end = _day(strata[0].start), max(_day(strata[-1].end), until)
         most = 10 if axes.bbox.width > NARROW else 6
-        locator = dates.AutoDateLocator(self._zone, minticks=2, maxticks=most)
+        locator = dates.AutoDateLocator(self._zone, minticks=2, maxticks=most)  # type: ignore[no-untyped-call]
         locator.intervald[dates.YEARLY] = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000]
         locator.intervald[dates.MONTHLY] = [1, 2, 3, 6, 12]
         axes.set_xlim(start - (end - start) / 100, end + (end - start) / 100)
         axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, self._zone))
+        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, self._zone))  # type: ignore[no-untyped-call]
         axes.yaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(_PLAIN)
 
-    def _series(self, axes: Axes, field: str, interval: str) -> Floats:
+    def _series(self, axes: Axes, field: str, interval: str, limits: Interval = (0, 1)) -> Floats:
         """Draw a statistic by stratum, and return the values that the axis should cover.
 
         Those leave out the intervals of small strata, which would flatten everything else.
+        A value beyond `limits`, such as an O/E of 0 on a logarithmic axis, is drawn at the limit.
         """
         strata = [each for each in self._model.strata if getattr(each, field) is not None]
         rows = [(self._place(each), getattr(each, field), *getattr(each, interval)) for each in strata]
         x, y, low, high = np.array(rows).T
+        y, low, high = np.clip([y, low, high], *limits)
         solid = np.array([each.in_fit for each in strata])
         if len(strata) > _MOST_DOTS:
             axes.fill_between(x, low, high, color=BLUE, alpha=0.15, linewidth=0)
@@ -128,12 +131,12 @@ class Plots:
         return x[-1], max(best.ece)
 
     def _ratio(self, factor: float, axes: Axes) -> None:
-        reach = np.abs(np.log(self._series(axes, "oe_ratio", "oe_interval").clip(1e-2, 1e2))).max()
+        reach = np.abs(np.log(self._series(axes, "oe_ratio", "oe_interval", (0.01, 100)))).max()
         widest = float(np.exp(1.15 * max(reach, np.log(factor))))
         axes.set_ylim(1 / widest, widest)
         axes.set_yscale("log")
         self._calendar(axes)
-        step = next(step for step in (50, 10, 5, 2, 1.5, 1.2, 1.01, 1) if step <= widest)
+        step = next(step for step in (100, 10, 5, 2, 1.5, 1.2, 1.01, 1) if step <= widest)
         axes.set_yticks([1 / step, 1, step], [f"{1 / step:.2g}", "1", f"{step:g}"])
         axes.minorticks_off()
         axes.axhline(1, color=GREY, linewidth=1)
@@ -141,7 +144,7 @@ class Plots:
             axes.axhline(limit, color=VERMILION, linestyle=_DASHES, linewidth=1.5)
 
     def _slope(self, axes: Axes) -> None:
-        covered = self._series(axes, "slope", "slope_interval").clip(-2, 4)
+        covered = self._series(axes, "slope", "slope_interval", (-2, 4))
         axes.axhline(1, color=GREY, linewidth=1)
         axes.set_ylim(min(covered.min(), 0.8) - 0.1, max(covered.max(), 1.2) + 0.1)
         self._calendar(axes)
