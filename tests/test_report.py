@@ -4,6 +4,7 @@ import contextlib
 import re
 import shutil
 from datetime import UTC, datetime
+from typing import get_args
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from playwright.sync_api import sync_playwright
 from scipy.special import expit
 
 from monitor.assessment.base import Alert
+from monitor.assessment.verdict import Standing
 from monitor.outputs import report
 from monitor.outputs.report.pages import MOST_IN_FULL
 from tests.support import Daemon, Rig, cli, eventually, replay
@@ -201,6 +203,17 @@ def test_two_hundred_models_are_ranked_and_stay_light(show, decayed):
     assert len(page.content()) < 4e6 and page.locator("*").count() < 40_000
 
 
+@pytest.mark.parametrize("standing", get_args(Standing))
+def test_a_fleet_of_any_standing_has_a_headline(decayed, standing):
+    verdict = decayed.models[0].verdict.model_copy(update={"standing": standing})
+    models = [decayed.models[0].model_copy(update={"verdict": verdict, "model": name}) for name in "ab"]
+    html = report.front_page(decayed.model_copy(update={"models": models})).html
+    opening = {"unknown": "Too little data", "retired": "Every model is retired"}.get(
+        standing, "2 of 2 models"
+    )
+    assert re.search(rf"<h1>\s*{opening}", html)
+
+
 def test_names_stay_text(show):
     columns = table(rows=4000, days=365, model=[NAMES[0]], version=[NAMES[4]], ward=NAMES)
     columns[NAMES[0]] = columns[NAMES[4]] = columns.pop("age")
@@ -255,7 +268,7 @@ def test_the_daemon_serves_the_fleet_and_each_model(browser):
         assert "default-src 'none'" in page.goto(daemon.url).headers["content-security-policy"]
         assert page.inner_text("h1") == "first"
         send(NAMES[1])
-        page.reload()
+        assert page.reload().ok
         check(page, plots=0)
         page.locator(".fleet a").filter(has_not_text="first").click()
         assert page.inner_text("h1") == NAMES[1]
