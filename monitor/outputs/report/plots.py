@@ -21,6 +21,7 @@ from monitor.stats.recalibration_map import RecalibrationMap
 
 _MOST_DOTS = 120
 _RARE = 0.05
+_DATES = ["%Y", "%b\n%Y", "%d %b\n%Y", "%H:%M", "%H:%M", "%H:%M:%S"]  # for ticks of years, months and so on
 _DASHES = (0, (4, 3))
 _PERCENT = ticker.FuncFormatter(lambda share, _: f"{100 * share:.3g}%")
 _PLAIN = ticker.FuncFormatter(lambda value, _: f"{value:zg}".replace("-", "−"))
@@ -77,7 +78,11 @@ class Plots:
         locator.intervald[dates.MONTHLY] = [1, 2, 3, 6, 12]
         axes.set_xlim(start - (end - start) / 100, end + (end - start) / 100)
         axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, self._zone))  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_formatter(
+            dates.ConciseDateFormatter(  # type: ignore[no-untyped-call]
+                locator, self._zone, _DATES, zero_formats=[*_DATES[:3], *_DATES[2:5]], show_offset=False
+            )
+        )
         axes.yaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(_PLAIN)
 
