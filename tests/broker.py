@@ -16,19 +16,13 @@ from pathlib import Path
 KAFKA_VERSION = "4.4.0"
 CACHE = Path(__file__).parents[1] / ".cache"
 
-_POM = f"""<project>
+_POM = """<project>
   <modelVersion>4.0.0</modelVersion>
-  <groupId>tests</groupId><artifactId>broker</artifactId><version>1</version>
-  <dependencies>
-    <dependency>
-      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{KAFKA_VERSION}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
-    </dependency>
-  </dependencies>
+  <groupId>tests</groupId><artifactId>jars</artifactId><version>1</version>
+  <dependencies>{}</dependencies>
 </project>
 """
+_DEPENDENCY = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
 
 # Topics are created on first use, as on most real brokers, so that a test notices if the monitor causes it.
 _SINGLE_NODE = {
@@ -51,15 +45,23 @@ _SINGLE_NODE = {
 
 
 def jars():
-    """The folder of Kafka's jars, fetched once however many processes ask."""
-    home = CACHE / f"kafka-{KAFKA_VERSION}"
+    artifacts = [f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}", "org.slf4j:slf4j-simple:1.7.36"]
+    return fetch_jars(f"kafka-{KAFKA_VERSION}", artifacts)
+
+
+def fetch_jars(name, artifacts, *options):
+    """A folder of Maven artifacts, fetched once however many processes ask."""
+    home = CACHE / name
     home.mkdir(parents=True, exist_ok=True)
     with (home / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (home / "jars").exists():
-            (home / "pom.xml").write_text(_POM)
+            listed = "".join(_DEPENDENCY.format(*each.split(":")) for each in artifacts)
+            (home / "pom.xml").write_text(_POM.format(listed))
             fetch = [_program("mvn"), "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=partial"]
-            subprocess.run(fetch, cwd=home, stdout=2, check=True)  # our own output is only the address
+            subprocess.run(
+                [*fetch, *options], cwd=home, stdout=2, check=True
+            )  # our own output is only the address
             (home / "partial").rename(home / "jars")
     return home / "jars"
 

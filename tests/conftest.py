@@ -6,6 +6,7 @@ from tests.broker import Broker
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=3, help="SIGKILLs of the daemon in the Kafka fault test")
     parser.addoption("--pause", type=float, default=3, help="seconds for which that test freezes the broker")
+    parser.addoption("--spark-faults", action="store_true", help="also kill parts of the Spark job")
 
 
 @pytest.fixture(scope="session")

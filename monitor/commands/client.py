@@ -16,7 +16,7 @@ def ask(
     settings: Settings,
     method: str,
     path: str,
-    archive: IO[bytes] | None = None,
+    body: bytes | IO[bytes] | None = None,
     media_type: str = "application/x-tar",
 ) -> bytes:
     """`--model` and `--version` go with the request, if the command has them."""
@@ -26,8 +26,8 @@ def ask(
     names = {
         key: value for key in ("model", "version") if (value := getattr(arguments, key, None)) is not None
     }
-    request = urllib.request.Request(f"{url}{path}?{urllib.parse.urlencode(names)}", archive, method=method)
-    if archive:
+    request = urllib.request.Request(f"{url}{path}?{urllib.parse.urlencode(names)}", body, method=method)
+    if body:
         request.add_header("Content-Type", media_type)
     if token := settings.secret():
         request.add_unredirected_header("Authorization", f"Bearer {token}")
@@ -37,11 +37,11 @@ def ask(
         with opener.open(request, timeout=3600 if method != "GET" else 120) as answer:
             return bytes(answer.read())
     except urllib.error.HTTPError as error:
-        body = error.read()
+        said = error.read()
         if error.code == 422:
-            return body
+            return said
         is_ours = error.headers.get_content_type() == "application/json"
-        problem = json.loads(body).get("error") if is_ours else None
+        problem = json.loads(said).get("error") if is_ours else None
         hint = " (CDI_TOKEN or token_file)" if error.code == 401 else ""
         failure = ConnectionError if error.code >= 500 else UsageError
         raise failure(

@@ -1,6 +1,5 @@
 """`cdi-monitor stream`, which spark-submit runs."""
 
-import io
 import os
 from argparse import Namespace
 
@@ -18,7 +17,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
         raise UsageError("start this with spark-submit: spark-submit deploy/spark-job.py --config FILE")
 
     def send(path: str, body: bytes) -> bytes:
-        return ask(arguments, settings, "POST", path, io.BytesIO(body), "application/json")
+        return ask(arguments, settings, "POST", path, body, "application/json")
 
     with connect(None) as spark:
         stream(spark, settings, send)

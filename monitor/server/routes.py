@@ -21,7 +21,6 @@ from starlette.routing import Route
 
 from monitor.assessment.result import Assessment
 from monitor.config.input import InputSettings
-from monitor.config.settings import overlay
 from monitor.daemon import Daemon
 from monitor.errors import StoreError, UsageError
 from monitor.events import Kind
@@ -206,6 +205,7 @@ class _Routes:
             raise UsageError("the body is not from the Spark job of this release") from None
         if isinstance(message, Heartbeat):
             return JSONResponse(spark.hear(message))
+        assert isinstance(message, Call)
         briefing = await run_in_threadpool(self._daemon.receive, spark, message)
         return Response(briefing.model_dump_json(), media_type=_JSON)
 
@@ -227,7 +227,7 @@ class _Routes:
             raise UsageError("the body is not an archive that `cdi-monitor load` made") from None
         tables = [next((folder / kind).glob("*"), None) for kind in ("predictions", "outcomes")]
         settings = self._daemon.settings
-        settings = settings.model_copy(update={"input": overlay(settings.input, form)})
+        settings = settings.model_copy(update={"input": settings.input.under(form)})
         try:
             return self._daemon.load(read_tables(tables[0], tables[1], settings, time.time()))
         except UsageError as error:

@@ -77,8 +77,8 @@ class Exchange(DistantRows):
             raise UsageError("the daemon's store was filled by another job, with another spark.folder")
         if not call.delivered <= stored <= call.delivered + 1:
             raise UsageError(
-                f"the daemon has stored {stored + 1} batches and the job has sent {call.delivered + 1}: restore "
-                "--state and spark.folder from one moment, or start both anew"
+                f"the daemon has stored {stored + 1} batches and the job has sent {call.delivered + 1}: "
+                "restore --state and spark.folder from one moment, or start both anew"
             )
         return int(stored)
 

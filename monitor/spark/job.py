@@ -69,7 +69,7 @@ class Job:
             self._converse()
 
     def _converse(self, delivery: Delivery | None = None) -> Briefing:
-        """Call until the daemon has no question. `read_through` stands still, so that none changes meanwhile."""
+        """Call until no question is left. `read_through` stands still, so that none changes meanwhile."""
         call = functools.partial(Call, job=self.name, read_through=self.read_through)
         briefing = self._call(call(delivered=self._delivered, delivery=delivery))
         while question := briefing.question:
@@ -97,7 +97,8 @@ class Job:
         return Plan(settings, briefing, self._shards, self._id_key, time.time())
 
     def _answer(self, question: Question, plan: Plan) -> Answer:
-        folder, shards = self._folder, self._context.parallelize([], self._shards)
+        folder = self._folder
+        shards: RDD[Parcel] = self._context.parallelize([], self._shards)
         answer = on_shards(shards, plan, lambda shard, _: Shard(folder, shard, plan).answer(question))
         return counted(count_in(answer) - question.unmatched) if isinstance(question, Sweep) else answer
 

@@ -33,7 +33,7 @@ class Run(NamedTuple):
 
 
 class Shard:
-    """Sees the batches that the ledger has stored and no later one. Any step may be cut short and run again."""
+    """Sees only the batches that the ledger has stored. Any step may be cut short and run again."""
 
     def __init__(self, folder: Path, number: int, plan: Plan) -> None:
         self._folder, self._plan = folder / "rows" / str(number), plan
@@ -71,7 +71,7 @@ class Shard:
                 wanted = run.last + 1
         if wanted <= stored:
             raise StoreError(
-                f"{self._folder} lacks batch {wanted}: spark.folder must be one folder that all executors share"
+                f"{self._folder} lacks batch {wanted}: spark.folder must be shared by all executors"
             )
         return runs
 
@@ -115,7 +115,7 @@ class Shard:
         flush(self._folder)
 
     def _tidy(self) -> None:
-        """Delete replaced runs and abandoned drafts, and nothing that a task of a later step may have made."""
+        """Delete replaced runs and abandoned drafts, and nothing that a later step may have made."""
         replaced = {run for run in self._all_runs() if run.last <= self._plan.briefing.batch} - {
             *self._runs()
         }

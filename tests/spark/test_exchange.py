@@ -1,0 +1,161 @@
+"""The job and the daemon keep the single daemon's rules, whatever fails between them."""
+
+import itertools
+import shutil
+
+import pytest
+
+from monitor.errors import StoreError, UsageError
+from monitor.spark.messages import Heartbeat
+from tests.ledger.events import cohort, counted, fates, heartbeat, label, score
+from tests.spark.pair import Pair
+from tests.spark.parity import assert_agree, mixed_events
+from tests.support import Rig
+
+DAY = 86400
+RULES = {"horizon": "30d", "min_count": 1}
+
+
+@pytest.fixture
+def pair(tmp_path):
+    with Pair(tmp_path, **RULES) as made:
+        yield made
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"absent": "negative", "sample": 0.7, "models": {"default": {"pool_versions": True}}},
+        {"limits": {"models": 2, "versions": 1, "segments": 1}, "timezone": "Asia/Tokyo"},
+    ],
+)
+def test_the_pair_gives_the_single_daemons_assessment(tmp_path, settings):
+    predictions, outcomes = mixed_events(60, 4)
+    predictions.sort(key=lambda each: each["version"])
+    corrections = [each | {"outcome": 1 - each["outcome"]} for each in outcomes[:30]]
+    others = [score("x", 1, model="second", weight=2), score("x", 1, model="third")]
+    steps = [
+        ("outcomes", [*outcomes[100:], *outcomes[:30], *corrections]),
+        ("predictions", predictions[20:]),
+        ("predictions", [*predictions[:20], *others]),
+        ("outcomes", outcomes[30:100]),
+    ]
+    with Rig(tmp_path / "one", **RULES, **settings) as rig, Pair(tmp_path, **RULES, **settings) as pair:
+        for number, step in enumerate(steps):
+            rig.send(*step)
+            pair.send(*step)
+            if number % 2:
+                assert_agree(pair.assess(), rig.assess())
+
+
+def test_a_tick_waits_for_the_reading_and_the_pause_and_a_stalled_feed_settles_nothing(pair):
+    pair.send("predictions", [score("a", 0), score("b", 0), score("c", 100)])
+    pair.send("outcomes", [label("a", 1, 1)])
+    assert pair.assess(wait=DAY).models[0].pending == 3
+    pair.now += 1
+    pair.send("outcomes", [heartbeat(50)])
+    assert pair.assess(wait=10, read=False).models[0].pending == 3
+    assert pair.assess(wait=10).models[0].pending == 3
+    assert pair.assess(wait=600, read=False).models[0].pending == 3
+    assert fates(pair.assess(wait=0).models[0]) == {"event": 1, "unlabelled": 1}
+
+
+@pytest.mark.parametrize("heard", [False, True])
+def test_a_crash_at_any_call_loses_and_doubles_nothing(pair, heard):
+    def crash_at(countdown, call):
+        if next(countdown):
+            return call()
+        if heard:
+            call()
+        raise InterruptedError
+
+    for step in range(4):  # a batch makes four calls
+        countdown = itertools.count(-step)
+        pair.around_call = lambda call, countdown=countdown: crash_at(countdown, call)
+        batch = [score(f"{step}-{n}", step, outcome=n % 2) for n in range(6)]
+        with pytest.raises(InterruptedError):
+            pair.send("predictions", batch)
+        pair.restart()
+        pair.send("predictions", batch)
+    pair.around_call = lambda call: call()
+    pair.send("outcomes", [heartbeat(50)])
+    assessment = pair.assess()
+    assert fates(assessment.models[0]) == {"event": 12, "non_event": 12}
+    assert assessment.events.accepted == 25
+
+
+def test_rows_expire_and_their_tick_takes_no_more(pair):
+    predictions, outcomes = cohort(40, 3)
+    pair.send("predictions", predictions)
+    pair.send("outcomes", [*outcomes, label("nobody", 3, 1)])
+    before = pair.assess().models[0]
+    pair.assess(wait=2 * DAY)
+    assert pair.rows("predictions") == 120
+
+    def lose_the_count(call):
+        call()
+        pair.around_call = lambda call: (_ for _ in ()).throw(InterruptedError)
+        return call()
+
+    pair.around_call = lose_the_count
+    with pytest.raises(InterruptedError):
+        pair.assess(wait=31 * DAY)
+    pair.around_call = lambda call: call()
+    pair.restart()
+    pair.assess(wait=2 * DAY)
+    assert pair.rows("predictions") == before.pending < 30
+    pair.send("predictions", predictions[:5])
+    after = pair.assess(wait=2 * DAY)
+    assert (counted(after, "unmatched"), counted(after, "rejected", "too_late")) == (1, 5)
+    assert after.models[0].strata == before.strata
+
+
+def test_storage_holds_few_files_and_no_id_or_feature(pair):
+    for step in range(9):
+        pair.send("predictions", [score(f"patient-{step}", step, features={"ward": "oncology"})])
+    files = list((pair.folder / "job" / "rows").rglob("*.parquet"))
+    assert len(files) <= 16 and pair.rows("predictions") == 9
+    assert not any(word in file.read_bytes() for file in files for word in (b"patient", b"oncology"))
+    assert (pair.folder / "job" / "job.json").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize(
+    ("lost", "error", "words"),
+    [
+        ("state", UsageError, "has stored 0 batches and the job has sent 2"),
+        ("job", UsageError, "another job"),
+        ("job/checkpoint", UsageError, "has stored 2 batches and the job has sent 0"),
+        ("job/rows/1", StoreError, "lacks batch 0"),
+    ],
+)
+def test_a_lost_half_is_refused(pair, lost, error, words):
+    pair.send("predictions", [score("a", 0)])
+    pair.send("predictions", [score("b", 0)])
+    shutil.rmtree(pair.folder / lost)
+    pair.restart()
+    with pytest.raises(error, match=words):
+        pair.send("predictions", [score("c", 0)])
+
+
+def test_a_store_is_filled_in_one_way(pair):
+    pair.send("predictions", [score("a", 0)])
+    with pytest.raises(UsageError, match="from Spark alone"):
+        pair.ledger.append([])
+    pair.ledger.close()
+    with pytest.raises(UsageError, match="filled by Spark"):
+        Rig(pair.folder / "state", **RULES)
+
+
+def test_a_quiet_job_raises_an_alert(pair):
+    def alerts(wait):
+        pair.now += wait
+        return [
+            (each.name, each.summary) for each in pair.assessor.assess(pair.now, pair.exchange.status).alerts
+        ]
+
+    pair.exchange.hear(Heartbeat(waiting_for=None, lag=[], read_through=pair.now))
+    assert alerts(50) == []
+    ((name, summary),) = alerts(20)
+    assert name == "ConsumerLagging" and "Spark job" in summary
+    pair.exchange.hear(Heartbeat(waiting_for=None, lag=[], read_through=pair.now))
+    assert alerts(1) == []
