@@ -96,6 +96,12 @@ def _with_weights(settings: Settings, heaviest: dict[str, float]) -> Settings:
 def _require_horizon(ledger: Ledger, settings: Settings) -> None:
     for version in ledger.versions():
         if version.pending and settings.of(version.model).horizon is None:
+            if version.outcome_clock is None:
+                raise UsageError(
+                    f"no prediction of {version.model!r} has an outcome. Name the column of outcomes with "
+                    "--set input.outcome=COLUMN, or give a table of them, with the same ids, as "
+                    "--outcomes FILE. To assess feature drift alone, give any --horizon."
+                )
             raise UsageError(
                 f"some predictions of {version.model!r} have no outcome, and only a horizon can tell a late label "
                 "from a missing one. Give the window that the model predicts, such as --horizon 30d, "

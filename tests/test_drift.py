@@ -216,7 +216,7 @@ def test_order_restarts_and_deleted_rows_change_nothing(tmp_path):
         rig.restart()
         assert findings(rig.assess().models[0]) == findings(whole)
 
-        rig.restart(ignore_features=["x0"])
+        rig.restart(input={"ignore": ["x0"]})
         changed = rig.assess().models[0]
     assert "drift_outdated" in codes(changed)
     assert changed.strata[3].drift == whole.strata[3].drift

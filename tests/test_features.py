@@ -7,7 +7,7 @@ from scipy import stats
 
 from monitor.stats.distributions import category_bins, number_bins
 from monitor.stats.drift import Reference
-from monitor.stats.features import Feature, parse, select
+from monitor.stats.features import Choice, Feature, fold, parse, select, spread
 from monitor.stats.mmd import mmd_test, tail_probability
 
 N = 1000
@@ -16,11 +16,11 @@ WORDS = ["patient", "reports", "mild", "pain", "in", "left", "arm", "no", "fever
 
 def rows_of(**columns):
     values = [np.asarray(column, dtype=object).tolist() for column in columns.values()]
-    return parse([json.dumps(dict(zip(columns, row, strict=True))) for row in zip(*values, strict=True)])
+    return spread([json.dumps(dict(zip(columns, row, strict=True))) for row in zip(*values, strict=True)])
 
 
 def choose(rows, **options):
-    return select(rows, **{"limit": 256, "min_count": 11} | options)
+    return select(list(map(json.dumps, rows)), **{"limit": 256, "min_count": 11} | options)
 
 
 def reference_of(**columns):
@@ -73,7 +73,7 @@ FEATURES = [
 
 @pytest.mark.parametrize(("name", "reason", "draw"), NOT_FEATURES)
 def test_ids_times_and_text_are_ignored(name, reason, draw):
-    assert choose(rows_of(**{name: draw(np.random.default_rng(0))})) == ([], {name: reason}, 0)
+    assert choose(rows_of(**{name: draw(np.random.default_rng(0))})) == ([], {fold(name): reason}, 0)
 
 
 @pytest.mark.parametrize(("name", "numeric", "draw"), FEATURES)
@@ -90,12 +90,12 @@ def test_honest_features_stay_and_do_not_drift_by_themselves(name, numeric, draw
 
 def test_settings_overrule_the_guess():
     rows = rows_of(month=[1, 2, 3] * 20, age=[30, 40, 50] * 20, lab=[{"a": 1, "b": 2}] * 60)
-    assert [feature.name for feature in choose(rows, only=["month", "lab"]).features] == [
+    assert [feature.name for feature in choose(rows, choices=[Choice(("Month", "lab"))]).features] == [
         "lab.a",
         "lab.b",
         "month",
     ]
-    assert choose(rows, ignore=["lab"]).ignored == {"lab.a": "setting", "lab.b": "setting", "month": "time"}
+    assert choose(rows, choices=[Choice(ignore=("lab",))]) == ([Feature("age", True)], {"month": "time"}, 0)
 
 
 def test_columns_past_the_limit_are_counted_and_a_list_goes_last():

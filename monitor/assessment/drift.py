@@ -7,6 +7,7 @@ import numpy as np
 
 from monitor.assessment.base import Note
 from monitor.assessment.drift_alerts import Check, describe_missing, incidents
+from monitor.assessment.drift_choice import choices_for
 from monitor.assessment.drift_result import Drift, DriftFindings, DriftSummary, MissingFeature
 from monitor.assessment.drift_samples import Periods, Samples
 from monitor.assessment.drift_threshold import Point, Thresholds, trajectory
@@ -16,6 +17,7 @@ from monitor.periods import YEAR, Calendar, moment, sample_unit
 from monitor.summaries.reservoir import Reservoir
 
 _WINDOW = 3
+_NAMED = 5
 
 
 def assess_drift(history: History, reference: Reservoir | None) -> DriftFindings:
@@ -24,7 +26,7 @@ def assess_drift(history: History, reference: Reservoir | None) -> DriftFindings
     # Strings remember their hashes, so that this tells one reference from another at almost no cost.
     given = None if reference is None else hash(tuple(reference.features))
     clocks = _reached(history), _over_through(history), version.retired_at
-    stamp = version.revision, clocks, given
+    stamp = version.revision, clocks, given, choices_for(version.model, history.shared)
     return history.cached("drift", stamp, DriftFindings, lambda: _assess(history, reference))
 
 
@@ -54,6 +56,7 @@ def _assess(history: History, given: Reservoir | None) -> DriftFindings:
         features=len(features),
         features_over_limit=over_limit,
         ignored=ignored,
+        new=samples.newcomers(tuple(history.sample_periods[-_WINDOW:])),
     )
     if not summary.features:
         return DriftFindings(summary=summary, notes=list(_notes(summary, 0)))
@@ -159,10 +162,17 @@ def _notes(summary: DriftSummary, outdated: int) -> Iterator[Note]:
         yield Note(code="drift_pending", text=text)
     if summary.missing:
         yield Note(code="features_missing", text=describe_missing(summary.missing))
+    if summary.new:
+        more = f" and {len(summary.new) - _NAMED:,} more" if len(summary.new) > _NAMED else ""
+        text = (
+            f"Drift is not watched in {', '.join(summary.new[:_NAMED])}{more}, which the reference lacks. "
+            "Give newer rows as `reference`, or list them in `input.ignore`."
+        )
+        yield Note(code="features_new", text=text)
     if summary.features_over_limit:
         text = (
             f"Drift is not watched in {summary.features_over_limit:,} columns past the limit on features. "
-            "Raise `max_features`, or choose with `features` or `ignore_features`."
+            "Raise `max_features`, or choose with `input.features` or `input.ignore`."
         )
         yield Note(code="features_over_limit", text=text)
     if outdated:

@@ -95,7 +95,9 @@ class DriftSummary(Result):
     features_over_limit: int = 0
     """Columns that passed `max_features`."""
     ignored: dict[str, Reason] = Field(default_factory=dict)
-    """Columns that are not watched: blank in the reference, like an id, a time or text, or by setting."""
+    """Columns that are not watched: blank in the reference, or like an id, a time or text."""
+    new: list[str] = Field(default_factory=list)
+    """Features of recent predictions that are not watched, since the reference lacks them."""
     rolling: Rolling | None = None
     missing: list[MissingFeature] = Field(default_factory=list)
     """Features that have gone blank."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from monitor.arrays import Floats
 from monitor.assessment.base import Result
+from monitor.assessment.drift_choice import choices_for
 from monitor.assessment.drift_result import (
     Bin,
     Distribution,
@@ -24,7 +25,7 @@ from monitor.ledger.versions import SamplePeriod
 from monitor.periods import moment
 from monitor.stats.distributions import category_bins, number_bins
 from monitor.stats.drift import Reference
-from monitor.stats.features import Row, Selection, parse, select
+from monitor.stats.features import Row, Selection, newcomers, parse, select
 from monitor.stats.mmd import MMDTest, tail_probability
 from monitor.summaries.reservoir import SIZE, Reservoir, lowest
 
@@ -60,7 +61,7 @@ class Kept(Result, Generic[ResultT]):
 
 
 _KeptDrift, _KeptLook, _KeptRolling = Kept[Drift], Kept[Look], Kept[Rolling]
-_KeptBlanks = Kept[list[MissingFeature]]
+_KeptBlanks, _KeptNames = Kept[list[MissingFeature]], Kept[list[str]]
 
 
 class _PeriodRows:
@@ -83,7 +84,8 @@ class Samples:
         self._history, self._sample = history, reference
         self._min_count = history.shared.min_count
         settings = history.settings
-        chosen = (settings.features, settings.ignore_features, settings.max_features, self._min_count)
+        self._choices = choices_for(history.version.model, history.shared)
+        chosen = (self._choices, settings.max_features, self._min_count)
         self._basis = _digest(repr(chosen) + "\n".join(reference.features))
         self.outdated: set[str] = set()
         """Results that rest on an earlier reference, because their rows are gone."""
@@ -95,8 +97,8 @@ class Samples:
         settings = self._history.settings
 
         def compute() -> _Selected:
-            choice = {"only": settings.features, "ignore": settings.ignore_features}
-            chosen = select(self._rows, limit=settings.max_features, min_count=self._min_count, **choice)
+            texts, limit = self._sample.features, settings.max_features
+            chosen = select(texts, limit=limit, min_count=self._min_count, choices=self._choices)
             return _Selected(selection=chosen)
 
         return self._history.cached("drift/features", self._basis, _Selected, compute).selection
@@ -140,6 +142,16 @@ class Samples:
 
         rolling = self._kept("drift/rolling", _KeptRolling, periods, compute)
         return rolling if rolling and rolling.end == end else None
+
+    def newcomers(self, periods: Periods) -> list[str]:
+        """Features that these periods have and the reference lacks."""
+
+        def compute() -> list[str]:
+            recent = parse(Reservoir.total(map(self._history.reservoir, periods)).features)
+            names = newcomers(self._rows, recent, self._min_count)
+            return [name for name in names if any(choice.keeps(name) for choice in self._choices)]
+
+        return (self._kept("drift/new", _KeptNames, periods, compute) or []) if periods else []
 
     def _kept(
         self, name: str, kind: type[Kept[ResultT]], periods: Periods, compute: Callable[[], ResultT]

@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.arrays import groups
+from monitor.assessment.drift_choice import choices_for
 from monitor.config import Settings
 from monitor.events import EVENT, NON_EVENT, OUTCOMES, PREDICTIONS, Batch, Rejection, merge_rejections
 from monitor.ledger.settle import applies
 from monitor.periods import DAY, HOUR, moment
-from monitor.stats.features import Selection, parse, select
+from monitor.stats.features import Selection, select
 
 _FEATURE_ROWS = 1000
 _USUAL_HORIZONS = (
@@ -32,7 +33,10 @@ class ModelSurvey:
     first: datetime
     last: datetime
     mean_score: float
+    weighted: bool
     segments: list[str]
+    """Those of `min_count` rows or more, since a rarer one could tell who a person is."""
+    rare_segments: int
     features: Selection
     joined: int
     """Predictions with a label of their own, or an outcome of their id at or after them."""
@@ -70,7 +74,7 @@ def survey(batches: Iterable[Batch], settings: Settings) -> Survey:
         database.register("arrived", predictions)
         database.register("outcomes", outcomes)
         database.execute("CREATE TABLE predictions AS FROM arrived ORDER BY model")
-        (counts,) = database.sql(
+        ((sent, matched, beats, types),) = database.sql(
             """SELECT count(id), count(*) FILTER (id IN (SELECT id FROM predictions)), count(*) - count(id),
             coalesce(list(DISTINCT outcome_type ORDER BY outcome_type) FILTER (outcome_type NOTNULL), [])
             FROM outcomes"""
@@ -78,7 +82,13 @@ def survey(batches: Iterable[Batch], settings: Settings) -> Survey:
         found = [
             _survey_model(database, model, outcomes, features[model], settings) for model in sorted(features)
         ]
-    return Survey(found, *counts, rejections=merge_rejections(rejections))
+    return Survey(found, sent, matched, beats, types, merge_rejections(rejections))
+
+
+def selection(features: list[str], model: str, settings: Settings) -> Selection:
+    """The features that drift would watch, were these rows the reference."""
+    limit, min_count = settings.of(model).max_features, min(settings.min_count, len(features))
+    return select(features, limit=limit, min_count=min_count, choices=choices_for(model, settings))
 
 
 def _survey_model(
@@ -90,24 +100,30 @@ def _survey_model(
 ) -> ModelSurvey:
     rules = settings.of(model)
     database.register("its", outcomes.filter(applies(outcomes, model, rules)))
-    ((versions, count, ids, first, last, mean, segments, joined, events, non_events, delays),) = (
+    ((versions, count, ids, first, last, mean, weighted, joined, events, non_events, delays),) = (
         database.execute(
             f"""WITH own AS (FROM predictions WHERE model = $model), labelled AS (
             SELECT own.*, coalesce(own.outcome, next.outcome) AS label, greatest(0, CASE
-                WHEN own.outcome = {EVENT} THEN outcome_time ELSE coalesce(event.time, own.time) END - own.time
-            ) AS delay, own.outcome = {EVENT} OR event.id NOTNULL AS has_event
+                WHEN own.outcome = {EVENT} THEN outcome_time ELSE coalesce(event.time, own.time)
+            END - own.time) AS delay, own.outcome = {EVENT} OR event.id NOTNULL AS has_event
             FROM own ASOF LEFT JOIN its AS next ON own.id = next.id AND own.time <= next.until
             ASOF LEFT JOIN (FROM its WHERE outcome = {EVENT}) AS event
                 ON own.id = event.id AND own.time <= event.until
         )
         SELECT list(DISTINCT version ORDER BY version), count(*), count(DISTINCT id), min(time), max(time),
-            avg(probability), (SELECT list(DISTINCT name ORDER BY name) FROM own, unnest(segments) AS each(name)),
+            avg(probability), bool_or(weight <> 1),
             count(label), count(*) FILTER (has_event), count(*) FILTER (label = {NON_EVENT}),
             quantile_disc(delay, [0.5, 0.95, 1]) FILTER (has_event)
         FROM labelled""",
             {"model": model},
         ).fetchall()
     )
+    segments = database.execute(
+        """SELECT name, count(*) FROM predictions, unnest(segments) AS each(name)
+        WHERE model = $model GROUP BY name ORDER BY name""",
+        {"model": model},
+    ).fetchall()
+    common = [name for name, rows in segments if rows >= settings.min_count]
     delays = delays if delays and delays[-1] else []
     suggested = next((each for each in _USUAL_HORIZONS if delays and each >= delays[1]), None)
     return ModelSurvey(
@@ -118,14 +134,10 @@ def _survey_model(
         moment(first),
         moment(last),
         mean,
-        segments or [],
-        select(
-            parse(features),
-            limit=rules.max_features,
-            min_count=min(settings.min_count, len(features)),
-            only=rules.features,
-            ignore=rules.ignore_features,
-        ),
+        weighted,
+        common,
+        len(segments) - len(common),
+        selection(features, model, settings),
         joined,
         events,
         non_events,

@@ -4,22 +4,23 @@ import time
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
+from pathlib import Path
 
-from monitor.assessment.survey import ModelSurvey, Survey, survey
+from monitor.assessment.survey import ModelSurvey, Survey, selection, survey
 from monitor.config import Settings
 from monitor.config.base import format_duration
 from monitor.config.input import InputSettings
-from monitor.config.settings import overlay
 from monitor.errors import UsageError
 from monitor.events import Batch, Kind
 from monitor.outputs.terminal import console, facts, plain
-from monitor.sources.files import read_tables
+from monitor.sources.files import read_reference, read_tables
 from monitor.sources.validate import places
 
 RECORDS_A_TOPIC = 100_000
 ROWS_A_TABLE = 2_000_000
 
 _SHOWN_FIELDS = ("id", "outcome_id", "time", "probability", "outcome", "outcome_time", "model", "version")
+_NEEDED = {"predictions": ("time", "probability"), "outcomes": ("id", "outcome_time", "outcome")}
 _MOST_NAMES = 30
 
 
@@ -33,7 +34,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
         from monitor.sources.kafka import sample_topics
 
         topics = settings.kafka.topics
-        sources = [(f"Topic {each.name}", each.holds, overlay(settings.input, each.input)) for each in topics]
+        sources = [(f"Topic {each.name}", each.holds, settings.input.under(each.input)) for each in topics]
         batches = (batch for _, batch in sample_topics(settings, RECORDS_A_TOPIC))
     else:
         print("The settings are valid. Give a FILE or --kafka to see how events are understood.")
@@ -42,7 +43,9 @@ def main(arguments: Namespace, settings: Settings) -> None:
     out.print(facts([*((name, _fields(holds, form)) for name, holds, form in sources), *_overall(found)]))
     for model in found.models:
         out.print(plain(f"Model {model.model}", "bold"))
-        out.print(facts(_describe(model, settings)))
+        out.print(facts(_describe(model, found.outcomes, settings)))
+        if reference := settings.of(model.model).reference:
+            out.print(facts(_against_reference(reference, model, settings)))
     if not found.models:
         raise UsageError("the sample holds no valid prediction")
 
@@ -63,7 +66,7 @@ def _fields(holds: str, form: InputSettings) -> str:
         + ", ".join(
             name if where == [name] else f"{name} from {' or '.join(where)}"
             for name, where in places(form, kind).items()
-            if name in _SHOWN_FIELDS and where
+            if name in _SHOWN_FIELDS and where and (name in _NEEDED[kind] or form.is_set(name))
         )
         for kind in kinds
         if holds in (kind, "both")
@@ -84,7 +87,7 @@ def _overall(found: Survey) -> Iterator[tuple[str, str]]:
         yield "Rejected", "nothing"
 
 
-def _describe(model: ModelSurvey, settings: Settings) -> Iterator[tuple[str, str]]:
+def _describe(model: ModelSurvey, outcomes: int, settings: Settings) -> Iterator[tuple[str, str]]:
     rules = settings.of(model.model)
     span = f"from {model.first:%Y-%m-%d} to {model.last:%Y-%m-%d}"
     yield (
@@ -95,11 +98,18 @@ def _describe(model: ModelSurvey, settings: Settings) -> Iterator[tuple[str, str
         yield "Versions", _listed(model.versions)
     if model.segments:
         yield "Segments", _listed(model.segments)
+    if model.rare_segments:
+        yield "Small segments", f"{model.rare_segments:,}, each of fewer than {settings.min_count} rows"
+    if model.weighted:
+        advice = 'If this is a feature, such as body weight, set input.weight = "fixed:1".'
+        yield "Weights", f"Predictions count unequally, as in sampled logging. {advice}"
     for label, numeric in (("Numbers", True), ("Categories", False)):
         if names := [each.name for each in model.features.features if each.numeric == numeric]:
             yield label, _listed(names)
     if ignored := [f"{name} ({reason})" for name, reason in model.features.ignored.items()]:
-        yield "Not features", _listed(ignored)
+        yield "Not features", f"{_listed(ignored)}. Sampled rows store them unless they are in input.ignore."
+    if model.features.over_limit:
+        yield "Not watched", f"{model.features.over_limit:,} columns past max_features"
     yield (
         "Join rate",
         f"{model.joined / model.predictions:.1%} have an outcome; {model.events:,} have an event",
@@ -111,10 +121,22 @@ def _describe(model: ModelSurvey, settings: Settings) -> Iterator[tuple[str, str
         own = f"set to {format_duration(rules.horizon)}" if rules.horizon else "not set"
         suggested = format_duration(model.suggested_horizon)
         yield "Horizon", f"{own}. The delays suggest {suggested}, but use the window that the model predicts."
-    if not model.joined:
+    if not model.joined and not outcomes:
+        yield "Look into", "There are no outcomes. Name their column or topic, or give a table as --outcomes."
+    elif not model.joined:
         yield "Look into", "No outcome joins. Both streams must use the same ids, and the same outcome_type."
     elif not model.non_events and rules.absent == "unknown":
         yield "Look into", 'Only events are reported. If no outcome means no event, set absent = "negative".'
+
+
+def _against_reference(file: Path, model: ModelSurvey, settings: Settings) -> Iterator[tuple[str, str]]:
+    sample = read_reference(file, settings).features
+    theirs = {feature.name for feature in selection(sample, model.model, settings).features}
+    ours = {feature.name for feature in model.features.features}
+    yield "Reference", f"{file}, which shares {len(ours & theirs):,} of the features"
+    for label, names in (("Not in it", ours - theirs), ("Only in it", theirs - ours)):
+        if names:
+            yield label, _listed(sorted(names))
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -124,9 +146,5 @@ def _listed(names: Sequence[str]) -> str:
 
 def _roughly(delay: timedelta) -> str:
     minutes = delay.total_seconds() / 60
-    size, unit = next(
-        each
-        for each in ((1440, "days"), (60, "hours"), (1, "minutes"))
-        if minutes >= 2 * each[0] or each[0] == 1
-    )
+    size, unit = (1440, "days") if minutes >= 2880 else (60, "hours") if minutes >= 120 else (1, "minutes")
     return f"{minutes / size:.0f} {unit}"

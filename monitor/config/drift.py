@@ -10,10 +10,6 @@ from monitor.config.base import Group
 class DriftSettings(Group):
     reference: Path | None = None
     """A table of the features that the model was developed on."""
-    features: tuple[str, ...] = ()
-    """Watch only these columns, even if they look like ids, times or text. Found in the events if not set."""
-    ignore_features: tuple[str, ...] = ()
-    """Columns to leave out of feature drift."""
     max_features: int = Field(256, ge=1)
     """Features of one version that are watched. Further ones are counted."""
     mmd_threshold: float | None = Field(None, gt=0)

@@ -2,7 +2,7 @@
 
 import io
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
 
@@ -57,9 +57,9 @@ class InputSettings(Group):
     features_in: Place = "features"
     """The place of the object or list that holds the features. `.` takes an event's other fields."""
     features: Places | None = None
-    """The only features to watch: names, or paths in the event. All if not set."""
+    """The only features to store and watch, even if they look like ids, times or text. All if not set."""
     ignore: Places = ()
-    """Features to leave out. They are never stored."""
+    """Features that are neither stored nor watched. A topic's list, or that of `load`, adds to this one."""
 
     scale: Literal["probability", "percent", "logit"] = "probability"
     """How scores are written. It is never guessed."""
@@ -98,6 +98,11 @@ class InputSettings(Group):
         except LookupError:
             raise ValueError("not a text encoding; give a name such as cp1252 or utf-16") from None
         return name
+
+    def under(self, changes: Self) -> Self:
+        """These, with whatever the user set in `changes`. What is ignored stays so: it may be private."""
+        own = {key: getattr(changes, key) for key in changes.model_fields_set}
+        return self.model_copy(update=own | {"ignore": self.ignore + changes.ignore})
 
     def is_set(self, field: str) -> bool:
         """Whether a field was moved from its usual place."""

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import urllib.error
+import urllib.parse
 import urllib.request
 import uuid
 from collections.abc import Sequence
@@ -19,6 +20,8 @@ from monitor.errors import UsageError
 from monitor.sources.rejections import Faults
 
 _FRAME = 5  # a zero byte, then the schema's id in four
+_GUID_FRAME = 17  # a one, then its GUID in sixteen
+_JSON = object()
 _NO_SUCH_SCHEMA = 40403
 _TIMEOUT_SECONDS = 10
 
@@ -36,49 +39,52 @@ class Registry:
         self._avro = fastavro
         self._form = form
         self._url = str(form.schema_registry).rstrip("/")
-        self._schemas: dict[int, Any] = {}
+        self._schemas: dict[bytes, Any] = {}
 
-    def to_json(self, values: Sequence[bytes | None], faults: Faults) -> list[bytes | None]:
-        """Records that are not framed, or are too large, stay as they are for the next step to judge."""
+    def to_json(
+        self, values: Sequence[bytes | None], frames: Sequence[bytes | None], faults: Faults
+    ) -> list[bytes | None]:
+        """A record's schema is named by its header in `frames`, or else by its own first bytes.
+
+        Records that name none, or are too large, stay as they are for the next step to judge.
+        """
         records = list(values)
-        unknown: set[int] = set()
+        unknown: set[bytes] = set()  # for this batch only: they may yet be registered
         broken = np.zeros(len(records), bool)
-        for row, value in enumerate(values):
-            if value and value[0] == 0 and len(value) <= self._form.max_event_bytes:
-                try:
-                    records[row] = json.dumps(self._read(value, unknown), default=_plain).encode()
-                except (ValueError, RecursionError):
-                    broken[row] = True
-        advice = "does not fit its schema, or the registry has no Avro schema with its id"
+        for row, (value, frame) in enumerate(zip(values, frames, strict=True)):
+            if value and (frame or value[0] == 0) and len(value) <= self._form.max_event_bytes:
+                frame, body = (frame, value) if frame else (value[:_FRAME], value[_FRAME:])
+                if frame not in self._schemas and frame not in unknown:
+                    if (schema := self._schema(frame)) is None:
+                        unknown.add(frame)
+                    else:
+                        self._schemas[frame] = schema
+                record = self._read(body, self._schemas[frame]) if frame in self._schemas else None
+                records[row], broken[row] = record or value, record is None
+        advice = "does not fit its schema, or the registry has no Avro or JSON schema with its id"
         faults.add(broken, "bad_avro", "event", advice)
         return records
 
-    def plain_keys(self, keys: Sequence[bytes | None]) -> list[bytes | None]:
-        """Keys as JSON where they are Avro. One that cannot be read stays, and is no valid id."""
-        return self.to_json(keys, Faults(len(keys)))
-
-    def _read(self, value: bytes, unknown: set[int]) -> Any:
-        number = int.from_bytes(value[1:_FRAME])
-        if len(value) > _FRAME and number not in self._schemas and number not in unknown:
-            if (schema := self._schema(number)) is None:
-                unknown.add(number)  # for this batch only: it may yet be registered
-            else:
-                self._schemas[number] = schema
-        schema = self._schemas.get(number)
-        body = io.BytesIO(value[_FRAME:])
+    def _read(self, body: bytes, schema: Any) -> bytes | None:
+        if schema is _JSON:
+            return body
+        stream = io.BytesIO(body)
         try:
-            record = self._avro.schemaless_reader(body, schema, None) if schema else None
+            record = self._avro.schemaless_reader(stream, schema, None)
+            return None if stream.read(1) else json.dumps(record, default=_plain).encode()
         except Exception:  # the reader fails on damaged bytes in many ways
-            record = None
-        if record is None or body.read(1):
-            raise ValueError("not a record of its schema")
-        return record
-
-    def _schema(self, number: int) -> Any:
-        answer = self._get(f"schemas/ids/{number}")
-        if answer is None or answer.get("schemaType", "AVRO") != "AVRO":
             return None
-        return self._parse(answer, {}, set())
+
+    def _schema(self, frame: bytes) -> Any:
+        answer = None
+        if (frame[0], len(frame)) == (0, _FRAME):
+            answer = self._get(f"schemas/ids/{int.from_bytes(frame[1:])}")
+        elif (frame[0], len(frame)) == (1, _GUID_FRAME):
+            answer = self._get(f"schemas/guids/{uuid.UUID(bytes=frame[1:])}")
+        if answer is None:
+            return None
+        kind = answer.get("schemaType", "AVRO")
+        return self._parse(answer, {}, set()) if kind == "AVRO" else _JSON if kind == "JSON" else None
 
     def _parse(self, answer: dict[str, Any], named: dict[str, Any], seen: set[str]) -> Any:
         for reference in answer.get("references") or ():

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from monitor.arrays import Bools, Ints
 from monitor.config.input import InputSettings
-from monitor.config.settings import Settings, overlay
+from monitor.config.settings import Settings
+from monitor.errors import UsageError
 from monitor.events import OUTCOMES, PREDICTIONS, Batch, Kind, Rejection
 from monitor.sources import cells, features, jsontext
 from monitor.sources.avro import Registry, Unavailable
@@ -21,6 +22,8 @@ from monitor.sources.validate import FIXED, Validation, places
 
 __all__ = ["Decoder", "Messages", "Unavailable"]
 
+MAX_EVENTS = 1_000_000
+_TOO_MANY = f"the request has over {MAX_EVENTS:,} lines or events; send it in parts"
 _KAFKA = "kafka:"
 
 
@@ -34,6 +37,11 @@ class Messages:
     timestamps: Sequence[int | None] | None = None
     """Milliseconds since 1970."""
 
+    def header(self, name: str) -> Sequence[bytes | None]:
+        return [
+            dict(pairs).get(name) if pairs else None for pairs in self.headers or [None] * len(self.values)
+        ]
+
 
 class Decoder:
     """Reads the messages of one topic or route. A bad event is rejected alone."""
@@ -44,7 +52,7 @@ class Decoder:
         holds: Literal["predictions", "outcomes", "both"],
         input: InputSettings | None = None,
     ) -> None:
-        self._form = form = overlay(settings.input, input) if input else settings.input
+        self._form = form = settings.input.under(input) if input else settings.input
         check_format(form.time_format)
         self._zone = settings.timezone
         self._kinds: tuple[Kind, ...] = ("predictions", "outcomes") if holds == "both" else (holds,)
@@ -56,40 +64,42 @@ class Decoder:
     @property
     def needs_metadata(self) -> bool:
         """Whether keys, headers and timestamps must be collected."""
-        return bool(self._metadata)
+        return bool(self._metadata or self._registry)
 
     def decode(self, messages: Messages, now: float) -> Batch:
         """Raises `Unavailable` if the same messages should be tried again later."""
         faults = Faults(len(messages.values))
-        values = self._registry.to_json(messages.values, faults) if self._registry else messages.values
+        values = messages.values
+        if self._registry:
+            values = self._registry.to_json(values, messages.header("__value_schema_id"), faults)
         metadata = {place: self._from_record(place, messages) for place in self._metadata}
         return self._batch(pa.array(values, pa.large_binary()), metadata, faults, messages.locate, now)
 
     def decode_body(self, body: bytes, lines: bool, now: float) -> Batch:
         """Read JSON Lines, or else a JSON object or an array of them."""
         body = body.removeprefix(codecs.BOM_UTF8)
+        if lines and body.count(b"\n") > MAX_EVENTS:
+            raise UsageError(_TOO_MANY)
         if lines:
             records, numbers = jsontext.lines(body)
             return self._batch(records, {}, Faults(len(records)), lambda row: f"line {numbers[row] + 1}", now)
-        records = jsontext.elements(body)
+        if len(records := jsontext.elements(body)) > MAX_EVENTS:
+            raise UsageError(_TOO_MANY)
         return self._batch(records, {}, Faults(len(records)), lambda row: f"event {row + 1}", now)
 
     def _from_record(self, place: str, messages: Messages) -> pa.Array | None:
-        values: Sequence[bytes | None] | None
         if place == "kafka:timestamp":
             stamps = pa.array(messages.timestamps or [None] * len(messages.values), pa.int64())
             return cells.only(stamps, cells.flags(pc.greater_equal(stamps, 0))).cast(
                 pa.timestamp("ms", "UTC")
             )
-        if place == "kafka:key":
-            values = messages.keys
-            if values and self._registry:
-                values = self._registry.plain_keys(values)
-        else:
-            name = place.removeprefix("kafka:header:")
-            values = messages.headers and [dict(pairs or ()).get(name) for pairs in messages.headers]  # type: ignore[assignment]
+        values = (
+            messages.keys if place == "kafka:key" else messages.header(place.removeprefix("kafka:header:"))
+        )
         if not values:
             return None
+        if place == "kafka:key" and self._registry:  # a key that cannot be read stays as it is
+            values = self._registry.to_json(values, messages.header("__key_schema_id"), Faults(len(values)))
         # A producer that writes keys as JSON puts quotes around them.
         return pc.utf8_trim(cells.text(pa.array(values, pa.binary()), ()), '"')
 
@@ -118,7 +128,7 @@ class Decoder:
                 kept = np.flatnonzero(part.valid)
 
         def chosen(rows: Ints) -> Sequence[str]:
-            return self._features(texts.take(kept[rows])).to_pylist() if len(rows) else []
+            return features.storable(self._features(texts.take(kept[rows])), self._form) if len(rows) else []
 
         return Batch(tables["predictions"], tables["outcomes"], chosen, rejections)
 
@@ -132,13 +142,12 @@ class Decoder:
 
     def _features(self, texts: pa.Array) -> pa.Array:
         form = self._form
-        ignored = [features.short_name(place, form) for place in form.ignore]
-        if form.features is None:
+        names = features.choice_of(form).only
+        if names is None:
             if form.features_in == ".":
-                return features.from_json(texts, [], [*self._paths, *ignored], form)
+                return features.from_json(texts, [], self._paths, form)
             segments = [features.short_name(place, form) for place in form.segments]
-            return features.from_json(texts, jsontext.steps(form.features_in), [*segments, *ignored], form)
-        names = [name for place in form.features if (name := features.short_name(place, form)) not in ignored]
+            return features.from_json(texts, jsontext.steps(form.features_in), segments, form)
         if not names:
             return pa.repeat("{}", len(texts))
         found, _ = _at_paths(texts, [*names, *(f"{form.features_in}.{name}" for name in names)])

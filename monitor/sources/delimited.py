@@ -13,7 +13,8 @@ import pyarrow.csv
 
 from monitor.errors import UsageError
 from monitor.sources.rejections import Faults
-from monitor.sources.tables import MAX_COLUMNS, Rows, fold
+from monitor.sources.tables import MAX_CELLS, MAX_COLUMNS, Rows
+from monitor.stats.features import fold
 
 _DELIMITERS = ",;\t|"
 _HEAD_ROWS = 60
@@ -58,7 +59,8 @@ def read_delimited(
         header = find_header(block, expected, delimiter)
         if len(header.names) > MAX_COLUMNS:
             raise UsageError(f"{name} has more than {MAX_COLUMNS:,} columns")
-        block = block.split("\n", header.lines)[-1]
+        blocks = _shortened(itertools.chain([block.split("\n", header.lines)[-1]], blocks), len(header.names))
+        block = next(blocks)
         line = header.lines + 1
         while True:
             following = next(blocks, None)
@@ -71,6 +73,18 @@ def read_delimited(
             block = block[cut:] + following
     except csv.Error:
         raise UsageError(f"{name} is not a text table: a quote is never closed, or a cell is huge") from None
+
+
+def _shortened(blocks: Iterator[str], width: int) -> Iterator[str]:
+    """A short or empty line still takes a whole row of cells, so a block of them is cut up."""
+    most = MAX_CELLS // max(width, 16)
+    for block in blocks:
+        if block.count("\n") <= most:
+            yield block
+        else:
+            lines = io.StringIO(block)
+            while part := "".join(itertools.islice(lines, most)):
+                yield part
 
 
 def _last_whole_row(block: str) -> int:

@@ -1,66 +1,62 @@
-"""Features as JSON objects that mean the same from every source.
+"""Features as JSON objects, which hold only what the settings let be stored."""
 
-A text file cannot tell 7 from "7", so text that spells a number or a boolean is one everywhere.
-"""
-
+import functools
 import json
 import re
 from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic_core import to_json
 
 from monitor.config.input import InputSettings
 from monitor.sources import cells, jsontext
+from monitor.stats.features import Choice, spread
 
-# Codes with leading zeros, such as 007, are not numbers in JSON and stay text.
-_NUMBER = r"-?(?:0|[1-9]\d{0,29})(?:\.\d{1,40})?(?:[eE][-+]?[012]?\d\d?)?"
-_LOOSE_NUMBER = r"^[-+]?((0|[1-9]\d{0,29})\.?|(0|[1-9]\d{0,29})?\.\d{1,40})([eE][-+]?[012]?\d\d?)?$"
-_INFINITE = r"(?i:[-+]?inf(?:inity)?)"
+_JSON_NUMBER = r"^-?(0|[1-9]\d{0,29})(\.\d+)?([eE][-+]?\d\d?)?$"
 
 
-def json_values(column: pa.Array, form: InputSettings) -> pa.Array:
+def choice_of(form: InputSettings) -> Choice:
+    only = None if form.features is None else tuple(short_name(place, form) for place in form.features)
+    return Choice(only, tuple(short_name(place, form) for place in form.ignore))
+
+
+def short_name(place: str, form: InputSettings) -> str:
+    """A feature's name, given its place. The items of a list of features are named by position."""
+    return re.sub(rf"(?i)^{re.escape(form.features_in)}(?:\.|\[(\d+)])", r"\1", place)
+
+
+def storable(objects: pa.Array, form: InputSettings) -> list[str]:
+    """The sampled rows' objects, less what is ignored, however it is spelled or nested."""
+    texts: list[str] = objects.to_pylist()
+    if not form.ignore:
+        return texts
+    keeps = functools.cache(Choice(ignore=choice_of(form).ignore).keeps)
+    rows = ({name: value for name, value in row.items() if keeps(name)} for row in spread(texts))
+    return [to_json(row, inf_nan_mode="null").decode() for row in rows]
+
+
+def _json_values(column: pa.Array, form: InputSettings) -> pa.Array:
     """Each cell of a table's column as JSON."""
     if cells.is_number(column):
         return cells.only(column, cells.flags(pc.is_finite(column))).cast(pa.string()).fill_null("null")
     column = cells.text(column, form.missing)
-    number = cells.matches(column, f"^{_NUMBER}$")
-    if form.decimal == "," or (cells.present(column) & ~number).any():
+    if form.decimal == "," or (cells.present(column) & ~cells.matches(column, _JSON_NUMBER)).any():
         values, index = cells.distinct(column)
-        column = _spelled_values(values, form).take(index)
+        values = cells.with_decimal_point(values, form.decimal)
+        spelled = [cells.only(values, cells.matches(values, _JSON_NUMBER))]
+        if (nested := cells.matches(values, r"^[{\[]") & ~jsontext.too_deep(values)).any():
+            spelled.append(_blanked(cells.select("try(json(x))::VARCHAR", cells.only(values, nested)), form))
+        if not (cells.present(pc.coalesce(*spelled)) == cells.present(values)).all():
+            spelled.append(cells.select("to_json(x)::VARCHAR", values))
+        column = pc.coalesce(*spelled).take(index)
     return column.fill_null("null")
 
 
-def _spelled_values(values: pa.Array, form: InputSettings) -> pa.Array:
-    plain = cells.with_decimal_point(values, form.decimal)
-    number = cells.matches(plain, _LOOSE_NUMBER)
-    if number.all():
-        return cells.only(plain, number).cast(pa.float64()).cast(pa.string())
-    nested = cells.matches(values, r"^[{\[]") & ~jsontext.too_deep(values)
-    result = cells.select("to_json(x)::VARCHAR", values)
-    if nested.any():
-        result = pc.coalesce(cells.select("try(json(x))::VARCHAR", cells.only(values, nested)), result)
-    result = _tidy(pc.binary_join_element_wise(":", result, ""), form)
-    exact = pc.if_else(
-        cells.matches(plain, f"^{_NUMBER}$"),
-        plain,
-        cells.only(plain, number).cast(pa.float64()).cast(pa.string()),
-    )
-    return pc.coalesce(exact, pc.utf8_slice_codeunits(result, 1))
-
-
-def _tidy(objects: pa.Array, form: InputSettings) -> pa.Array:
-    """Rewrite the values of minified JSON, where a quote between a colon and a word opens a value."""
+def _blanked(objects: pa.Array, form: InputSettings) -> pa.Array:
+    """Minified JSON, with null for each value that spells a blank."""
     blanks = "|".join(re.escape(json.dumps(text, ensure_ascii=False)[1:-1]) for text in form.missing)
-    for pattern, replacement in (
-        (rf':" *({_NUMBER}) *"', r":\1"),
-        (rf':" *(?:{blanks}|{_INFINITE}|) *"', ":null"),
-        (r':"(?i:true)"', ":true"),
-        (r':"(?i:false)"', ":false"),
-        (rf'([^\\]"):(?:(?i:-?nan)|{_INFINITE}|-?\d{{300}}[\d.eE+-]*)', r"\1:null"),
-    ):
-        objects = pc.replace_substring_regex(objects, pattern, replacement)
-    return objects
+    return pc.replace_substring_regex(objects, rf':" *(?:{blanks}|) *"', ":null")
 
 
 def from_columns(columns: Mapping[str, pa.Array], rows: int, form: InputSettings) -> pa.Array:
@@ -69,7 +65,7 @@ def from_columns(columns: Mapping[str, pa.Array], rows: int, form: InputSettings
         return pa.repeat("{}", rows)
     pieces: list[str | pa.Array] = []
     for name, column in columns.items():
-        pieces += [("," if pieces else "{") + json.dumps(name) + ":", json_values(column, form)]
+        pieces += [("," if pieces else "{") + json.dumps(name) + ":", _json_values(column, form)]
     return pc.binary_join_element_wise(*pieces, "}", "")
 
 
@@ -78,13 +74,13 @@ def from_json(texts: pa.Array, at: Sequence[str], without: Sequence[str], form: 
     found = cells.select(
         f"try(json_extract(x, {cells.literal(jsontext.pointer(at) or '$')}))::VARCHAR", texts
     )
-    if (listed := cells.matches(found, r"^\[.+\]$") & ~cells.matches(found, r"^\[\]$")).any():
+    if (listed := cells.matches(found, r"^\[.+\]$")).any():
         by_position = "map_from_entries(list_transform(json_extract(x, '$[*]'), lambda v, i: (i - 1, v)))"
         found = pc.coalesce(
             cells.select(f"to_json({by_position})::VARCHAR", cells.only(found, listed)), found
         )
     found = cells.only(found, cells.matches(found, r"^\{") & ~jsontext.too_deep(found)).fill_null("{}")
-    return _tidy(_without(found, without) if without else found, form)
+    return _blanked(_without(found, without) if without else found, form)
 
 
 def _without(objects: pa.Array, paths: Sequence[str]) -> pa.Array:
@@ -97,7 +93,3 @@ def _without(objects: pa.Array, paths: Sequence[str]) -> pa.Array:
             there = f"json_exists(x, {cells.literal(jsontext.pointer(keys))})"
             objects = cells.select(f"if({there}, json_merge_patch(x, {cells.literal(patch)}), x)", objects)
     return cells.select("x::VARCHAR", objects)
-
-
-def short_name(place: str, form: InputSettings) -> str:
-    return place.removeprefix(f"{form.features_in}.")

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from monitor.config.input import InputSettings
 from monitor.config.settings import Settings
 from monitor.errors import UsageError
 from monitor.events import Batch, Kind, Rejection
-from monitor.sources import cells, identity
+from monitor.sources import identity
 from monitor.sources.formats import open_table
-from monitor.sources.tables import Columns, Features, TableReader, blank_rows, check_names, fold
+from monitor.sources.tables import Columns, Features, TableReader, blank_rows, check_names, decimal_mark
 from monitor.sources.validate import places
+from monitor.stats.features import fold
 from monitor.summaries.reservoir import Reservoir, lowest
 
 Table = Any
@@ -60,7 +60,7 @@ def read_reference(path: Table, settings: Settings) -> Reservoir:
             continue
         columns = Columns(table, form)
         check_names(columns, name)
-        form = form.model_copy(update={"decimal": form.decimal or _decimal_mark(table)})
+        form = form.model_copy(update={"decimal": form.decimal or decimal_mark(table)})
         found = Features(table, form)
         if not found or columns.look_like_data():
             raise UsageError(f"{name} has no features. {columns.describe()}")
@@ -81,15 +81,3 @@ def _named(source: Table, role: str) -> tuple[Table, str]:
 
 def expected_names(form: InputSettings, kind: Kind) -> set[str]:
     return {fold(place) for found in places(form, kind).values() for place in found}
-
-
-def _decimal_mark(table: pa.Table) -> str | None:
-    """With no scores to go by, a comma is the mark if some number can be read in no other way."""
-    head = [cells.whole(column[:1000]) for column in table.columns if column.type == pa.string()]
-
-    def count(mark: str) -> int:
-        pattern = rf"^\s*-?(0{mark}\d+|\d+{mark}(\d\d?|\d{{4,}}))\s*$"
-        return sum(int(cells.matches(column, pattern).sum()) for column in head)
-
-    commas, points = count(","), count(r"\.")
-    return "," if commas > points else "." if points else None

@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any, NamedTuple
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,11 +23,12 @@ from monitor.config.input import InputSettings
 from monitor.errors import UsageError
 from monitor.sources import cells, jsontext
 from monitor.sources.delimited import read_delimited
+from monitor.sources.frames import open_frame
 from monitor.sources.rejections import Faults
-from monitor.sources.tables import MAX_COLUMNS, Rows
+from monitor.sources.tables import MAX_CELLS, MAX_COLUMNS, Rows
 
 BLOCK = 2**23
-"""Characters of text in one piece, and so in one line."""
+"""Characters of text in one piece."""
 MAX_JSON_DOCUMENT = 2**26
 _CELLS, _ROWS = 2_000_000, 250_000
 _NOT_TABLES = {b"\xd0\xcf\x11\xe0": "a spreadsheet", b"ARRO": "an Arrow file", b"Obj\x01": "an Avro file"}
@@ -46,7 +48,8 @@ class RowGroups(NamedTuple):
 def open_table(source: Any, name: str, expected: Collection[str], form: InputSettings) -> Pieces:
     """`expected` holds the folded names by which a header row is known."""
     if not isinstance(source, Path | RowGroups):
-        yield from _in_memory(source, name)
+        reader, total = open_frame(source, name)
+        yield from _pieces(reader, name, total, _piece_rows(reader.schema))
         return
     try:
         if isinstance(source, RowGroups):
@@ -64,18 +67,6 @@ def open_table(source: Any, name: str, expected: Collection[str], form: InputSet
         raise UsageError(f"cannot read {name}: {cause}") from None
 
 
-def _in_memory(source: Any, name: str) -> Pieces:
-    if not hasattr(source, "__arrow_c_stream__"):
-        raise UsageError(f"{name} must be a path, or an Arrow, pandas or Polars table")
-    try:
-        reader = pa.RecordBatchReader.from_stream(source)
-    except (pa.ArrowException, ValueError, OverflowError):
-        raise UsageError(f"a column of {name} mixes types or repeats a name; convert it to text") from None
-    yield from _pieces(
-        reader, name, len(source) if hasattr(source, "__len__") else 0, _piece_rows(reader.schema)
-    )
-
-
 def _piece_rows(schema: pa.Schema) -> int:
     return max(1, min(_ROWS, _CELLS // max(len(schema), 1)))
 
@@ -90,13 +81,16 @@ def _pieces(batches: Iterable[pa.RecordBatch], name: str, total: int, size: int,
             held.append(part)
             waiting += len(part)
         if held and (part is None or 2 * waiting > size):
-            rows = Rows(
-                pa.Table.from_batches(held),
-                _numbering(f"{name} row", range(done, done + waiting)),
-                Faults(waiting),
-            )
+            table = _without_views(pa.Table.from_batches(held))
+            rows = Rows(table, _numbering(f"{name} row", range(done, done + waiting)), Faults(waiting))
             held, done, waiting = [], done + waiting, 0
             yield rows, done / total if total else 0.0
+
+
+def _without_views(table: pa.Table) -> pa.Table:
+    """Polars keeps text in views, from which Arrow cannot pick rows."""
+    columns = [cells.text(cells.whole(c), ()) if "_view" in str(c.type) else c for c in table.columns]
+    return pa.table(columns, table.column_names)
 
 
 def _numbering(prefix: str, numbers: Any) -> Callable[[int], str]:
@@ -132,8 +126,6 @@ def _folder(folder: Path) -> Pieces:
 
 def parquet_files(folder: Path) -> Iterator[tuple[Path, dict[str, str]]]:
     """Parquet files, with the columns that folders such as `site=north` stand for."""
-    from urllib.parse import unquote
-
     found = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     found = [path for path in found if not any(part.startswith((".", "_")) for part in path.parts)]
     if (folder / "_delta_log").exists():
@@ -165,8 +157,6 @@ def _file(path: Path, name: str, expected: Collection[str], form: InputSettings)
         text = stack.enter_context(io.TextIOWrapper(stream, form.encoding, errors="surrogateescape"))
         blocks = _blocks(text, name)
         first = next(blocks, "").removeprefix("\ufeff")
-        if "\0" in first[:100]:
-            raise UnicodeError
         start = re.match(r"\s*(\{|\[\s*[{\]]|$)", first)
         start = start or re.match(r'(?:.*\n){1,5}(\{)".*\}\n', first)  # JSON Lines with a bad first line
         if start and not start[1]:
@@ -228,7 +218,7 @@ def _json(blocks: Iterator[str], name: str, by_line: bool, form: InputSettings) 
         line = 0
         for block in encoded:
             records, numbers = jsontext.lines(block)
-            yield _json_rows(records, _numbering(f"{name} line", numbers + line), name, form)
+            yield from _json_rows(records, numbers + line, name, "line", form)
             line += block.count(b"\n")
         return
     document = b""
@@ -238,11 +228,11 @@ def _json(blocks: Iterator[str], name: str, by_line: bool, form: InputSettings) 
                 f"{name} is a JSON array of over {MAX_JSON_DOCUMENT >> 20} MB; save it as JSON Lines"
             )
     records = jsontext.elements(document)
-    yield _json_rows(records, _numbering(f"{name} event", range(len(records))), name, form)
+    yield from _json_rows(records, range(len(records)), name, "event", form)
 
 
-def _json_rows(records: pa.Array, locate: Callable[[int], str], name: str, form: InputSettings) -> Rows:
-    """Objects as a table with a column of text for each key."""
+def _json_rows(records: pa.Array, numbers: Any, name: str, unit: str, form: InputSettings) -> Iterator[Rows]:
+    """Objects as tables with a column of text for each key."""
     faults = Faults(len(records))
     texts = jsontext.screen(records, faults, form.max_event_bytes)
     keys = jsontext.keys(texts)
@@ -250,5 +240,9 @@ def _json_rows(records: pa.Array, locate: Callable[[int], str], name: str, form:
     names = [key for key in pc.unique(keys.flatten()).to_pylist() if "\0" not in key] or [""]
     if len(names) > MAX_COLUMNS:
         raise UsageError(f"{name} has more than {MAX_COLUMNS:,} different keys")
+    if len(records) * max(len(names), 16) > MAX_CELLS:  # a rare key still takes a cell in every row
+        for half in (slice(len(records) // 2), slice(len(records) // 2, None)):
+            yield from _json_rows(records[half], numbers[half], name, unit, form)
+        return
     columns, _ = jsontext.extract(texts, [jsontext.pointer([key]) for key in names])
-    return Rows(pa.table(columns, names), locate, faults)
+    yield Rows(pa.table(columns, names), _numbering(f"{name} {unit}", numbers), faults)

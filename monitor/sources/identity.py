@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 
 from monitor.arrays import Hashes, Ints
 from monitor.config.input import InputSettings
-from monitor.sources import cells, features, jsontext
+from monitor.sources import cells, jsontext
+from monitor.stats.features import fold
 
 
 def mix(value: Hashes) -> Hashes:
@@ -28,7 +29,8 @@ def _md5(texts: pa.Array) -> Hashes:
 
 
 def _name_hash(name: str) -> np.uint64:
-    return np.uint64(int.from_bytes(hashlib.md5(name.encode(), usedforsecurity=False).digest()[:8]))
+    digest = hashlib.md5(fold(name).encode(), usedforsecurity=False).digest()
+    return np.uint64(int.from_bytes(digest[:8]) | 1)
 
 
 def _number_hashes(column: pa.Array) -> Hashes:
@@ -45,8 +47,8 @@ def _cell_hashes(column: pa.Array, form: InputSettings) -> Hashes:
         return _number_hashes(parsed)
     values, index = cells.distinct(column)
     number = cells.numbers(values, form.decimal)
-    words = features.json_values(cells.only(values, np.isnan(number)), form)
-    words = cells.only(words, cells.flags(pc.not_equal(words, "null")))
+    words = cells.only(values, np.isnan(number) & ~cells.matches(values, r"(?i)^[-+]?(nan|inf|infinity)$"))
+    words = pc.if_else(cells.matches(words, "(?i)^(true|false)$"), pc.ascii_lower(words), words)
     return (_number_hashes(pa.array(number)) + _md5(words))[index]
 
 
@@ -56,11 +58,11 @@ def feature_hashes(
     """A hash of each row's features, whether they stand in columns or in JSON objects, in any order."""
     total = np.zeros(rows, np.uint64)
     for name, column in columns.items():
-        total += mix(_cell_hashes(column, form) * (_name_hash(name) | np.uint64(1)))
+        total += mix(_cell_hashes(column, form) * _name_hash(name))
     if objects is not None:
         keys = jsontext.keys(objects)
         names, index = cells.distinct(keys.flatten())
-        factors = np.array([_name_hash(name) | np.uint64(1) for name in names.to_pylist()], np.uint64)
+        factors = np.array([_name_hash(name) for name in names.to_pylist()], np.uint64)
         values = cells.select("json_extract_string(x, '$.*')", objects).flatten()
         parents = np.asarray(pc.list_parent_indices(keys))
         np.add.at(total, parents, mix(_cell_hashes(values, form) * factors[index]))

@@ -8,10 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.arrays import Bools
+from monitor.errors import UsageError
 from monitor.sources import cells
 from monitor.sources.rejections import Faults
 
 MAX_DEPTH = 32
+MAX_VALUES = 4_000_000
 BAD_JSON = "is not a JSON object"
 
 
@@ -39,7 +41,9 @@ def screen(records: pa.Array, faults: Faults, max_bytes: int) -> pa.Array:
         advice = "looks like Avro; set input.schema_registry"
         faults.add(cells.flags(pc.starts_with(records, "\0")), "bad_json", "event", advice)
     texts = cells.utf8(records)
-    faults.add(~cells.present(texts), "bad_encoding", "event", "is not UTF-8")
+    faults.add(
+        ~cells.present(texts), "bad_encoding", "event", "is not UTF-8; for Avro, set input.schema_registry"
+    )
     faults.add(~is_object, "bad_json", "event", BAD_JSON)
     faults.add(too_deep(texts), "too_deep", "event", f"is nested more than {MAX_DEPTH} deep")
     return cells.only(texts, faults.valid)
@@ -80,6 +84,8 @@ def elements(document: bytes) -> pa.Array:
     """The items of a JSON array as records. Anything else is one record."""
     record = pa.array([document], pa.binary())
     if re.match(rb"\s*\[", document):
+        if sum(map(document.count, (b",", b"[", b"{"))) > MAX_VALUES:  # the parser holds them all at once
+            raise UsageError(f"a JSON array holds over {MAX_VALUES:,} values; write it as JSON Lines")
         items = cells.select("try(json_extract(x, '$[*]')::VARCHAR[])", cells.utf8(record))
         if not items.null_count:
             return items.flatten().cast(pa.binary())

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -49,7 +50,7 @@ def _segments(own: str | None, named: dict[str, str | None], missing: Sequence[s
     for name, value in (pairs | {name: value for name, value in named.items() if value}).items():
         if isinstance(value, dict | list):
             return None
-        value = "" if value is None else str(value).strip()
+        value = "" if value is None else unicodedata.normalize("NFC", str(value).strip())
         if not value or value in missing:
             continue
         value = (

@@ -17,18 +17,15 @@ from monitor.events import Batch, Kind
 from monitor.sources import cells, features, identity, jsontext, times
 from monitor.sources.rejections import Faults
 from monitor.sources.validate import FIXED, Validation, places
+from monitor.stats.features import Choice, fold
 
 MAX_COLUMNS = 2000
+MAX_CELLS = 2**23
+"""In one piece of a text table."""
 _INDEX = re.compile(r"|unnamed_\d+|index_level_\d+")  # as pandas and R save their row labels
-
-
-def fold(name: str) -> str:
-    """A column's name without its case and spacing.
-
-    >>> fold(" Outcome Time ")
-    'outcome_time'
-    """
-    return re.sub(r"[\s_:-]+", "_", name.casefold()).strip("_")
+_DATA = re.compile(
+    r"^[-+.,]*\d[\d.,%\s]*([eE][-+]?\d+)?$|^\d+[-/. ]\w+[-/. ]\d|^\d+[A-Za-z]{3}\d\d|\d, \d{4}"
+)
 
 
 @dataclass(frozen=True)
@@ -74,11 +71,12 @@ class Columns:
 
     def look_like_data(self) -> bool:
         """Whether the header may be missing, so that the names are really a first row."""
-        return any(re.fullmatch(r"[-+]?\d*[.,]\d+|\d+[-/]\d+[-/]\d.*", name) for name in self.names)
+        positions = set(map(str, range(len(self.names))))  # as pandas names columns that have no names
+        return any(_DATA.search(name) for name in self.names if name not in positions)
 
     def describe(self) -> str:
         """The names, unless they could be a first row of data, which must not reach a message."""
-        if any(re.search(r"^[-+.]?\d|\d{4}|[@{]", name) or len(name) > 64 for name in self.names):
+        if self.look_like_data() or any(re.search(r"\d{5}|[@{]|.{65}", name) for name in self.names):
             return "Its first row looks like data, so it is not shown: the table needs a header row"
         shown = ", ".join(re.sub(r"[^ -~\w]", "?", name) for name in self.names[:40])
         return f"Its columns are: {shown}{', ...' * (len(self.names) > 40)}"
@@ -92,7 +90,7 @@ class Features:
         columns = Columns(table, form)
         mapped = [place for found in places(form, "predictions").values() for place in found]
         taken = {columns.root(place) for place in [*mapped, form.outcome_type]}
-        ignored = {fold(features.short_name(place, form)) for place in form.ignore}
+        unignored = Choice(ignore=features.choice_of(form).ignore)
         self._objects = form.features is None and columns.has(form.features_in) and form.features_in != "."
         self._places: dict[str, list[str]] = {}
         if form.features is not None:
@@ -102,7 +100,7 @@ class Features:
             for index, name in enumerate(columns.names):
                 if index not in taken and not _INDEX.fullmatch(fold(name)):
                     self._places[features.short_name(name, form)] = [name]
-        self._places = {name: found for name, found in self._places.items() if fold(name) not in ignored}
+        self._places = {name: found for name, found in self._places.items() if unignored.keeps(name)}
 
     def __bool__(self) -> bool:
         return self._objects or bool(self._places)
@@ -110,7 +108,7 @@ class Features:
     def json(self, rows: Ints) -> list[str]:
         columns, objects = self._read(self._table.take(rows))
         found = features.from_columns(columns, len(rows), self._form) if objects is None else objects
-        return list(found.to_pylist())
+        return features.storable(found, self._form)
 
     def hashes(self) -> Hashes:
         return identity.feature_hashes(*self._read(self._table), self._table.num_rows, self._form)
@@ -120,7 +118,7 @@ class Features:
         blank = pa.nulls(table.num_rows, pa.string())
         if self._objects:
             found = columns.find(form.features_in)
-            without = [features.short_name(place, form) for place in (*form.segments, *form.ignore)]
+            without = [features.short_name(place, form) for place in form.segments]
             return {}, features.from_json(cells.text(found, form.missing), [], without, form)
         return {
             name: next((columns.find(place) for place in found if columns.has(place)), blank)
@@ -138,14 +136,6 @@ class TableReader:
         self._kind, self._name, self._joined = kind, name, joined
         self.copies = identity.Copies()
         self._has_ids: bool | None = None
-        self._rows = 0
-
-    def read(self, table: pa.Table | pa.RecordBatch, now: float) -> Batch:
-        """Read the next piece of a table that is in memory."""
-        first = self._rows + 1
-        self._rows += table.num_rows
-        rows = Rows(pa.table(table), lambda row: f"{self._name} row {first + row}", Faults(table.num_rows))
-        return self.read_rows(rows, now)
 
     def read_rows(self, rows: Rows, now: float) -> Batch:
         table, faults = rows.table, rows.faults
@@ -155,7 +145,7 @@ class TableReader:
         if self._has_ids is None:
             self._check(columns)
             self._has_ids = columns.has(self._form.id) or self._kind == "outcomes"
-        self._learn_form(columns)
+        self._learn_form(table)
         faults = faults.among(~faults.valid | ~blank_rows(table, self._form))
         validation = Validation(self._kind, columns.find, faults, self._form, self._zone, now)
         events = validation.events(needs_id=self._has_ids)
@@ -196,17 +186,18 @@ class TableReader:
         if problems:
             raise UsageError("\n".join([*problems, columns.describe()]))
 
-    def _learn_form(self, columns: Columns) -> None:
+    def _learn_form(self, table: pa.Table) -> None:
         """Settle the decimal mark and the order of day and month, where the table leaves no doubt."""
-        form = self._form
+        form, columns = self._form, Columns(table, self._form)
 
         def texts(*wanted: str) -> pa.Array:
             found = [column for place in wanted if (column := columns.find(place)) is not None]
             found = [column.cast(pa.string()) for column in found if "string" in str(column.type)]
             return pc.utf8_trim_whitespace(pa.concat_arrays([pa.nulls(0, pa.string()), *found]))
 
-        if not form.decimal:
-            form = form.model_copy(update={"decimal": evident_decimal(texts(form.probability))})
+        if not form.decimal and len(scores := texts(form.probability)):
+            mark = _commoner_mark([scores], "[{}]") or decimal_mark(table)
+            form = form.model_copy(update={"decimal": mark})
         if not form.date_order and not form.time_format:
             dates = texts(form.time, form.outcome_time)
             if times.has_year_last(dates[:1000]).any():
@@ -214,8 +205,14 @@ class TableReader:
         self._form = form
 
 
-def evident_decimal(numbers: pa.Array) -> str | None:
-    commas, points = (cells.flags(pc.match_substring(numbers, mark)).sum() for mark in ",.")
+def decimal_mark(table: pa.Table) -> str | None:
+    """With no scores to go by, the mark of the numbers that can be read in one way only."""
+    head = [cells.whole(column[:1000]) for column in table.columns if column.type == pa.string()]
+    return _commoner_mark(head, r"^\s*-?(0[{0}]\d+|\d+(\D\d\d\d)*[{0}](\d\d?|\d\d\d\d+))\s*$")
+
+
+def _commoner_mark(columns: list[pa.Array], pattern: str) -> str | None:
+    commas, points = (sum(cells.matches(c, pattern.format(mark)).sum() for c in columns) for mark in ",.")
     return "," if commas > points else "." if points else None
 
 

@@ -205,8 +205,12 @@ class Validation:
         spellings = SPELLINGS | own
 
         def read(text: str) -> int | None:
-            whole, _, fraction = text.lower().replace(",", ".").partition(".")
-            return spellings.get(text.lower(), None if fraction.strip("0") else spellings.get(whole))
+            if text.lower() in spellings:
+                return spellings[text.lower()]
+            try:  # such as 1.0, 1,00 or 1e+00
+                return spellings.get(f"{float(text.replace(',', '.')) + 0.0:.17g}")
+            except ValueError:
+                return None
 
         outcome = cells.each_distinct(column, read, pa.int8())
         advice = "must be 0 or 1, true or false, yes or no, or censored; map others in input.outcome_values"

@@ -1,10 +1,12 @@
 """From JSON rows to columns of numbers, and which columns are features."""
 
+import functools
 import hashlib
 import math
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, repeat
 from typing import Any, Literal, NamedTuple
 
@@ -15,7 +17,7 @@ from monitor.arrays import Floats
 
 Value = str | float | None
 Row = dict[str, Value]
-Reason = Literal["blank", "id", "time", "text", "setting"]
+Reason = Literal["blank", "id", "time", "text"]
 
 _BLANKS = {"", "na", "n/a", "null"}
 _TRUTHS = {"true": 1.0, "false": 0.0}
@@ -49,17 +51,67 @@ class Selection(NamedTuple):
     """Columns that were not looked at, since the limit on features had been reached."""
 
 
+class Choice(NamedTuple):
+    """What the settings say of features. Naming one also names all that is nested in it."""
+
+    only: tuple[str, ...] | None = None
+    ignore: tuple[str, ...] = ()
+
+    def lists(self, name: str) -> bool:
+        return _is_among(name, self.only or ())
+
+    def keeps(self, name: str) -> bool:
+        return (self.only is None or self.lists(name)) and not _is_among(name, self.ignore)
+
+
+def _is_among(name: str, names: Sequence[str]) -> bool:
+    """A name with no position, such as `contacts.phone`, stands for each item of its list."""
+    ways = (f"{fold(name)}.", re.sub(r"\[\d+]", "", f"{fold(name)}."))
+    return any(way.startswith((f"{fold(other)}.", f"{fold(other)}[")) for other in names for way in ways)
+
+
+def fold(name: str) -> str:
+    """A name without its case and spacing.
+
+    >>> fold(" Outcome Time ")
+    'outcome_time'
+    """
+    return re.sub(r"[\s_:-]+", "_", unicodedata.normalize("NFC", name).lower()).strip("_")
+
+
 def parse(texts: Sequence[str]) -> list[Row]:
+    """Rows under the names that features go by.
+
+    >>> parse(['{"BP": {"high": 120}, "Care unit": "A", "t": 1, "T": 2}'])
+    [{'bp.high': 120, 'care_unit': 'A', 't': 1, 'T': 2}]
+    """
+    return _folded(spread(texts))
+
+
+def _folded(rows: Sequence[Row]) -> list[Row]:
+    """Names that only their spelling tells apart in a row keep it."""
+    if all(fold(name) == name for name in set(chain.from_iterable(rows))):
+        return list(rows)
+
+    @functools.cache
+    def names(spelled: tuple[str, ...]) -> list[str]:
+        counts = Counter(map(fold, spelled))
+        return [(counts[fold(name)] == 1 and fold(name)) or name for name in spelled]
+
+    return [dict(zip(names(tuple(row)), row.values(), strict=True)) for row in rows]
+
+
+def spread(texts: Sequence[str]) -> list[Row]:
     """Read JSON objects, and spread what is nested into columns. What cannot be read is a blank row.
 
-    >>> parse(['{"bp": {"high": 120}, "codes": ["a", "b"]}'])
+    >>> spread(['{"bp": {"high": 120}, "codes": ["a", "b"]}'])
     [{'bp.high': 120, 'codes[0]': 'a', 'codes[1]': 'b'}]
     """
     joined = ",".join(texts)
     try:
         rows = from_json(f"[{joined}]", cache_strings="keys")
     except ValueError:
-        return [{}] if len(texts) == 1 else [row for text in texts for row in parse([text])]
+        return [{}] if len(texts) == 1 else [row for text in texts for row in spread([text])]
     rows = [row if isinstance(row, dict) else {} for row in rows]
     if "[" in joined or joined.count("{") != len(texts):
         return [dict(leaf for name, value in row.items() for leaf in _leaves(name, value)) for row in rows]
@@ -94,7 +146,7 @@ def canonical(value: Value) -> Value:
     except OverflowError:
         return None
     except ValueError:
-        text = str(value).strip()
+        text = unicodedata.normalize("NFC", str(value).strip())
         return None if text.lower() in _BLANKS else _TRUTHS.get(text.lower(), text)
     return number + 0.0 if math.isfinite(number) else None  # adding 0 turns −0 into 0
 
@@ -116,30 +168,38 @@ def _numbers(values: Sequence[Value]) -> Floats:
 
 
 def select(
-    rows: Sequence[Row], *, limit: int, min_count: int, only: Sequence[str] = (), ignore: Sequence[str] = ()
+    texts: Sequence[str], *, limit: int, min_count: int, choices: Sequence[Choice] = (Choice(),)
 ) -> Selection:
-    """Choose the features from the reference. Naming a column also names all that is nested in it."""
+    """Choose the features from the reference's JSON objects. Each source of events has its choice."""
+    spelled = spread(texts)
+    spellings = {fold(name): name for name in sorted(set(chain.from_iterable(spelled)))}
+    rows = _folded(spelled)
     seen = Counter(chain.from_iterable(rows))
     # A key that few rows have may itself be data, such as a diagnosis code, so it is never named.
-    names = [name for name in seen if seen[name] >= min_count and (not only or _is_among(name, only))]
+    names = [name for name in seen if seen[name] >= min_count]
     names.sort(key=lambda name: ("[" in name, -seen[name], name))  # a long list must not crowd out the rest
+    names = [name for name in names if any(choice.keeps(name) for choice in choices)]
     features: list[Feature] = []
     ignored: dict[str, Reason] = {}
     for name in names:
         if len(features) == limit or len(ignored) == 4 * limit:
             break
-        numeric, reason = _classify(name, column(rows, name), min_count)
-        if _is_among(name, ignore):
-            ignored[name] = "setting"
-        elif reason == "blank" or (reason and not only):
+        numeric, reason = _classify(spellings.get(name, name), column(rows, name), min_count)
+        if reason == "blank" or (reason and not any(choice.lists(name) for choice in choices)):
             ignored[name] = reason
         else:
             features.append(Feature(name, numeric))
     return Selection(features, ignored, len(names) - len(features) - len(ignored))
 
 
-def _is_among(name: str, names: Sequence[str]) -> bool:
-    return any(name == other or name.startswith((f"{other}.", f"{other}[")) for other in names)
+def newcomers(reference: Sequence[Row], recent: Sequence[Row], min_count: int) -> list[str]:
+    """The names that recent rows fill and the reference all but lacks, by more than chance would."""
+    before, now = _filled(reference), _filled(recent)
+    return sorted(name for name in now if before[name] < min_count <= now[name] - 3 * before[name])
+
+
+def _filled(rows: Iterable[Row]) -> Counter[str]:
+    return Counter(name for row in rows for name, value in row.items() if value is not None)
 
 
 def _classify(name: str, values: list[Value], min_count: int) -> tuple[bool, Reason | None]:
@@ -153,7 +213,7 @@ def _classify(name: str, values: list[Value], min_count: int) -> tuple[bool, Rea
     # Numbers may come with a few words, such as "<5". Codes such as "4" and "4B" are categories.
     mostly_numbers = len(numbers) > _MOSTLY * filled or distinct > 10 * len(texts)
     numeric = mostly_numbers and distinct > 2
-    words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", name).lower().strip("_")
     if filled < max(min_count, 2):
         return numeric, "blank"
     if _TIME_NAME.fullmatch(words) or (mostly_numbers and _are_times(words, numbers)):

@@ -63,7 +63,7 @@ def test_a_bare_date_covers_its_local_day():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_event_is_rejected_alone(event, reason):
-    batch = decode(event, GOOD | {"features": {"x": "7", "y": "NA"}})
+    batch = decode(event, GOOD | {"features": {"x": 7, "y": "NA"}})
     (rejection,) = batch.rejections
     assert (rejection.reason, rejection.position, len(batch.predictions)) == (reason, "0", 1)
     assert "secret" not in str(rejection)
