@@ -146,8 +146,8 @@ class Decoder:
         if names is None:
             if form.features_in == ".":
                 return features.from_json(texts, [], self._paths, form)
-            segments = [features.short_name(place, form) for place in form.segments]
-            return features.from_json(texts, jsontext.steps(form.features_in), segments, form)
+            fields = features.fields_among(self._paths, form)
+            return features.from_json(texts, jsontext.steps(form.features_in), fields, form)
         if not names:
             return pa.repeat("{}", len(texts))
         found, _ = _at_paths(texts, [*names, *(f"{form.features_in}.{name}" for name in names)])

@@ -65,9 +65,9 @@ def read_delimited(
         while True:
             following = next(blocks, None)
             cut = len(block) if following is None else _last_whole_row(block)
-            if cut:
+            if block[:cut].strip(header.delimiter + "\n"):  # a spreadsheet can end in a million blank rows
                 yield _parse(block[:cut], header, name, line)
-                line += block.count("\n", 0, cut)
+            line += block.count("\n", 0, cut)
             if following is None:
                 return
             block = block[cut:] + following

@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,6 +24,11 @@ def choice_of(form: InputSettings) -> Choice:
 def short_name(place: str, form: InputSettings) -> str:
     """A feature's name, given its place. The items of a list of features are named by position."""
     return re.sub(rf"(?i)^{re.escape(form.features_in)}(?:\.|\[(\d+)])", r"\1", place)
+
+
+def fields_among(mapped: Iterable[str], form: InputSettings) -> list[str]:
+    """The places of fields that stand among the features, such as an id. They are no features."""
+    return [name for place in mapped if (name := short_name(place, form)) != place]
 
 
 def storable(objects: pa.Array, form: InputSettings) -> list[str]:

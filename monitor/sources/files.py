@@ -10,7 +10,7 @@ import numpy as np
 from monitor.config.input import InputSettings
 from monitor.config.settings import Settings
 from monitor.errors import UsageError
-from monitor.events import Batch, Kind, Rejection
+from monitor.events import Batch, Kind, Rejection, merge_rejections
 from monitor.sources import identity
 from monitor.sources.formats import open_table
 from monitor.sources.tables import Columns, Features, TableReader, blank_rows, check_names, decimal_mark
@@ -39,7 +39,7 @@ def read_tables(
         for rows, share in open_table(source, name, expected_names(settings.input, kind), settings.input):
             batch = reader.read_rows(rows, now)
             usable += len(batch.predictions) + len(batch.outcomes)
-            rejections = rejections or list(batch.rejections)
+            rejections = merge_rejections([*rejections, *batch.rejections])
             yield batch
             del rows, batch  # or two pieces would be in memory at once
             if progress:

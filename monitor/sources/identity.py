@@ -49,7 +49,7 @@ def _cell_hashes(column: pa.Array, form: InputSettings) -> Hashes:
     number = cells.numbers(values, form.decimal)
     words = cells.only(values, np.isnan(number) & ~cells.matches(values, r"(?i)^[-+]?(nan|inf|infinity)$"))
     words = pc.if_else(cells.matches(words, "(?i)^(true|false)$"), pc.ascii_lower(words), words)
-    return (_number_hashes(pa.array(number)) + _md5(words))[index]
+    return (_number_hashes(pa.array(number)) + _md5(pc.utf8_normalize(words, "NFD")))[index]
 
 
 def feature_hashes(

@@ -51,4 +51,6 @@ class Outcome(_Event):
 class Heartbeat(_Event):
     """Says that a model's outcome feed has got as far as `time`."""
 
-    model: Name
+    model: Name = Field(min_length=1)
+    id: None = None
+    outcome: None = None

@@ -90,6 +90,7 @@ class Features:
         columns = Columns(table, form)
         mapped = [place for found in places(form, "predictions").values() for place in found]
         taken = {columns.root(place) for place in [*mapped, form.outcome_type]}
+        self._fields = features.fields_among(mapped, form)
         unignored = Choice(ignore=features.choice_of(form).ignore)
         self._objects = form.features is None and columns.has(form.features_in) and form.features_in != "."
         self._places: dict[str, list[str]] = {}
@@ -118,8 +119,7 @@ class Features:
         blank = pa.nulls(table.num_rows, pa.string())
         if self._objects:
             found = columns.find(form.features_in)
-            without = [features.short_name(place, form) for place in form.segments]
-            return {}, features.from_json(cells.text(found, form.missing), [], without, form)
+            return {}, features.from_json(cells.text(found, form.missing), [], self._fields, form)
         return {
             name: next((columns.find(place) for place in found if columns.has(place)), blank)
             for name, found in self._places.items()

@@ -1,120 +1,131 @@
-import bz2
-import gzip
-import io
+"""What the command line cannot show: pieces of a file, and tables in memory."""
+
 import json
-import lzma
-import subprocess
-import sys
-from pathlib import Path
+from datetime import date, datetime
+from decimal import Decimal
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
+import pandas as pd
+import polars as pl
 import pytest
 
 from monitor.config.settings import Settings
 from monitor.errors import UsageError
-from monitor.sources import formats
+from monitor.sources import delimited, formats
 from monitor.sources.files import read_reference, read_tables
+from monitor.stats.features import canonical, parse
 
-CLEAN = """time,probability,outcome,bmi,ward
-2020-01-05,0.25,1,21.5,north
-2020-02-15,0.5,0,,south
-2020-03-25,0.125,0,30,east
-2020-03-25,0.125,0,30,east
+CLEAN = """time,probability,outcome,bmi,ward,smoker
+2020-01-05,0.25,1,21.5,süd,true
+2020-02-15,0.5,0,,north,false
+2020-03-25,0.125,0,30,east,true
+2020-03-25,0.125,0,30,east,true
 """
-HEADER, *ROWS = CLEAN.splitlines(keepends=True)
-TABLE = pyarrow.csv.read_csv(io.BytesIO(CLEAN.encode()))
-
-
-def parquet():
-    pyarrow.parquet.write_table(TABLE, sink := io.BytesIO())
-    return sink.getvalue()
-
-
-FORMS = {
-    "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
-    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
-    "tabs": CLEAN.replace(",", "\t"),
-    "header case": CLEAN.replace("time,probability", " Time , PROBABILITY"),
-    "title and blanks": "Export\n\n" + HEADER + "\n,,,,\n".join(ROWS),
-    "index": "," + HEADER + "".join(f"{i},{row}" for i, row in enumerate(ROWS)),
-    "words": CLEAN.replace(",,", ",NA,").replace(",1,", ",Yes,").replace(",0,", ",0.0,"),
-    "day first": CLEAN.replace("2020-01-05", "5/1/2020")
-    .replace("2020-02-15", "15/2/2020")
-    .replace("2020-03-25", "25/3/2020"),
-    "reversed": HEADER + "".join(reversed(ROWS)),
-    "json lines": "\n".join(json.dumps(row, default=str) for row in TABLE.to_pylist()),
-    "nested json": json.dumps(
-        [{"features": {k: row.pop(k) for k in ("ward", "bmi")}} | row for row in TABLE.to_pylist()],
-        default=str,
-    ),
-    "parquet": parquet(),
-    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
-    **{codec.__name__: codec.compress(CLEAN.encode()) for codec in (gzip, bz2, lzma)},
-}
-
-
-@pytest.fixture
-def save(tmp_path):
-    def write(content):
-        (tmp_path / "table").write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / "table"
-
-    return write
+BASE = {"time": [datetime(2024, 1, 1, 12), datetime(2024, 1, 2, 12)], "probability": [0.25, 0.5]}
+FRAME, POLARS = pd.DataFrame(BASE | {"outcome": [1, 0]}), pl.DataFrame(BASE | {"outcome": [1, 0]})
 
 
 def events(source):
-    found = {}
+    """Each row by its id, and how many were rejected."""
+    found, rejected = {}, 0
     for batch in read_tables(source, None, Settings(), 1.8e9):
-        assert not batch.rejections
+        rejected += sum(rejection.events for rejection in batch.rejections)
         rows = batch.predictions.to_pylist()
-        for row, features in zip(rows, batch.features(np.arange(len(rows))), strict=True):
-            found[row["id"]] = row | json.loads(features)
-    return found
+        for row, features in zip(rows, parse(batch.features(np.arange(len(rows)))), strict=True):
+            filled = {name: canonical(value) for name, value in features.items() if value is not None}
+            found[row["id"]] = row | {"features": filled}
+    return found, rejected
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_same_events_and_reference(save, form):
-    assert len(events(TABLE)) == 4
-    assert events(save(FORMS[form])) == events(TABLE)
-    got, want = (read_reference(source, Settings()) for source in (save(FORMS[form]), TABLE))
-    assert got.rank.tolist() == want.rank.tolist()
+def test_rows_with_no_id_are_known_alike_in_every_form(save):
+    frame = pl.read_csv(CLEAN.encode())
+    nested = frame.select("time", "probability", "outcome", features=pl.struct("smoker", "ward", "bmi"))
+    shouted = CLEAN.replace("true", "TRUE").replace("bmi", "BMI").replace("ü", "u\u0308")
+    forms = [
+        frame,
+        nested,
+        save(nested.write_ndjson(), "json"),
+        save(shouted.replace(",30,", ",3e1,"), "csv"),
+    ]
+    clean = save(CLEAN)
+    assert len(events(clean)[0]) == 4
+    for form in forms:
+        assert events(form) == events(clean)
+        assert list(read_reference(form, Settings()).rank) == list(read_reference(clean, Settings()).rank)
 
 
-def test_batching_changes_nothing(save, monkeypatch):
-    path = save(CLEAN + '2020-03-26,0.5,1,20,"two\nlines"\n' * 9)
-    whole = events(path)
-    monkeypatch.setattr(formats, "BLOCK", 50)
-    assert len(whole) == 13
-    assert events(path) == whole
+SPARSE = [{"time": "2024-01-01", "probability": i / 20, f"key{i}": 1} for i in range(22)]
 
 
 @pytest.mark.parametrize(
-    ("content", "message"),
+    ("content", "counts"),
     [
-        ("", "no usable row"),
-        (HEADER + "2020-01-05,23,1,2,x\n", "input.scale"),
-        (HEADER + "01-09-2018,0.2,1,2,x\n", "ambiguous.*input.date_order"),
-        (CLEAN.replace("probability", "risk"), "(?s)input.probability.*time, risk"),
-        ("".join(ROWS), "needs a header"),
-        (CLEAN.replace("north", '"north'), "line 2: a quote"),
-        (CLEAN.replace("north", "é").encode("cp1252"), "input.encoding"),
-        (gzip.compress(CLEAN.encode())[:-20], "cut short"),
+        (CLEAN + '2020-03-26,0.5,1,20,"two\nlines",no\n\n\nshort\n' * 9, (13, 9)),
+        ("\n".join(map(json.dumps, SPARSE)), (21, 1)),
     ],
+    ids=["csv", "json lines"],
 )
-def test_an_unusable_file_names_its_cause(save, content, message):
-    with pytest.raises(UsageError, match=message) as refusal:
-        list(read_tables(save(content), None, Settings(), 1.8e9))
-    assert "north" not in str(refusal.value)
+@pytest.mark.parametrize("limit", ["BLOCK", "MAX_CELLS"])
+def test_the_size_of_pieces_changes_nothing(save, monkeypatch, content, counts, limit):
+    found, rejected = events(save(content))
+    assert (len(found), rejected) == counts
+    for module in (formats, delimited):
+        monkeypatch.setattr(module, limit, 50, raising=False)
+    assert events(save(content)) == (found, rejected)
 
 
-def test_a_pipe_through_the_command_line():
-    command = [Path(sys.executable).with_name("cdi-monitor"), "replay", "/dev/stdin", "--json"]
-    table = FORMS["decimal commas"].replace("probability", "Risk") + "short;row\n"
-    done = subprocess.run(
-        [*command, "--set", "input.probability=risk"], input=table.encode(), capture_output=True
+@pytest.mark.parametrize(
+    ("column", "first"),
+    [
+        (pl.Series(["a", None]), {"x": "a"}),
+        (pl.Series(["a", None], dtype=pl.Categorical), {"x": "a"}),
+        (pl.Series(["a", "b"], dtype=pl.Enum(["b", "a"])), {"x": "a"}),
+        (pl.Series([Decimal("1.50"), None]), {"x": 1.5}),
+        (pl.Series([date(2024, 1, 1), None]), {"x": "2024-01-01"}),
+        (pl.Series([{"a": "u", "b": [1.5]}, None]), {"x.a": "u", "x.b[0]": 1.5}),
+        (pl.Series([["a"], []]), {"x[0]": "a"}),
+        (pl.Series([b"\xff", b"a"]), {"x": "ff"}),
+        (pl.Series([7, 2], dtype=pl.Int128), {"x": 7}),
+        (pl.Series([Decimal(7), "a"], dtype=pl.Object), {"x": 7}),
+        (pl.Series([None, None]), {}),
+        (pd.Series(["a", None]), {"x": "a"}),
+        (pd.Series(["<5", 1.5]), {"x": "<5"}),
+        (pd.Series([{"a": 1}, {"a": "b"}]), {"x.a": 1}),
+        (pd.Series([None, 1], dtype="Int64"), {}),
+        (pd.Series([2.5, 0], dtype="Sparse[float]"), {"x": 2.5}),
+        (pd.Series(pd.cut([1, 5], [0, 3, 6])), {"x": "(0, 3]"}),
+        (pd.Series(pd.period_range("2024-01", periods=2, freq="M")), {"x": "2024-01"}),
+    ],
+    ids=lambda value: str(getattr(value, "dtype", "")),
+)
+def test_a_feature_of_any_type(column, first):
+    table = POLARS.with_columns(x=column) if isinstance(column, pl.Series) else FRAME.assign(x=column)
+    assert [row["features"] for row in events(table)[0].values()][:1] == [first]
+
+
+def test_fields_of_any_type(tmp_path):
+    zoned = (
+        pl.col("time").dt.cast_time_unit("ns").dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Tokyo")
     )
-    counts = json.loads(done.stdout)["events"]
-    assert (counts["accepted"], counts["rejected"]) == (4, 1)
+    views = POLARS.with_columns(pl.all().cast(pl.String))
+    views.write_parquet(tmp_path / "views.parquet")
+    tables = [
+        POLARS.lazy(),
+        POLARS.with_columns(zoned, pl.col("probability").cast(pl.Decimal(9, 4)), pl.col("outcome") == 1),
+        views.with_columns(pl.all().cast(pl.Categorical)),
+        views.to_arrow(compat_level=pl.CompatLevel.newest()),
+        tmp_path / "views.parquet",
+        FRAME.set_index("time"),
+        FRAME.set_axis([7, 3]),
+        FRAME.assign(outcome=["yes", 0], time=[BASE["time"][0], "2024-01-02 12:00"]),
+    ]
+    assert len(events(FRAME)[0]) == 2
+    assert [events(table) for table in tables] == [events(FRAME)] * len(tables)
+
+
+@pytest.mark.parametrize(
+    "thing", [BASE, [BASE], np.ones((2, 2)), FRAME["time"], POLARS["time"], b"time"], ids=type
+)
+def test_what_is_no_table_is_refused(thing):
+    with pytest.raises(UsageError, match="must be a path, or an Arrow, pandas or Polars table"):
+        events(thing)

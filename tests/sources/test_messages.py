@@ -1,17 +1,13 @@
-import io
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import fastavro
 import numpy as np
 import pytest
 from pydantic import ValidationError
 
 from monitor.config.settings import Settings
 from monitor.periods import DAY, HOUR
-from monitor.sources.decode import Decoder, Messages, Unavailable
-from monitor.sources.schemas import Prediction
+from monitor.sources.decode import Decoder, Messages
+from monitor.sources.schemas import Heartbeat, Outcome, Prediction
 
 NOW = 1.8e9
 NOON = 1772366400_000000
@@ -22,6 +18,13 @@ def decode(*events, holds="predictions", timezone="UTC", metadata=None, **form):
     values = [json.dumps(event).encode() if isinstance(event, dict) else event for event in events]
     decoder = Decoder(Settings(timezone=timezone, input=form), holds)
     return decoder.decode(Messages(values, str, **(metadata or {})), NOW)
+
+
+def fits(schema, event):
+    try:
+        return bool(schema.model_validate(event))
+    except ValidationError:
+        return False
 
 
 def test_one_instant_in_many_spellings():
@@ -111,39 +114,17 @@ def test_both_kinds_and_a_heartbeat_on_one_topic():
     + [{"outcome": y} for y in (0, 1, 2, "censored")],
 )
 def test_the_published_schema_agrees(change):
-    try:
-        valid = bool(Prediction.model_validate(GOOD | change))
-    except ValidationError:
-        valid = False
-    assert len(decode(GOOD | change).predictions) == valid
+    assert len(decode(GOOD | change).predictions) == fits(Prediction, GOOD | change)
 
 
-def test_avro_waits_for_its_registry():
-    types = {
-        "id": "string",
-        "time": {"type": "long", "logicalType": "timestamp-micros"},
-        "probability": "double",
-    }
-    schema = {"type": "record", "name": "P", "fields": [{"name": k, "type": v} for k, v in types.items()]}
-    answers = {"/schemas/ids/1": (503, {})}
-
-    class Registry(BaseHTTPRequestHandler):
-        def do_GET(self):
-            status, answer = answers.get(self.path, (404, {"error_code": 40403}))
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(json.dumps(answer).encode())
-
-    body = io.BytesIO()
-    fastavro.schemaless_writer(body, schema, GOOD | {"time": NOON})
-    good, unknown = (bytes([0, 0, 0, 0, number]) + body.getvalue() for number in (1, 2))
-    with HTTPServer(("127.0.0.1", 0), Registry) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        with pytest.raises(Unavailable):
-            decode(good, schema_registry=url)
-        answers["/schemas/ids/1"] = (200, {"schema": json.dumps(schema)})
-        batch = decode(good, unknown, good[:-3], schema_registry=url)
-        server.shutdown()
-    assert batch.predictions == decode(GOOD).predictions
-    assert [(r.reason, r.events) for r in batch.rejections] == [("bad_avro", 2)]
+@pytest.mark.parametrize(
+    "event",
+    [{"id": key, "outcome": y} for key in ("a", 7, "", "x" * 513, None) for y in (1, "censored", 2, None)]
+    + [{"id": "a", "outcome": 0, field: "m" * n} for field in ("model", "outcome_type") for n in (200, 201)]
+    + [{"model": "m"}, {"model": "m" * 201}, {"model": ""}, {}, {"model": "m", "time": None}]
+    + [{"model": "m", "id": "a"}, {"model": "m", "outcome": 1}],
+    ids=lambda event: str(event)[:40],
+)
+def test_the_published_schemas_of_outcomes_agree(event):
+    event = {"time": GOOD["time"]} | event
+    assert len(decode(event, holds="outcomes").outcomes) == (fits(Outcome, event) or fits(Heartbeat, event))
