@@ -22,6 +22,8 @@ from monitor.spark.messages import Briefing, Call
 log = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 3600
+_ASSESS_SECONDS = 4
+_BACKLOG_RECORDS, _BACKLOG_SECONDS = 10_000, 6
 _REJECTION_LOG_SECONDS = 10
 
 
@@ -106,6 +108,8 @@ class Daemon:
             receipt = self.append(batches)
             self._ledger.advance(self._read_through, whole=True)
             self._assess()
+            while self._assessor.is_behind:
+                self._assess()
             return receipt
 
     def receive(self, spark: Exchange, call: Call) -> Briefing:
@@ -132,7 +136,9 @@ class Daemon:
         return (feed.status.read_through or -math.inf) if feed else now
 
     def _assess(self) -> None:
-        self._assessment = self._assessor.assess(time.time(), self._feed_status(), progress=self._check_stop)
+        self._assessment = self._assessor.assess(
+            time.time(), self._feed_status(), seconds=_ASSESS_SECONDS, progress=self._check_stop
+        )
         self._assessed.set()
         self._assessor.save(time.time())
 
@@ -160,8 +166,17 @@ class Daemon:
                 failing = True
                 with self._working, contextlib.suppress(UsageError):
                     self._ledger.reopen()
-            if self.stop.wait(self.settings.assess_every.total_seconds()):
+            if self._rest():
                 return
+
+    def _rest(self) -> bool:
+        """Pause between assessments, and for longer while a backlog needs the processor. True to stop."""
+        deadline = time.monotonic() + _BACKLOG_SECONDS
+        self.stop.wait(0.01 if self._assessor.is_behind else self.settings.assess_every.total_seconds())
+        while self._feed and sum(self._feed.status.lag.values()) > _BACKLOG_RECORDS:
+            if time.monotonic() > deadline or self.stop.wait(0.1):
+                break
+        return self.stop.is_set()
 
     def _check_stop(self, share: float) -> None:
         if self.stop.is_set():

@@ -164,9 +164,13 @@ class Hospital:
             features = functools.partial(_chosen_features, rows.features)
             yield Batch(pa.table(columns, schema=PREDICTIONS), features=features)
 
-    def history_messages(self) -> Iterator[Messages]:
-        """The events of `history` for a broker, a model at a time."""
-        return (self._messages(model, 0, _micros(self.now)) for model in self.models)
+    def history_messages(self, reference: bool = True) -> Iterator[Messages]:
+        """The events of `history` for a broker, a model at a time.
+
+        A daemon that is not told `developed` must not get the `reference` rows that precede it.
+        """
+        for model in self.models:
+            yield self._messages(model, 0 if reference else self._developed(model), _micros(self.now))
 
     def live(self, start: float, end: float) -> Messages:
         """The events of [start, end). From `now` on, these continue the history."""

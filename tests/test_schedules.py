@@ -77,7 +77,7 @@ def test_the_size_of_the_blocks_changes_nothing(monkeypatch):
     history = history_of(stream(lambda z, day: z + day / 300, days=800), horizon="10d")
     dates = [micros(START) + 400 * DAY]
     whole = simulate_schedules(history, dates)
-    monkeypatch.setattr(history_module, "_BLOCK_TICKS", 37)
+    monkeypatch.setattr(history_module, "_BLOCK_TICKS", (37, 37))
     assert by_name(whole)["on_page"].refits >= 2
     for ours, theirs in zip(whole.schedules, simulate_schedules(history, dates).schedules, strict=True):
         assert (ours.refitted_at, ours.ece) == (theirs.refitted_at, pytest.approx(theirs.ece, abs=1e-4))

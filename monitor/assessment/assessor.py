@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import logging
+import math
 import time
 import traceback
 from collections.abc import Callable
@@ -44,7 +45,6 @@ log = logging.getLogger(__name__)
 
 # Samples change with every prediction, and say little from one second to the next.
 _SAMPLE_PATIENCE_SECONDS = 5
-_SAMPLE_BUDGET_SECONDS = 2
 _RETRY_SECONDS = 60
 _SAVE_CACHES_SECONDS = 60
 _SHOWN_SETTINGS = {*ModelSettings.model_fields, "models", "timezone", "retention", "sample", "min_count"}
@@ -57,12 +57,11 @@ def log_failure(what: str, error: Exception) -> None:
 
 @dataclass
 class _Known:
-    """The latest findings on a version, and the state of it from which they came."""
+    """The latest findings on a version, and the history from which they came: none before the first."""
 
-    memory: Memory
-    history: History
     findings: Findings
-    found_at: float
+    tried_at: float
+    history: History | None = None
     failure: str | None = None
     shown: tuple[object, ModelAssessment] | None = None
 
@@ -76,6 +75,7 @@ class Assessor:
         self._references = _read_references(settings)
         self._known: dict[int, _Known] = {}
         self._log = AlertLog(ledger.reader.alert_log())
+        self.is_behind = False
         self._started_at: float | None = None
         self._caches_saved_at = -float(_SAVE_CACHES_SECONDS)
         self._about: dict[str, Any] = {
@@ -89,10 +89,12 @@ class Assessor:
         now: float,
         feed: FeedStatus | None = None,
         *,
+        seconds: float = math.inf,
         progress: Callable[[float], None] = lambda share: None,
     ) -> Assessment:
+        """Versions that do not get their turn within `seconds` keep their findings, and `is_behind` says so."""
         versions = self._ledger.versions()
-        self._refresh(versions, now, progress)
+        self._refresh(versions, now, seconds, progress)
         self._started_at = self._started_at or now
         wall = (now, self._started_at) if self._live else (None, None)
         status, when = Status(*wall, self._ledger.reader.counts(), feed), moment(round(now) * SECOND)
@@ -121,14 +123,15 @@ class Assessor:
 
     def history(self, version: Version) -> History:
         known = self._known.get(version.series)
-        memory = known.memory if known else Memory(self._ledger.reader, version, self._settings)
-        return History(self._ledger.reader, version, self._settings, memory)
+        reader, before = self._ledger.reader, known and known.history
+        memory = before.memory if before else Memory(reader, version, self._settings)
+        return History(reader, version, self._settings, memory)
 
     def save(self, now: float, *, caches: bool = False) -> None:
         """Store alerts and lasting results now. Caches change often and can be remade, so they may wait."""
         if caches := caches or now - self._caches_saved_at >= _SAVE_CACHES_SECONDS:
             self._caches_saved_at = now
-        memories = [known.memory for known in self._known.values()]
+        memories = [known.history.memory for known in self._known.values() if known.history]
         self._ledger.save_results(
             [row for memory in memories for row in memory.unsaved(caches)], self._log.unsaved
         )
@@ -138,28 +141,36 @@ class Assessor:
 
     def assessed_versions(self) -> list[Version]:
         """Each version as it was when last assessed without a failure."""
-        return [known.history.version for known in self._known.values() if not known.failure]
+        return [
+            known.history.version for known in self._known.values() if known.history and not known.failure
+        ]
 
-    def _refresh(self, versions: list[Version], now: float, progress: Callable[[float], None]) -> None:
-        urgent, patient = [], []
+    def _refresh(
+        self, versions: list[Version], now: float, seconds: float, progress: Callable[[float], None]
+    ) -> None:
+        queue = []
         for version in versions:
-            known = self._known.get(version.series)
-            if known is None or _settled_state(version) != _settled_state(known.history.version):
-                urgent.append(version)
+            if version.series not in self._known:
+                # Until its turn comes, what the log says is firing must go on firing.
+                alerts = tuple(self._log.firing((version.model, version.version)))
+                self._known[version.series] = _Known(Findings({"alerts": alerts}), now)
+            known = self._known[version.series]
+            if not known.history or _settled_state(version) != _settled_state(known.history.version):
+                queue.append((False, known.tried_at, version))
             elif known.failure or _sampled_state(version) != _sampled_state(known.history.version):
                 patience = _RETRY_SECONDS if known.failure else _SAMPLE_PATIENCE_SECONDS
-                if not 0 <= now - known.found_at < patience:
-                    patient.append(version)
-        for done, version in enumerate(urgent, 1):
+                if not 0 <= now - known.tried_at < patience:
+                    queue.append((True, known.tried_at, version))
+        began, self.is_behind = time.monotonic(), False
+        for done, (can_wait, _, version) in enumerate(sorted(queue, key=lambda entry: entry[:2])):
+            if done and time.monotonic() - began > seconds / (8 if can_wait else 1):
+                self.is_behind = not can_wait
+                return
             self._find(version, now)
-            progress(done / len(urgent))
-        deadline = time.monotonic() + _SAMPLE_BUDGET_SECONDS
-        for version in sorted(patient, key=lambda version: self._known[version.series].found_at):
-            if time.monotonic() < deadline:
-                self._find(version, now)
+            progress((done + 1) / len(queue))
 
     def _find(self, version: Version, now: float) -> None:
-        history, before = self.history(version), self._known.get(version.series)
+        history = self.history(version)
         own = history.settings.versions.get(version.version)
         reference = self._references.get((own and own.reference) or history.settings.reference)
         try:
@@ -168,13 +179,9 @@ class Assessor:
             if not self._live or isinstance(error, StoreError):
                 raise
             log_failure(f"Assessing version {version.version!r} of {version.model!r} failed", error)
-            alerts = tuple(self._log.firing((version.model, version.version)))
-            findings, failure = (
-                before.findings if before else Findings({"alerts": alerts}),
-                type(error).__name__,
-            )
+            findings, failure = self._known[version.series].findings, type(error).__name__
         history.release()
-        self._known[version.series] = _Known(history.memory, history, findings, now, failure)
+        self._known[version.series] = _Known(findings, now, history, failure)
 
     def _present(self, version: Version, status: Status, now: datetime) -> ModelAssessment:
         """The findings, with what changes between two of them: clocks, counts and the feeds' alerts."""
@@ -183,15 +190,17 @@ class Assessor:
         if known.failure:
             summary = f"The monitor cannot assess this version ({known.failure}), so its figures are stale."
             current = [Alert(name="AssessmentFailing", severity="critical", fired_at=now, summary=summary)]
-        else:
+        elif known.history:
             current = assess_health(known.history.at(version), status, fields["coverage"])
+        else:
+            current = []
         current = self._log.steadied(owner, current)
         if known.shown is None or known.shown[0] != (version, current):
             names = {alert.name for alert in current}
             alerts = (*(alert for alert in fields["alerts"] if alert.name not in names), *current)
             self._log.record(owner, alerts, now)
             firing = [alert for alert in alerts if alert.resolved_at is None]
-            labelled = sum(stratum.n for stratum in fields.get("strata", ()))
+            labelled = sum(stratum.n for stratum in fields["strata"]) if "strata" in fields else None
             model = ModelAssessment(
                 model=version.model,
                 version=version.version,

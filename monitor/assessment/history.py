@@ -12,14 +12,16 @@ from monitor.assessment.memory import Memory
 from monitor.config import Settings
 from monitor.ledger.reader import Reader
 from monitor.ledger.versions import SamplePeriod, SettledTicks, Ticks, Version
-from monitor.periods import SECOND, YEAR, Calendar
+from monitor.periods import SECOND, YEAR, Calendar, sample_unit
 from monitor.summaries.fates import ALL, LABELLED_FATES
 from monitor.summaries.reservoir import Reservoir
 from monitor.summaries.tally import Tally, TickTallies
 
 ResultT = TypeVar("ResultT", bound=Result)
 
-_BLOCK_TICKS = 128
+_BLOCK_TICKS = 128, 512  # the fewest and the most
+_BLOCK_ROWS = 100_000
+_PERIODS_AT_ONCE = 12
 
 
 class Span(NamedTuple):
@@ -46,11 +48,13 @@ class History:
         self.developed = version.developed
         self.start = self.tick_calendar.span(self.developed)[0]
         """The start of the first tick that counts."""
-        self._block = functools.lru_cache(maxsize=8)(functools.partial(reader.tallies, version))
+        self._reservoirs: dict[int, Reservoir] = {}
+        self._block = functools.lru_cache(maxsize=4)(functools.partial(reader.tallies, version))
 
     def release(self) -> None:
-        """Let go of the tallies that have been read."""
+        """Let go of what has been read."""
         self._block.cache_clear()
+        self._reservoirs = {}
         vars(self).pop("_all_fates", None)
 
     def at(self, version: Version) -> "History":
@@ -89,8 +93,9 @@ class History:
         """
         inside = self.ticks.settled & (self.ticks.start >= start) & (self.ticks.start < end)
         starts = self.ticks.start[inside].tolist()
-        for first in range(0, len(starts), _BLOCK_TICKS):
-            block = starts[first : first + _BLOCK_TICKS]
+        size = int(np.clip(_BLOCK_ROWS // self.ticks.rows[inside].max(initial=1), *_BLOCK_TICKS))
+        for first in range(0, len(starts), size):
+            block = starts[first : first + size]
             if tallies := self._block(block[0], block[-1] + 1, segments):
                 yield tallies
 
@@ -128,7 +133,11 @@ class History:
         return self._reader.sample_periods(self.version)
 
     def reservoir(self, period: SamplePeriod) -> Reservoir:
-        return self._reader.reservoir(self.version, period.start)
+        """Callers go forward in time, so the next few are read with it."""
+        if period.start not in self._reservoirs:
+            end = period.start + _PERIODS_AT_ONCE * Calendar(sample_unit(self.settings)).length
+            self._reservoirs = self._reader.reservoirs(self.version, period.start, end)
+        return self._reservoirs.get(period.start) or Reservoir.total([])
 
     def reference(self) -> tuple[Reservoir, int]:
         """The sampled rows of the feature reference, and the time at which it ends."""

@@ -48,6 +48,8 @@ class ModelAssessment(Result):
     """Predictions in ticks that have not settled."""
     strays: int
     """Predictions left out because they precede a gap of over a year."""
+    before_developed: int = 0
+    """Settled predictions that are older than `developed`, strays among them, and so in no stratum."""
     failure: str | None = None
     """The kind of error that stopped its latest assessment. The findings below are then older."""
     strata: tuple[Stratum, ...] = ()
@@ -122,3 +124,11 @@ class Assessment(Result):
     """The latest incidents that only the log still holds: those of feeds, and any that late data withdrew."""
     settings: dict[str, Any]
     """Those that bear on the findings."""
+
+    def by_urgency(self) -> list[ModelAssessment]:
+        """The most urgent first, and among equals the furthest past its tolerance."""
+
+        def rank(model: ModelAssessment) -> tuple[int, float]:
+            return -model.verdict.urgency, -((model.online and model.online.ece) or 0) / model.tolerance
+
+        return sorted(self.models, key=rank)

@@ -66,9 +66,9 @@ def judge(
     firing: Sequence[Alert],
     online: Window | None,
     forecast: Forecast | None,
-    labelled: int,
+    labelled: int | None,
 ) -> Verdict:
-    """`labelled` is the number of settled, labelled predictions in all strata."""
+    """`labelled` is the number of settled, labelled predictions in all strata, once it is known."""
     alerts = {alert.name: alert for alert in reversed(firing)}
     recalibrate = f"Run `{command('recalibrate', version.model, version.version)}`."
     level = _level(online, settings) if online and online.ece is not None else None
@@ -84,6 +84,8 @@ def judge(
     for name, step in _BLINDING.items():
         if name in alerts:
             return _verdict("blind", "Cannot be judged", alerts[name].summary, step)
+    if labelled is None:
+        return _verdict("unknown", "Being assessed", "Its figures will appear when its turn comes.")
     waiting = f"Predictions still waiting for their outcomes: {version.pending:,}."
     if labelled < settings.min_rows:
         detail = f"A verdict needs {settings.min_rows:,} predictions with known outcomes. {waiting}"

@@ -42,6 +42,7 @@ def find(history: History, reference: Reservoir | None) -> Findings:
             Stratum.model_construct(**dict(stratum), drift=drift.by_stratum.get(span.start))
             for span, stratum in zip(history.strata, calibration.strata, strict=True)
         ),
+        "before_developed": history.version.settled - int(history.ticks.rows[history.ticks.settled].sum()),
         "online": calibration.online,
         "baseline": calibration.baseline,
         "segments": calibration.segments,

@@ -30,7 +30,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
         if not settings.kafka.brokers:
             raise UsageError("--publish-only needs --kafka")
         with contextlib.closing(Publisher(settings)) as publisher:
-            _publish_history(hospital, publisher)
+            _publish_history(hospital, publisher, reference=False)
             _keep_sending(hospital, publisher.send, threading.Event())
         return
 
@@ -46,7 +46,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
         send: Send
         if settings.kafka.brokers:
             publisher = stack.enter_context(contextlib.closing(Publisher(settings)))
-            _publish_history(hospital, publisher)
+            _publish_history(hospital, publisher, reference=True)
             send = publisher.send
         else:
             with contextlib.suppress(InterruptedError):
@@ -62,9 +62,9 @@ def main(arguments: Namespace, settings: Settings) -> None:
         _keep_sending(hospital, send, daemon.stop)
 
 
-def _publish_history(hospital: Hospital, publisher: Publisher) -> None:
+def _publish_history(hospital: Hospital, publisher: Publisher, *, reference: bool) -> None:
     print("Publishing the history to the broker.", flush=True)
-    for predictions, outcomes in hospital.history_messages():
+    for predictions, outcomes in hospital.history_messages(reference):
         publisher.send("predictions", predictions)
         publisher.send("outcomes", outcomes)
 

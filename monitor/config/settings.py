@@ -77,7 +77,7 @@ class Settings(ModelSettings):
     """How long rows are kept after they settle, so that late data can restate them."""
     settle_pause: Duration = timedelta(minutes=5)
     """How long a mature tick with labels missing waits for a backlog. Never longer than a tick."""
-    assess_every: Duration = Field(timedelta(seconds=2), gt=timedelta(0))
+    assess_every: Duration = Field(timedelta(seconds=1), gt=timedelta(0))
     """The pause between two assessments."""
     sample: float = Field(1, gt=0, le=1)
     """The share of ids to keep, chosen by hash, on both streams alike."""

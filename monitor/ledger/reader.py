@@ -49,7 +49,7 @@ class Reader:
         for number, (first, _) in sorted(beginnings.items(), key=lambda item: item[1]):
             model_first.setdefault(clocks.series[number].model, first)
         models, versions = clocks.models(), []
-        for number, _, _, pending, revision in rows:
+        for number, _, total, pending, revision in rows:
             series, (first, strays) = clocks.series[number], beginnings[number]
             model = models[series.model]
             versions.append(
@@ -65,6 +65,7 @@ class Reader:
                     outcome_clock=model.outcome,
                     settled_through=clocks.of[number].settled_through,
                     pending=pending,
+                    settled=total - pending,
                     retired_at=clocks.retired_at(number, model),
                     predictions_seen_at=model.predictions_seen_at,
                     outcomes_seen_at=model.outcomes_seen_at,
@@ -147,19 +148,14 @@ class Reader:
         )
         return [SamplePeriod(*row) for row in rows]
 
-    def reservoir(self, version: Version, start: int, end: int | None = None) -> Reservoir:
-        """The reservoir of the period at `start`, or of all those from there up to `end`."""
-        periods = f"period >= {int(start)} AND period < {int(start + 1 if end is None else end)}"
-        # One period is cut to size already, and numpy sorts so few rows sooner.
-        head = "" if end is None else f"ORDER BY rank LIMIT {SIZE}"
-        query = f"SELECT rank, features FROM samples WHERE series = {version.series} AND {periods} {head}"
-        return _reservoir(self._session.table(query))
+    def reservoirs(self, version: Version, start: int, end: int) -> dict[int, Reservoir]:
+        """Of the periods that start in [start, end), by their starts."""
+        table = self._session.table(f"SELECT period, rank, features {_samples(version, start, end)}")
+        return {period: _reservoir(table.take(rows)) for period, rows in groups(table["period"].to_numpy())}
 
     def reference(self, version: Version) -> tuple[Reservoir, int]:
         """The rows before `developed`, extended by whole strata until there are enough, and its end."""
-        frozen = self._session.table(
-            "FROM reference WHERE series = $series", series=version.series
-        )
+        frozen = self._session.table("FROM reference WHERE series = $series", series=version.series)
         if len(frozen):
             return _reservoir(frozen), frozen["until"][0].as_py()
         periods = self.sample_periods(version)
@@ -172,7 +168,10 @@ class Reader:
                     break
                 until = calendar.span(period.start)[1]
             size += period.size
-        return self.reservoir(version, periods[0].start if periods else until, until), until
+        rows = _samples(version, periods[0].start if periods else until, until)
+        return _reservoir(
+            self._session.table(f"SELECT rank, features {rows} ORDER BY rank LIMIT {SIZE}")
+        ), until
 
     def results(self, series: int) -> dict[tuple[str, bool], tuple[str | None, str]]:
         """What assessments have stored: stamp and JSON, by name and whether it is a cache."""
@@ -183,6 +182,10 @@ class Reader:
 
     def alert_log(self) -> list[tuple[float, str | None, str | None, str]]:
         return self._session.rows("SELECT * EXCLUDE (entry) FROM alert_log ORDER BY entry")
+
+
+def _samples(version: Version, start: int, end: int) -> str:
+    return f"FROM samples WHERE series = {version.series} AND period >= {int(start)} AND period < {int(end)}"
 
 
 def _reservoir(table: pa.Table) -> Reservoir:

@@ -34,6 +34,7 @@ class Version:
     settled_through: int | None
     """Every tick that ends by this time has settled."""
     pending: int
+    settled: int
     retired_at: int | None
     """The event time at which it retired."""
     predictions_seen_at: float

@@ -53,7 +53,7 @@ def facts(pairs: Iterable[tuple[str, str]]) -> Padding:
 
 def print_summary(assessment: Assessment) -> None:
     """Every model in detail, or where there are many, the fleet and the most urgent."""
-    out, models = console(), _ranked(assessment)
+    out, models = console(), assessment.by_urgency()
     if len(models) > 1:
         out.print(_fleet(models), "")
     for model in models[:_MOST_IN_DETAIL]:
@@ -64,7 +64,7 @@ def print_summary(assessment: Assessment) -> None:
 
 
 def print_status(assessment: Assessment) -> None:
-    out, models = console(), _ranked(assessment)
+    out, models = console(), assessment.by_urgency()
     out.print(_fleet(models) if models else "No prediction has arrived yet.", "")
     firing = [(_name(model), alert) for model in models for alert in model.firing]
     for owner, alert in [*(("The pipeline", alert) for alert in assessment.alerts), *firing]:
@@ -76,10 +76,6 @@ def print_status(assessment: Assessment) -> None:
         out.print(plain(f"Kafka: {f'waiting for {kafka.waiting_for}' if kafka.waiting_for else lag}."))
     simulated = " The data are simulated." if assessment.simulated else ""
     out.print(f"{_events(assessment)} Assessed at {assessment.assessed_at:%Y-%m-%d %H:%M:%S} UTC.{simulated}")
-
-
-def _ranked(assessment: Assessment) -> list[ModelAssessment]:
-    return sorted(assessment.models, key=lambda model: -model.verdict.urgency)
 
 
 def _name(model: ModelAssessment) -> str:
@@ -179,7 +175,11 @@ def _facts(model: ModelAssessment) -> Iterable[tuple[str, str]]:
                 "Segment",
                 f"{segment.name}: ECE {_number(known.ece)}, O/E {_number(known.oe_ratio, 2)}, {known.n:,} rows",
             )
-    fates = {**(model.coverage.fates if model.coverage else {}), "pending": model.pending}
+    fates = {
+        **(model.coverage.fates if model.coverage else {}),
+        "before_developed": model.before_developed,
+        "pending": model.pending,
+    }
     yield (
         "Rows",
         ", ".join(f"{count:,} {fate.replace('_', ' ')}" for fate, count in fates.items() if count) or "none",

@@ -5,6 +5,7 @@ Here a tick belongs to the moment at which it ends, so a stretch of time is (sta
 
 import bisect
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -46,6 +47,7 @@ class Timeline:
     def read(self, blocks: Iterable[TickTallies], rule: Rule) -> list[Refit]:
         """Take in all the ticks, and give the refits of a team that answers each page.
 
+        It fits from the page's onset, as `recalibrate` does, or on two years if that leaves too little.
         After a refit the rule starts afresh on the recalibrated scores, as it would for a new version.
         """
         refits: list[Refit] = []
@@ -58,18 +60,20 @@ class Timeline:
                 scored = _rescored(ticks, refits[-1].curve) if refits else ticks
                 changes = rule.update(evidence, Labels.of(scored))
                 page = next((change for change in changes if isinstance(change, Page)), None)
+                if page and page.onset > ticks.start[0]:
+                    ticks = self._add(ticks, page.onset)
                 ticks = self._add(ticks, page.at if page else int(ticks.end[-1]))
                 if page:
                     evidence, resumes = Evidence(), page.at + self._delay
-                    refits += self.refits([resumes])
+                    refits += self.refits([resumes], page.onset) or self.refits([resumes])
         return refits
 
-    def refits(self, dates: Iterable[int]) -> list[Refit]:
+    def refits(self, dates: Iterable[int], onset: int | None = None) -> list[Refit]:
         """Platt's map on the labels known at each date. A date at which none can be fitted is passed over."""
         refits = []
         for date in dates:
             known = date - self._delay
-            window = Tally.total(self._tallies[self._between(known - WINDOW, known)])
+            window = Tally.total(self._tallies[self._between(max(known - WINDOW, onset or -math.inf), known)])
             if enough_to_fit(window.rows, window.events):
                 curve = fit_map("platt", window)
                 refits += [] if isinstance(curve, str) else [Refit(date, curve)]
@@ -99,7 +103,7 @@ class Timeline:
             weights.append(sums.w.sum())
         return np.array([np.abs(np.sum(gaps[part], axis=0)).sum() / sum(weights[part]) for part in periods])
 
-    def _between(self, start: int, end: int) -> slice:
+    def _between(self, start: float, end: int) -> slice:
         return slice(bisect.bisect_right(self._ends, start), bisect.bisect_right(self._ends, end))
 
     def _add(self, ticks: TickTallies, through: int) -> TickTallies:

@@ -152,3 +152,18 @@ def test_a_thread_that_dies_is_reported(tmp_path):
         daemon.start()
         daemon.spawn("ingest", lambda: 1 / 0)
         eventually(lambda: daemon.dead_threads() == ["ingest"])
+
+
+def test_a_version_that_awaits_its_turn_after_a_restart_keeps_its_alerts(tmp_path):
+    with Rig(tmp_path, horizon="30d") as rig:
+        for model in ("a", "b"):
+            predictions, outcomes = cohort(60, 50, model=model)
+            rig.send("predictions", [each | {"probability": 0.9} for each in predictions])
+            rig.send("outcomes", outcomes)
+        before = rig.assess().models
+        rig.restart()
+        first, second = rig.assessor.assess(rig.now, seconds=0).models
+        assert rig.assessor.is_behind and first == before[0] and not second.strata
+        assert second.firing == before[1].firing != []
+        assessment = rig.assessor.assess(rig.now, seconds=0)
+        assert assessment.models == before and not assessment.past_alerts and not rig.assessor.is_behind

@@ -34,7 +34,7 @@ def front_page(assessment: Assessment) -> Page:
 
 def model_page(assessment: Assessment, model: str | None, version: str | None) -> Page:
     """The page of a version. Without `version`, the model's most urgent."""
-    for each in _ranked(assessment):
+    for each in assessment.by_urgency():
         if each.model == model and version in (None, each.version):
             return Page(_render("single.html", assessment, served=True, model=each))
     return Page(_render("missing.html", assessment, served=True), found=False)
@@ -49,14 +49,6 @@ def content_policy() -> str:
     )
 
 
-def _ranked(assessment: Assessment) -> list[ModelAssessment]:
-    def rank(model: ModelAssessment) -> tuple[int, float]:
-        error = (model.online and model.online.ece) or 0
-        return -model.verdict.urgency, -error / model.tolerance
-
-    return sorted(assessment.models, key=rank)
-
-
 def _render(template: str, assessment: Assessment, **context: Any) -> str:
     calendar = formats.Dates(assessment.settings["timezone"])
     return (
@@ -65,7 +57,7 @@ def _render(template: str, assessment: Assessment, **context: Any) -> str:
         .render(
             context,
             assessment=assessment,
-            models=_ranked(assessment),
+            models=assessment.by_urgency(),
             dates=calendar,
             min_count=assessment.settings["min_count"],
             plots=functools.partial(_plots, calendar),
