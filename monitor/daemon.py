@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 3600
 _ASSESS_SECONDS = 4
+_QUIET_SECONDS = 10
 _BACKLOG_RECORDS, _BACKLOG_SECONDS = 10_000, 6
 _REJECTION_LOG_SECONDS = 10
 
@@ -53,6 +54,7 @@ class Daemon:
         self._assessor = Assessor(self._ledger, settings, live=True, simulated=simulated)
         self._working = threading.RLock()
         self._rejections = RejectionLog()
+        self._appended_at: float | None = time.monotonic()
         self._assessment: Assessment | None = None
         self._assessed = threading.Event()
         self._threads: list[threading.Thread] = []
@@ -95,6 +97,7 @@ class Daemon:
 
     def append(self, batches: Iterable[Batch]) -> Receipt:
         receipt = self._ledger.append(batches)
+        self._appended_at = time.monotonic()
         self._rejections.add(receipt.rejections, time.monotonic())
         return receipt
 
@@ -157,6 +160,9 @@ class Daemon:
                     if not self.spark and time.monotonic() - swept_at >= sweep_every:
                         self._ledger.expire(self._assessor.assessed_versions())
                         swept_at = time.monotonic()
+                    if self._appended_at and time.monotonic() - self._appended_at > _QUIET_SECONDS:
+                        self._appended_at = None
+                        self._ledger.shed_memory()
                 failing = False
             except InterruptedError:
                 return

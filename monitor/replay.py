@@ -103,7 +103,7 @@ def _require_horizon(ledger: Ledger, settings: Settings) -> None:
                     "--outcomes FILE. To assess feature drift alone, give any --horizon."
                 )
             raise UsageError(
-                f"some predictions of {version.model!r} have no outcome, and only a horizon can tell a late label "
-                "from a missing one. Give the window that the model predicts, such as --horizon 30d, "
+                f"some predictions of {version.model!r} have no outcome, and only a horizon can tell a late "
+                "label from a missing one. Give the window that the model predicts, such as --horizon 30d, "
                 "and --absent negative if only events are recorded."
             )

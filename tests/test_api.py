@@ -75,9 +75,16 @@ def test_small_cases():
 
 @pytest.mark.parametrize(
     ("y", "p"),
-    [([], []), ([1], [0.5, 0.5]), ([1, 0], [23, 5]), ([2, 0], [0.5, 0.5]), ([1, 0], [np.nan, 0.5]), (["a"], [1]),
-     ([1, 0], [[0.4, 0.6], [0.7, 0.3]])],
-)  # fmt: skip
+    [
+        ([], []),
+        ([1], [0.5, 0.5]),
+        ([1, 0], [23, 5]),
+        ([2, 0], [0.5, 0.5]),
+        ([1, 0], [np.nan, 0.5]),
+        (["a"], [1]),
+        ([1, 0], [[0.4, 0.6], [0.7, 0.3]]),
+    ],
+)
 @pytest.mark.parametrize("function", ["ece", "calibration"])
 def test_unusable_arrays_are_refused(function, y, p):
     with pytest.raises(monitor.UsageError):

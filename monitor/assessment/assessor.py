@@ -92,12 +92,12 @@ class Assessor:
         seconds: float = math.inf,
         progress: Callable[[float], None] = lambda share: None,
     ) -> Assessment:
-        """Versions that do not get their turn within `seconds` keep their findings, and `is_behind` says so."""
+        """Versions that get no turn within `seconds` keep their findings, and `is_behind` says so."""
         versions = self._ledger.versions()
         self._refresh(versions, now, seconds, progress)
         self._started_at = self._started_at or now
-        wall = (now, self._started_at) if self._live else (None, None)
-        status, when = Status(*wall, self._ledger.reader.counts(), feed), moment(round(now) * SECOND)
+        counts, when = self._ledger.reader.counts(), moment(round(now) * SECOND)
+        status = Status(now, self._started_at, counts, feed) if self._live else Status(None, None, counts)
         models = tuple(self._present(version, status, when) for version in versions)
         alerts = tuple(self._log.steadied(PIPELINE, assess_pipeline(status, self._log.firing(PIPELINE))))
         self._log.record(PIPELINE, alerts, when)
@@ -248,7 +248,8 @@ def _moment(time: float | None) -> datetime | None:
 def _read_references(settings: Settings) -> dict[Path | None, Reservoir]:
     """All at the start, so that a wrong path is told at once."""
     groups: list[ModelSettings] = [settings, *settings.models.values()]
-    paths = {each.reference for group in groups for each in (group, *group.versions.values())}
+    paths = {group.reference for group in groups}
+    paths |= {own.reference for group in groups for own in group.versions.values()}
     return {path: read_reference(path, settings) for path in paths if path}
 
 

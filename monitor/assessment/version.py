@@ -66,7 +66,7 @@ def _notes(history: History) -> list[Note]:
         notes["no_horizon"] = "This model has no `horizon`, so none of its predictions can settle."
     if history.version.strays:
         notes["strays"] = (
-            f"{history.version.strays} early predictions precede a gap of over a year, and are taken as strays. "
+            f"{history.version.strays} early predictions precede a gap of over a year, and are left out. "
             "Set `developed` to count them."
         )
     if history.version.last < history.developed:

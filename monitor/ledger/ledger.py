@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from monitor.config import Settings
-from monitor.errors import UsageError
+from monitor.errors import StoreError, UsageError
 from monitor.events import Batch, Position
 from monitor.ledger import expiry
 from monitor.ledger.backup import copy_store
@@ -87,6 +87,18 @@ class Ledger:
             self._intake = self._mirrors = None
             self._session.take_over(open_store(self._folder, self._settings))
             self._intake_session.take_over(self._session.another())
+
+    def shed_memory(self) -> None:
+        """Give the store's cache back to the system, which DuckDB does only to get under its limit."""
+        with self._intake_lock:
+            try:
+                self._session.rows("CHECKPOINT")
+                with contextlib.suppress(StoreError):  # it may not get so low
+                    self._session.rows("SET memory_limit = '16MB'")
+            finally:
+                self._session.rows(f"SET memory_limit = '{self._settings.limits.store_memory_mb}MB'")
+        for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # the second is numpy's too
+            pool.release_unused()
 
     def append(self, batches: Iterable[Batch]) -> Receipt:
         """Store all the batches or none. When it returns, they are durable."""

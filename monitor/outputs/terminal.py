@@ -106,9 +106,9 @@ def _fleet(models: list[ModelAssessment]) -> Table:
         [
             _name(model),
             plain(model.verdict.headline, _COLOURS.get(model.verdict.standing, "")),
-            _number(model.online and model.online.ece),
-            _number(model.online and model.online.oe_ratio, 2),
-            _number(model.cdi and model.cdi.alpha),
+            _number(model.online.ece if model.online else None),
+            _number(model.online.oe_ratio if model.online else None, 2),
+            _number(model.cdi.alpha if model.cdi else None),
             f"{model.pending:,}",
         ]
         for model in models
@@ -142,7 +142,7 @@ def _strata(model: ModelAssessment) -> Table:
             _number(stratum.oe_ratio, 2),
             _number(stratum.slope, 2),
             _number(stratum.auc, 2),
-            _number(stratum.drift and stratum.drift.mmd2),
+            _number(stratum.drift.mmd2 if stratum.drift else None),
         ]
         for stratum in model.strata[-_MOST_STRATA:]
     )
@@ -165,16 +165,12 @@ def _facts(model: ModelAssessment) -> Iterable[tuple[str, str]]:
         yield "Forecast", status + (dates if forecast.established and forecast.expected else "")
     if model.drift and (rolling := model.drift.rolling):
         changes = "; ".join(f"{each.name} {each.change}" for each in rolling.distributions[:3])
-        yield (
-            "Drift",
-            f"MMD² {_number(rolling.mmd2)} (p = {rolling.p_value:.2g}) since {rolling.start:%Y-%m-%d}. {changes}",
-        )
+        size = f"MMD² {_number(rolling.mmd2)} (p = {rolling.p_value:.2g})"
+        yield "Drift", f"{size} since {rolling.start:%Y-%m-%d}. {changes}"
     for segment in model.segments:
         if known := segment.online:
-            yield (
-                "Segment",
-                f"{segment.name}: ECE {_number(known.ece)}, O/E {_number(known.oe_ratio, 2)}, {known.n:,} rows",
-            )
+            figures = f"ECE {_number(known.ece)}, O/E {_number(known.oe_ratio, 2)}, {known.n:,} rows"
+            yield "Segment", f"{segment.name}: {figures}"
     fates = {
         **(model.coverage.fates if model.coverage else {}),
         "before_developed": model.before_developed,

@@ -1,5 +1,6 @@
 """Once it has caught up, the assessment depends on the set of events alone."""
 
+import itertools
 import random
 
 import pytest
@@ -67,7 +68,7 @@ def test_order_batching_duplicates_and_restarts_change_nothing(tmp_path, seed, m
         events.sort(key=lambda event: (event[1]["time"][:7], rng.random()))
     cuts = [0, *sorted(rng.sample(range(len(events)), 7)), len(events)]
     with Rig(tmp_path / "rough", **rules) as rig:
-        for start, end in zip(cuts, cuts[1:], strict=False):
+        for start, end in itertools.pairwise(cuts):
             send(rig, events[start:end])
             if rng.random() < 0.7:
                 rig.assess(wait=rng.choice([0, 301]))
