@@ -10,7 +10,7 @@ PARTITIONS = 3
 DAYS = 365
 
 
-def publish(address: str, predictions: int) -> float:
+def publish(address: str, predictions: int, days: int = DAYS) -> float:
     """Fill both topics, keyed by id so that they are co-partitioned. Gives a prediction's mean size."""
     options = {"bootstrap.servers": address, "linger.ms": 50, "log_level": 3, "enable.idempotence": True}
     admin = AdminClient(options)
@@ -19,7 +19,7 @@ def publish(address: str, predictions: int) -> float:
         created.result()
 
     rng = np.random.default_rng(0)
-    seconds = np.sort(rng.integers(DAYS * 86400, size=predictions))
+    seconds = np.sort(rng.integers(days * 86400, size=predictions))
     times = np.datetime64("2023-01-01T00:00:00") + seconds
     scores = rng.beta(2, 8, predictions).round(5)
     columns = (

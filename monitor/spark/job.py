@@ -39,10 +39,12 @@ class Job:
         self._context, self._send, self._own = context, send, for_executors(settings)
         self._folder = settings.spark.folder.absolute()
         self.checkpoint = self._folder / "checkpoint"
-        self.name, self._id_key, self._shards = _identity(self._folder, settings.spark.shards)
+        self._name, self._id_key, self._shards = _identity(self._folder, settings.spark.shards)
         self._delivered = max((int(path.name) for path in self.checkpoint.glob("commits/[0-9]*")), default=-1)
         self._lock = threading.Lock()
         self.read_through: float | None = None
+        self.answered_through: float | None = None
+        """The `read_through` at which the daemon last had no question left."""
 
     def take(self, read: Callable[[Plan], "RDD[Parcel]"], batch: int) -> None:
         with self._lock:
@@ -70,12 +72,14 @@ class Job:
 
     def _converse(self, delivery: Delivery | None = None) -> Briefing:
         """Call until no question is left. `read_through` stands still, so that none changes meanwhile."""
-        call = functools.partial(Call, job=self.name, read_through=self.read_through)
+        through = self.read_through
+        call = functools.partial(Call, job=self._name, read_through=through)
         briefing = self._call(call(delivered=self._delivered, delivery=delivery))
         while question := briefing.question:
             answer = dict(self._answer(question, self._plan(briefing)))
             reply = Reply(question=question, rules=briefing.rules, answer=answer)
             briefing = self._call(call(delivered=self._delivered, reply=reply))
+        self.answered_through = through
         return briefing
 
     def _call(self, call: Call) -> Briefing:

@@ -45,8 +45,9 @@ def stream(spark: "SparkSession", settings: Settings, send: Send) -> None:
     job = Job(spark.sparkContext, settings, send)
     watch = _Watch(settings, job, send)
     job.keep_up()
-    threading.Thread(target=watch.run, args=[stop], name="watch", daemon=True).start()
-    while not watch.has_topics:
+    watching = threading.Thread(target=watch.run, args=[stop], name="watch", daemon=True)
+    watching.start()
+    while watching.is_alive() and not watch.has_topics:
         time.sleep(0.2)
     refusals: list[UsageError] = []
 
@@ -66,6 +67,8 @@ def stream(spark: "SparkSession", settings: Settings, send: Send) -> None:
     )
     try:
         while not query.awaitTermination(_ROUND_SECONDS):
+            if not watching.is_alive():
+                raise ConnectionError("the watch on the topics has died, as the log tells")
             job.keep_up()
     finally:
         stop.set()
@@ -161,7 +164,9 @@ class _Watch:
 
     def _beat(self) -> float | None:
         """Returns the daemon's wall time, so that the two machines' clocks need not agree."""
-        beat = Heartbeat(waiting_for=self._waiting_for, lag=self._lag, read_through=self._job.read_through)
+        beat = Heartbeat(
+            waiting_for=self._waiting_for, lag=self._lag, read_through=self._job.answered_through
+        )
         with contextlib.suppress(ConnectionError, UsageError):  # the job's own calls report these
             return float(self._send("/v1/spark/heartbeat", beat.model_dump_json().encode()))
         return None

@@ -88,7 +88,8 @@ def take(plan: Plan, task: int, batches: Iterable[Batch]) -> Iterator[Parcel]:
 
 def _drain(session: Session, shards: int) -> Iterator[Parcel]:
     for kind in KINDS:
-        rows = session.table(f"SELECT *, coalesce(id % {shards}, 0)::BIGINT AS shard FROM {kind}")
+        # By the high bits, since settling divides a shard further by the low ones.
+        rows = session.table(f"SELECT *, coalesce((id >> 32) % {shards}, 0)::BIGINT AS shard FROM {kind}")
         session.rows(f"CREATE OR REPLACE TABLE {kind} AS FROM {kind} LIMIT 0")
         shard, rows = rows["shard"].to_numpy(), rows.drop_columns("shard").combine_chunks()
         for number, some in groups(shard):

@@ -1,4 +1,4 @@
-"""The job and the daemon's ledger in one process, with lists in place of Spark, so that tests take seconds."""
+"""The job and the daemon's ledger in one process, with lists in place of Spark, for speed."""
 
 import functools
 import json
@@ -15,7 +15,7 @@ from monitor.spark.summary import take
 
 
 class Lists:
-    """The few calls made of a SparkContext and an RDD. A shuffle reverses its rows, since Spark's has no order."""
+    """The few calls made of a SparkContext and an RDD. A shuffle reverses rows: Spark's keeps no order."""
 
     defaultParallelism = 3
 

@@ -43,7 +43,10 @@ def assert_agree(found, expected):
     """Counts are equal, and sums equal to rounding."""
     found, expected = findings(found), findings(expected)
     assert any(path.endswith("/n") and value for path, value in expected.items())
-    close = {
-        path: pytest.approx(value, rel=1e-6) for path, value in expected.items() if isinstance(value, float)
+    differences = {
+        path: (one, other)
+        for path in found | expected
+        for one, other in [(found.get(path, "absent"), expected.get(path, "absent"))]
+        if one != (pytest.approx(other, rel=1e-6) if isinstance(other, float) else other)
     }
-    assert found == expected | close
+    assert not differences, f"{len(differences)} values differ: {list(differences.items())[:10]}"
