@@ -140,6 +140,17 @@ def test_a_reference_file_gives_drift_from_the_first_stratum(tmp_path):
     assert "x0 (down" in drift_alerts(model)[0].summary
 
 
+def test_a_label_in_the_reference_is_no_missing_feature_but_one_that_stops_is(tmp_path):
+    with (tmp_path / "training.csv").open("w") as file:
+        csv.writer(file).writerows([["x0", "x1", "died"], *np.random.default_rng(9).normal(size=(2000, 3))])
+    table, day = stream(300, features=2)
+    model = assess(table, reference=tmp_path / "training.csv")
+    assert model.drift.ignored == {"died": "unsent"} and not drift_alerts(model)
+    assert any("died" in note.text for note in model.notes)
+    table["x1"][day >= 150] = np.nan
+    assert [each.name for each in assess(table, reference=tmp_path / "training.csv").drift.missing] == ["x1"]
+
+
 def test_small_counts_are_withheld():
     table, day = stream(190)
     table["ward"] = np.where(day < 91, "a", "b").astype(object)

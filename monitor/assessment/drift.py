@@ -14,6 +14,7 @@ from monitor.assessment.drift_threshold import Point, Thresholds, trajectory
 from monitor.assessment.history import History
 from monitor.ledger.versions import SamplePeriod
 from monitor.periods import YEAR, Calendar, moment, sample_unit
+from monitor.stats.features import never_sent, parse
 from monitor.summaries.reservoir import Reservoir
 
 _WINDOW = 3
@@ -48,7 +49,7 @@ def _calendar(history: History) -> Calendar:
 
 def _assess(history: History, given: Reservoir | None) -> DriftFindings:
     reference, reference_end = history.reference() if given is None else (given, None)
-    samples = Samples(history, reference)
+    samples = Samples(history, reference, [] if given is None else _unsent(history, given))
     features, ignored, over_limit = samples.selection
     summary = DriftSummary(
         reference_rows=len(reference),
@@ -109,6 +110,12 @@ def _assess(history: History, given: Reservoir | None) -> DriftFindings:
     )
 
 
+def _unsent(history: History, given: Reservoir) -> list[str]:
+    """Judged by the first predictions and the latest, so that a feature which stops is still missed."""
+    latest = Reservoir.total(map(history.reservoir, history.sample_periods[-_WINDOW:]))
+    return never_sent(parse(given.features), parse(history.reference()[0].features + latest.features))
+
+
 def _windows(calendar: Calendar, periods: list[SamplePeriod]) -> list[Periods]:
     """The rolling window that ends with each period. A gap in the traffic leaves it short."""
     starts = np.array([period.start for period in periods], np.int64)
@@ -147,6 +154,10 @@ def _already_missing(gone: list[MissingFeature], period: SamplePeriod, reached: 
     return [feature for feature in gone if feature.now * elapsed > 1.25 * (feature.reference or 0)]
 
 
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
+
+
 def _notes(summary: DriftSummary, outdated: int) -> Iterator[Note]:
     if not summary.features:
         text = (
@@ -162,10 +173,12 @@ def _notes(summary: DriftSummary, outdated: int) -> Iterator[Note]:
         yield Note(code="drift_pending", text=text)
     if summary.missing:
         yield Note(code="features_missing", text=describe_missing(summary.missing))
+    if unsent := [name for name, reason in summary.ignored.items() if reason == "unsent"]:
+        text = f"Drift is not watched in {_some(unsent)}, which the reference has and no prediction carries."
+        yield Note(code="features_unsent", text=text)
     if summary.new:
-        more = f" and {len(summary.new) - _NAMED:,} more" if len(summary.new) > _NAMED else ""
         text = (
-            f"Drift is not watched in {', '.join(summary.new[:_NAMED])}{more}, which the reference lacks. "
+            f"Drift is not watched in {_some(summary.new)}, which the reference lacks. "
             "Give newer rows as `reference`, or list them in `input.ignore`."
         )
         yield Note(code="features_new", text=text)

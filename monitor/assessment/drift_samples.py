@@ -80,12 +80,12 @@ class _PeriodRows:
 class Samples:
     """Lasts for one assessment, and reads no row unless a result is out of date."""
 
-    def __init__(self, history: History, reference: Reservoir) -> None:
-        self._history, self._sample = history, reference
+    def __init__(self, history: History, reference: Reservoir, unsent: list[str]) -> None:
+        self._history, self._sample, self._unsent = history, reference, unsent
         self._min_count = history.shared.min_count
         settings = history.settings
         self._choices = choices_for(history.version.model, history.shared)
-        chosen = (self._choices, settings.max_features, self._min_count)
+        chosen = (self._choices, settings.max_features, self._min_count, unsent)
         self._basis = _digest(repr(chosen) + "\n".join(reference.features))
         self.outdated: set[str] = set()
         """Results that rest on an earlier reference, because their rows are gone."""
@@ -98,7 +98,9 @@ class Samples:
 
         def compute() -> _Selected:
             texts, limit = self._sample.features, settings.max_features
-            chosen = select(texts, limit=limit, min_count=self._min_count, choices=self._choices)
+            chosen = select(
+                texts, limit=limit, min_count=self._min_count, choices=self._choices, unsent=self._unsent
+            )
             return _Selected(selection=chosen)
 
         return self._history.cached("drift/features", self._basis, _Selected, compute).selection

@@ -17,7 +17,7 @@ from monitor.arrays import Floats
 
 Value = str | float | None
 Row = dict[str, Value]
-Reason = Literal["blank", "id", "time", "text"]
+Reason = Literal["blank", "id", "time", "text", "unsent"]
 
 _BLANKS = {"", "na", "n/a", "null"}
 _TRUTHS = {"true": 1.0, "false": 0.0}
@@ -168,7 +168,12 @@ def _numbers(values: Sequence[Value]) -> Floats:
 
 
 def select(
-    texts: Sequence[str], *, limit: int, min_count: int, choices: Sequence[Choice] = (Choice(),)
+    texts: Sequence[str],
+    *,
+    limit: int,
+    min_count: int,
+    choices: Sequence[Choice] = (Choice(),),
+    unsent: Sequence[str] = (),
 ) -> Selection:
     """Choose the features from the reference's JSON objects. Each source of events has its choice."""
     spelled = spread(texts)
@@ -185,7 +190,9 @@ def select(
         if len(features) == limit or len(ignored) == 4 * limit:
             break
         numeric, reason = _classify(spellings.get(name, name), column(rows, name), min_count)
-        if reason == "blank" or (reason and not any(choice.lists(name) for choice in choices)):
+        if name in unsent:
+            ignored[name] = "unsent"
+        elif reason == "blank" or (reason and not any(choice.lists(name) for choice in choices)):
             ignored[name] = reason
         else:
             features.append(Feature(name, numeric))
@@ -196,6 +203,11 @@ def newcomers(reference: Sequence[Row], recent: Sequence[Row], min_count: int) -
     """The names that recent rows fill and the reference all but lacks, by more than chance would."""
     before, now = _filled(reference), _filled(recent)
     return sorted(name for name in now if before[name] < min_count <= now[name] - 3 * before[name])
+
+
+def never_sent(reference: Sequence[Row], predictions: Sequence[Row]) -> list[str]:
+    """The columns of a reference that no prediction fills, such as the label of a training table."""
+    return sorted(_filled(reference).keys() - _filled(predictions).keys())
 
 
 def _filled(rows: Iterable[Row]) -> Counter[str]:
