@@ -12,13 +12,13 @@ import subprocess
 import sys
 import tempfile
 import time
-import venv
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.kafka_events import publish
+from benchmarks.peers import ROOT, python_with
 from benchmarks.tables import table
-from tests.broker import CACHE, Broker
+from tests.broker import Broker
 from tests.support import Daemon, eventually
 
 QUIX = "3.28.1"
@@ -29,20 +29,10 @@ class Cost(NamedTuple):
     cpu_seconds: float
 
 
-def quix_python():
-    home = CACHE / f"quixstreams-{QUIX}"
-    if not (home / "installed").exists():
-        venv.create(home, with_pip=True)
-        install = ["install", "--quiet", "--disable-pip-version-check", f"quixstreams=={QUIX}"]
-        subprocess.run([home / "bin" / "pip", *install], check=True)
-        (home / "installed").touch()
-    return home / "bin" / "python"
-
-
 def run_peer(python, module, *arguments):
     """Its cost, and whatever else it printed."""
     command = [python, "-m", module, *map(str, arguments)]
-    said = subprocess.run(command, cwd=CACHE.parent, stdout=subprocess.PIPE, check=True, timeout=3600).stdout
+    said = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True, timeout=3600).stdout
     wall, cpu, *rest = map(float, said.split())
     return Cost(wall, cpu), rest
 
@@ -55,7 +45,7 @@ def run_daemon(address, client, predictions):
         return sum(stratum["n"] or 0 for stratum in strata) == predictions and strata
 
     before = _cpu_of_children()
-    environment = {"CDI_KAFKA__CLIENT": client, "CDI_ASSESS_EVERY": "2s"}
+    environment = {"CDI_KAFKA__CLIENT": client, "CDI_ASSESS_EVERY": "1s"}
     with Daemon("--horizon", "30d", "--kafka", address, env=environment) as daemon:
         began = time.perf_counter()
         strata = eventually(settled_strata, seconds=3600)
@@ -69,7 +59,7 @@ def _cpu_of_children():
 
 
 def main(predictions):
-    python, events = quix_python(), 2 * predictions
+    python, events = python_with(f"quixstreams=={QUIX}"), 2 * predictions
     with tempfile.TemporaryDirectory() as folder, Broker(Path(folder)) as broker:
         size = publish(broker.address, predictions)
         quix, (expected,) = run_peer(python, "benchmarks.kafka_quix", broker.address, predictions)

@@ -1,6 +1,6 @@
 """One MMD permutation test beside Frouros: 1,000 rows against 1,000, with 10 features.
 
-    python benchmarks/mmd.py
+    python -m benchmarks.mmd
 
 Each side runs on one core, in a process of its own. Frouros is installed under .cache/ on first use.
 """
@@ -10,13 +10,12 @@ import os
 import subprocess
 import sys
 import time
-import venv
-from pathlib import Path
 
 import numpy as np
 
+from benchmarks.peers import python_with
+
 PEER = "frouros==0.9.0"
-ENVIRONMENT = Path(__file__).resolve().parent.parent / ".cache" / "frouros"
 ROWS, FEATURES, REPEATS = 1000, 10, 3
 PERMUTATIONS = (100, 199)
 
@@ -59,18 +58,13 @@ def time_side(test, permutations, bandwidth):
 
 
 def run(python, side, permutations, bandwidth=1.0):
-    command = [python, __file__, side, str(permutations), str(bandwidth)]
+    command = [python, "-m", "benchmarks.mmd", side, str(permutations), str(bandwidth)]
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     return json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def main():
-    python = ENVIRONMENT / "bin" / "python"
-    if not python.exists():
-        venv.create(ENVIRONMENT, with_pip=True)
-    subprocess.run(
-        [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", PEER], check=True
-    )
+    python = python_with(PEER)
     print("| Permutations | cdi-monitor | Frouros | Times faster | MMD² of each | p of each |")
     print("|---|---|---|---|---|---|")
     for permutations in PERMUTATIONS:
