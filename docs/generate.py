@@ -12,6 +12,7 @@ from monitor.config.base import Group
 from monitor.config.input import InputSettings
 from monitor.config.kafka import KafkaSettings, Topic
 from monitor.config.settings import Limits, VersionSettings
+from monitor.config.spark import SparkSettings
 
 _INTRODUCTION = """\
 # Settings
@@ -75,6 +76,7 @@ def settings_page() -> str:
             _table("Under `[input]`", InputSettings),
             _table("Under `[kafka]`", KafkaSettings),
             _table("Under `[[kafka.topics]]`", Topic),
+            _table("Under `[spark]`", SparkSettings),
             _table("Under `[limits]`", Limits),
         ]
     )
