@@ -170,6 +170,18 @@ def test_downtime_of_the_monitor_and_a_retired_version_raise_nothing(tmp_path):
         assert not rig.assess().models[0].alerts
 
 
+@pytest.mark.parametrize(("last_outcome", "names"), [(240, set()), (90, {STALLED})])
+def test_a_stall_shows_when_versions_retire_before_they_mature(tmp_path, last_outcome, names):
+    feeds = Feeds(np.arange(2400) * DAY / 10, 90 * DAY)
+    feeds.predictions["version"] = (feeds.times // (30 * DAY)).astype(str)
+    with Rig(tmp_path, now=MONDAY, horizon="90d") as rig:
+        for day in (90, 165, 240):
+            rig.now = MONDAY + day * DAY
+            feeds.deliver(rig, day * DAY, outcomes=day <= last_outcome)
+            models = rig.assess().models
+    assert {alert.name for model in models for alert in model.alerts} == names
+
+
 def test_monthly_scoring_is_no_stop(tmp_path):
     with FeedRig(tmp_path, now=MONDAY, horizon="30d") as rig:
         seen = rig.live(Feeds(np.repeat(days(0, 100, 30), 50), 30 * DAY), days(0, 180, 10))

@@ -128,8 +128,11 @@ def _outcomes_stalled(history: History, status: Status) -> Alert | None:
         return None
     maturity, chosen = micros(settings.maturity), settings.outcome_silence
     grace = maturity - micros(settings.horizon)
-    # Nothing is owed before the first predictions mature.
-    lag = version.prediction_clock - max(version.outcome_clock or version.first, version.first + maturity)
+    # Nothing is owed before the first predictions mature, except by a feed that ran for an earlier version.
+    clock = version.outcome_clock or version.first
+    lag = version.prediction_clock - (
+        clock if clock < version.first else max(clock, version.first + maturity)
+    )
 
     def is_overdue(wait: int, patience: int) -> bool:
         if wait <= patience:
@@ -137,7 +140,7 @@ def _outcomes_stalled(history: History, status: Status) -> Alert | None:
         return bool(chosen) or (wait > 2 * _gap(history) and _owed(history, grace) >= _OWED_OUTCOMES)
 
     # The outcome clock may trail by the maturity when all is well: some feeds date a label at its prediction.
-    trailing = min(lag, version.prediction_clock - (version.outcome_clock or version.first) - maturity)
+    trailing = min(lag, version.prediction_clock - clock - maturity)
     if status.now is None:
         if not is_overdue(trailing, micros(chosen) if chosen else _WEEK):
             return None
