@@ -182,6 +182,15 @@ def test_a_stall_shows_when_versions_retire_before_they_mature(tmp_path, last_ou
     assert {alert.name for model in models for alert in model.alerts} == names
 
 
+def test_a_model_without_a_horizon_says_so_until_it_has_one(tmp_path):
+    with Rig(tmp_path, now=MONDAY + 3 * DAY, models={"other": {"horizon": "30d"}}) as rig:
+        Feeds(steady(3), 60).deliver(rig, 3 * DAY)
+        [alert] = rig.assess().models[0].alerts
+        assert alert.name == STALLED and "`horizon`" in alert.summary
+        rig.restart(horizon="30d")
+        assert not rig.assess().models[0].alerts
+
+
 def test_monthly_scoring_is_no_stop(tmp_path):
     with FeedRig(tmp_path, now=MONDAY, horizon="30d") as rig:
         seen = rig.live(Feeds(np.repeat(days(0, 100, 30), 50), 30 * DAY), days(0, 180, 10))

@@ -125,7 +125,7 @@ def _predictions_stopped(history: History, status: Status) -> Alert | None:
 def _outcomes_stalled(history: History, status: Status) -> Alert | None:
     version, settings = history.version, history.settings
     if settings.horizon is None or settings.maturity is None:
-        return None
+        return None if status.now is None or settings.labels_final else _no_horizon(status.now)
     maturity, chosen = micros(settings.maturity), settings.outcome_silence
     grace = maturity - micros(settings.horizon)
     # Nothing is owed before the first predictions mature, except by a feed that ran for an earlier version.
@@ -174,6 +174,11 @@ def _stalled(history: History, now: int) -> Alert:
         summary=f"{news}, while predictions went on, so calibration is not being measured. Check the feed "
         "and its ids. A sparse feed can send heartbeats, or set `outcome_silence`.",
     )
+
+
+def _no_horizon(now: float) -> Alert:
+    summary = "This model has no `horizon`, so its outcomes never count. Set one for it, or for all models."
+    return Alert(name="OutcomesStalled", severity="warning", fired_at=moment(now * SECOND), summary=summary)
 
 
 def _gap(history: History) -> int:
