@@ -80,6 +80,8 @@ def judge(
     if page := alerts.get("RecalibrationNeeded"):
         # A page's summary can be years old, so today's figures come first wherever they show the fault.
         detail = level if level and is_out else f"{page.summary} {level or ''}".strip()
+        if online and online.ece is not None and online.events in (0, online.n):
+            recalibrate = f"Every recent outcome is the same, so check their feed first. {recalibrate}"
         return _verdict("recalibrate", "Recalibrate now", detail, recalibrate)
     for name, step in _BLINDING.items():
         if name in alerts:
@@ -91,10 +93,15 @@ def judge(
         detail = f"A verdict needs {settings.min_rows:,} predictions with known outcomes. {waiting}"
         return _verdict("unknown", f"Too little data: {labelled:,} of {settings.min_rows:,}", detail)
     if online is None or level is None:
-        return _verdict("unknown", "Too little recent data", waiting)
+        detail = f"The latest {settings.stratum} has too few known outcomes to show. {waiting}"
+        return _verdict("unknown", "Too little recent data", detail)
 
-    if (online.ece or 0) > settings.tolerance and not is_out and online.noise_floor is not None:
+    is_high = (online.ece or 0) > settings.tolerance
+    low, high = online.oe_interval or (1, 1)
+    if is_high and not is_out and online.noise_floor is not None:
         level += f" The excess could be chance, which alone gives about {online.noise_floor:.3f}."
+    if low < 1 / settings.oe_tolerance and high > settings.oe_tolerance:
+        level += f" Events are too few to judge O/E, which could be from {low:.1f} to {high:.1f}."
     decay = forecast if forecast and forecast.established else None
     if decay and decay.status == "already_passed":
         detail = f"The decay curve has passed the tolerance, though nothing has paged yet. {level}"
@@ -104,6 +111,9 @@ def judge(
     if is_out:
         detail = f"{level} A page needs the fault to last."
         return _verdict("watch", "Out of tolerance", detail, recalibrate)
+    if is_high and forecast and forecast.status == "already_passed":
+        detail = f"The curve through all its strata puts ECE at {forecast.ece_now:.3f}. {level}"
+        return _verdict("watch", "Probably out of tolerance", detail, recalibrate)
     if decay and decay.expected and decay.expected <= decay.trusted_until:
         headline = f"Due around {decay.expected:%B %Y}"
         return _verdict("watch", headline, level, "Plan a recalibration before then.")
