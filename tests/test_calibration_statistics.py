@@ -314,3 +314,10 @@ def test_small_counts_are_withheld():
     found = measured([0.1] * 20 + [0.9] * 3, [0] * 19 + [1] * 4, thresholds=[0.5], min_count=11)
     assert [point.n for point in found.curve] == [20]
     assert (found.decisions[0].ppv, found.decisions[0].sensitivity) == (None, None)
+
+
+@pytest.mark.parametrize("p", [1 * (P > 0.5), 0 * P, 1e-318 + 0 * P])
+def test_class_labels_given_as_scores_have_no_logistic_fit(p):
+    found = measured(p, Y)
+    assert (found.citl, found.slope) == (None, None)
+    assert "every score is 0 or 1" in found.reason and found.ece > 0.1

@@ -9,7 +9,7 @@ import numpy as np
 from monitor.arrays import Floats, Ints
 from monitor.assessment.base import Interval, Result
 from monitor.stats import calibration, levels, performance
-from monitor.stats.logistic import LogisticFit, fit_logistic, obstacle
+from monitor.stats.logistic import CLIP, LogisticFit, fit_logistic, obstacle
 from monitor.summaries.tally import Sums, Tally
 
 Binning = Literal["equal_width", "equal_mass"]
@@ -166,8 +166,8 @@ def measure(
     basics = brief(bins, min_count)
     if basics.ece is None:
         return Measures(**dict(basics))
-    shift, line = fit_logistic(tally, "intercept"), fit_logistic(tally)
-    reason = basics.reason if shift and line else obstacle(tally) or "the logistic fit did not converge"
+    shift, line, obstructed = _logistic_fits(tally)
+    reason = obstructed or basics.reason
     grouped = levels.hosmer_lemeshow(tally)
     mean, weak, moderate = (test.p_value for test in (*levels.score_tests(tally), grouped))
     return Measures(
@@ -195,6 +195,15 @@ def measure(
         decisions=tuple(_decision(tally, threshold, min_count) for threshold in thresholds),
         curve=reliability_curve(bins, min_count),
     )
+
+
+def _logistic_fits(tally: Tally) -> tuple[LogisticFit | None, LogisticFit | None, str | None]:
+    """With the slope fixed, with it free, and why either is missing."""
+    # The coefficients would tell of the clip inside the logit, and nothing of the model.
+    if (np.abs(tally.sums.wp / tally.sums.w - 0.5) > 0.5 - CLIP).all():
+        return None, None, f"every score is 0 or 1, to within {CLIP:f}"
+    shift, line = fit_logistic(tally, "intercept"), fit_logistic(tally)
+    return shift, line, None if shift and line else obstacle(tally) or "the logistic fit did not converge"
 
 
 def reliability_curve(bins: Sums, min_count: int) -> tuple[Point, ...]:
