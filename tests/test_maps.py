@@ -204,3 +204,9 @@ def test_a_change_of_traffic_is_no_change():
     p, y = sample(lambda z: z + 0.5, 200_000)
     tick = np.append(np.arange(10_000) // 20, 500 + np.arange(190_000) // 1900)
     assert last_change(Sums.of_rows(p, y, np.ones_like(p)).grouped(tick, 600)) == 0
+
+
+@pytest.mark.parametrize("method", ["isotonic", "venn_abers"])
+def test_separation_is_no_obstacle_to_a_step(method):
+    p = np.linspace(0.05, 0.95, 200)
+    assert fit_map(method, Tally.of(p, p > 0.3))(np.array([0.1, 0.8])) == pytest.approx([0, 1], abs=0.05)

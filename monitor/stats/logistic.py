@@ -13,6 +13,8 @@ Free = Literal["intercept", "slope", "both"]
 CLIP = 1e-6
 """How near to 0 or 1 a probability may be inside a logit."""
 
+SEPARATED = "the scores separate the outcomes completely"
+
 _COLUMNS = {"intercept": [0], "slope": [1], "both": [0, 1]}
 _MAX_STEPS = 100
 
@@ -47,7 +49,7 @@ def obstacle(tally: Tally, free: Free = "both") -> str | None:
     pivot = [0.0] if free == "slope" else []  # without an intercept, the curve can only turn about p = 0.5
     for below, above in ((zeros, ones), (ones, zeros)):
         if max([below.max(), *pivot]) <= min([above.min(), *pivot]):
-            return "the scores separate the outcomes completely"
+            return SEPARATED
     return None
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from monitor.arrays import Floats
-from monitor.stats.logistic import Free, clipped_logit, fit_logistic, obstacle
+from monitor.stats.logistic import SEPARATED, Free, clipped_logit, fit_logistic, obstacle
 from monitor.stats.recalibration_map import Curve, LogisticCurve, Method, PointsCurve
 from monitor.summaries.tally import Sums, Tally, cell_of
 
@@ -33,9 +33,10 @@ def fit_map(method: Method, tally: Tally) -> Curve | str:
     'every score is the same'
     """
     free = _FREE.get(method, "both")
-    if reason := obstacle(tally, free):
+    stepwise = method in ("isotonic", "venn_abers")
+    if (reason := obstacle(tally, free)) and not (stepwise and reason == SEPARATED):
         return reason
-    if method in ("isotonic", "venn_abers"):
+    if stepwise:
         groups = _pooled(tally.sums)
         risks = _isotonic(groups) if method == "isotonic" else _venn_abers(groups)
         return _through(groups.wp / groups.w, risks)
