@@ -129,3 +129,11 @@ def test_applying_a_map_loads_no_heavy_library():
     assert not {"river", "scipy", "duckdb", "pyarrow"} & set(
         subprocess.check_output([sys.executable, "-c", code], text=True).split()
     )
+
+
+@pytest.mark.parametrize("bins", [0, 2.5])
+def test_a_wrong_number_of_bins_is_refused(bins):
+    with pytest.raises(monitor.UsageError, match="whole number"):
+        monitor.ece([0, 1], [0.2, 0.7], bins=bins)
+    with pytest.raises(monitor.UsageError, match="whole number"):
+        monitor.ECE(bins)

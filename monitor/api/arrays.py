@@ -14,6 +14,11 @@ from monitor.stats.decay import MIN_STRATA, fit_line, t_star
 from monitor.summaries.tally import Sums, Tally, checked_rows
 
 
+def check_bins(bins: int) -> None:
+    if not (isinstance(bins, int | np.integer) and 1 <= bins <= 10_000):
+        raise UsageError("bins must be a whole number from 1 to 10,000")
+
+
 def ece(
     y_true: ArrayLike, y_prob: ArrayLike, *, bins: int = 15, by_mass: bool = False, weight: ArrayLike = 1
 ) -> float:
@@ -23,8 +28,7 @@ def ece(
     0.48
     """
     p, y, w = checked_rows(*_vectors(y_prob=y_prob, y_true=y_true, weight=weight))
-    if not 1 <= bins <= 10_000:
-        raise UsageError("bins must be from 1 to 10,000")
+    check_bins(bins)
     if by_mass:
         return binned_ece(equal_mass(Tally.of(p, y, w), bins))
     return binned_ece(Sums.of_rows(p, y, w).grouped(equal_edges(bins)[1:-1].searchsorted(p, "right"), bins))

@@ -7,6 +7,7 @@ import numpy as np
 from river import base
 from river.metrics.base import BinaryMetric
 
+from monitor.api.arrays import check_bins
 from monitor.errors import UsageError
 from monitor.periods import DAY
 from monitor.stats.calibration import equal_edges
@@ -28,6 +29,7 @@ class ECE(BinaryMetric):
 
     def __init__(self, bins: int = 15, pos_val: Any = True) -> None:
         super().__init__(pos_val=pos_val)
+        check_bins(bins)
         self.bins = bins
         self._inner_edges: list[float] = equal_edges(bins)[1:-1].tolist()
         self._residuals = [0.0] * bins
