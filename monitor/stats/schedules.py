@@ -60,8 +60,9 @@ class Timeline:
                 scored = _rescored(ticks, refits[-1].curve) if refits else ticks
                 changes = rule.update(evidence, Labels.of(scored))
                 page = next((change for change in changes if isinstance(change, Page)), None)
-                if page and page.onset > ticks.start[0]:
-                    ticks = self._add(ticks, page.onset)
+                onset = page.onset if page else evidence.onset  # its page may come in a later block
+                if ticks.start[0] < onset <= ticks.start[-1]:
+                    ticks = self._add(ticks, onset)
                 ticks = self._add(ticks, page.at if page else int(ticks.end[-1]))
                 if page:
                     evidence, resumes = Evidence(), page.at + self._delay
