@@ -155,3 +155,16 @@ def test_the_standing_result_moves_with_a_closed_stratum_or_a_page(tmp_path):
         assert paged.recommended == "intercept"
         assert 205 < day_of(paged.window.end) < 238
         assert standing(245, 260) is paged
+
+
+def test_the_outcomes_of_a_tiny_window_are_withheld():
+    result = recalibrate(history_of(stream(days=2, daily=5)))
+    assert (result.window, result.reason) == (None, "the window has under 11 labelled rows")
+
+
+def test_a_map_that_leaves_the_error_out_of_tolerance_says_so():
+    def worsening(z, day):
+        return z + 3 * (day / 300) ** 4
+
+    result = recalibrate(history_of(stream(worsening, days=300, daily=100)))
+    assert result.map.ece_after > 0.1 and "above the tolerance of 0.05" in result.caution

@@ -8,10 +8,11 @@ from monitor.assessment.base import Result
 from monitor.assessment.history import History
 from monitor.assessment.trusted import TrustedTicks
 from monitor.periods import moment
+from monitor.stats.calibration import equal_width, noise_floor
 from monitor.stats.changes import last_change
 from monitor.stats.comparison import Choice, Trial, compare, shortlist
 from monitor.stats.logistic import fit_logistic
-from monitor.stats.maps import FEWEST_EVENTS, FEWEST_ROWS, enough_to_fit, fit_map
+from monitor.stats.maps import FEWEST_EVENTS, FEWEST_ROWS, enough_to_fit, fit_map, mapped
 from monitor.stats.recalibration_map import RecalibrationMap, Window
 from monitor.stats.schedules import WINDOW
 from monitor.summaries.tally import Sums, Tally
@@ -21,6 +22,10 @@ _FLAT = 0.25
 _FLAT_CAUTION = (
     "The scores now say little about the outcome (calibration slope {:.2f}). "
     "A map makes them honest but nearly constant; only retraining makes them useful again."
+)
+_SHORT_CAUTION = (
+    "The map left ECE at {:.3f} on later data, above the tolerance of {:g}. "
+    "The fault may still be growing, or need retraining: check again soon after applying it."
 )
 
 Basis = Literal["two_years", "history", "onset", "change"]
@@ -76,6 +81,8 @@ def recalibrate(history: History, onset: int | None = None, end: int | None = No
         bounds["change"], starts, sums = starts[change], starts[change:], sums.take(slice(change, None))
     basis = max(bounds, key=bounds.__getitem__)
     window = _window(bounds[basis], end, sums)
+    if window.n < (min_count := history.shared.min_count):
+        return _with(unknown, reason=trusted.explain(f"the window has under {min_count} labelled rows"))
     unknown = _with(unknown, window=window, basis=basis)
     if not enough_to_fit(window.n, window.events):
         shortage = (
@@ -88,10 +95,19 @@ def recalibrate(history: History, onset: int | None = None, end: int | None = No
 
     split = starts[1 + np.abs(sums.rows.cumsum()[:-1] - (1 - _HELD_OUT) * window.n).argmin()]
     earlier, later = _total(trusted, bounds[basis], split), _total(trusted, split, end)
-    if later.rows < history.shared.min_count or not 0 < later.events < later.rows:
+    if later.rows < min_count or not 0 < later.events < later.rows:
         return _with(unknown, reason="the last part of the window has too few rows or events to test a map")
     unknown = _with(unknown, held_out=_window(split, end, later.sums))
-    return _recommend(unknown, earlier, later, paged=onset is not None)
+    result = _recommend(unknown, earlier, later, paged=onset is not None)
+    return _with(result, caution=result.caution or _shortfall(result, later, history.settings.tolerance))
+
+
+def _shortfall(result: Recalibration, later: Tally, tolerance: float) -> str | None:
+    """The best of the maps can still be a poor one."""
+    chosen = result.map
+    if chosen and chosen.ece_after > tolerance + noise_floor(equal_width(mapped(later, chosen.curve))):
+        return _SHORT_CAUTION.format(chosen.ece_after, tolerance)
+    return None
 
 
 def _window(start: int, end: int, sums: Sums) -> Window:
