@@ -99,7 +99,11 @@ class Assessor:
         counts, when = self._ledger.reader.counts(), moment(round(now) * SECOND)
         status = Status(now, self._started_at, counts, feed) if self._live else Status(None, None, counts)
         models = tuple(self._present(version, status, when) for version in versions)
-        alerts = tuple(self._log.steadied(PIPELINE, assess_pipeline(status, self._log.firing(PIPELINE))))
+        unheard = (
+            sorted(self._settings.models.keys() - {each.model for each in versions}) if versions else None
+        )
+        troubles = assess_pipeline(status, self._log.firing(PIPELINE), unheard)
+        alerts = tuple(self._log.steadied(PIPELINE, troubles))
         self._log.record(PIPELINE, alerts, when)
         fleet = (
             (self._known[version.series].findings.decay, model.drift.trajectory if model.drift else None)

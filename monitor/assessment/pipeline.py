@@ -12,17 +12,27 @@ _HOLD_SECONDS = 26 * 3600  # so that the fault of a nightly job is one incident,
 _REJECTED_SHARE = 0.001
 _WAITING_SECONDS = 30
 _LAG_SECONDS = 600
+_FIRST_PREDICTION_SECONDS = 24 * 3600
 
 
-def assess_pipeline(status: Status, firing: Sequence[Alert] = ()) -> list[Alert]:
-    """What fires now, given what last did. A replay has no pipeline, and reports its rejections itself."""
+def assess_pipeline(
+    status: Status, firing: Sequence[Alert] = (), unheard: Sequence[str] | None = ()
+) -> list[Alert]:
+    """What fires now, given what last did. A replay has no pipeline, and reports its rejections itself.
+
+    `unheard` names the models in the settings that have sent nothing. It is None if there is no model at all.
+    """
     if status.now is None:
         return []
     lagging = list(_lagging(status, status.now))
     if not lagging and status.feed and status.feed.read_through is None:
         # A restart mends nothing until the feed has caught up.
         lagging = [alert for alert in firing if alert.name == "ConsumerLagging"]
-    return [*_rejected(status, status.now), *_lost(status, status.now), *lagging]
+    is_overdue = status.now - (status.started_at or status.now) >= _FIRST_PREDICTION_SECONDS
+    silent = (
+        _unheard(unheard, status.now) if is_overdue or "NoPredictions" in [a.name for a in firing] else ()
+    )
+    return [*_rejected(status, status.now), *_lost(status, status.now), *lagging, *silent]
 
 
 def _alert(
@@ -60,6 +70,16 @@ def _lost(status: Status, now: float) -> Iterator[Alert]:
             "Send the missing events again, and lengthen the topic's retention."
         )
         yield _alert("EventsLost", now, summary, "critical")
+
+
+def _unheard(models: Sequence[str] | None, now: float) -> Iterator[Alert]:
+    if models is None:
+        yield _alert("NoPredictions", now, "No prediction has ever arrived, so nothing is being watched.")
+    elif models:
+        names = ", ".join(models[:10])
+        yield _alert(
+            "NoPredictions", now, f"No prediction has ever arrived for {names}, named in the settings."
+        )
 
 
 def _lagging(status: Status, now: float) -> Iterator[Alert]:

@@ -13,9 +13,10 @@ from monitor.ledger.questions import Arrivals, NewestOutcomes, Rows
 from monitor.ledger.series import Series, read_series
 from monitor.ledger.settle import applies
 from monitor.ledger.store import Session
-from monitor.periods import SECOND, Calendar, micros
+from monitor.periods import DAY, HOUR, SECOND, Calendar, micros
 
 BEFORE_ALL = -(2**62)
+_SKEW = HOUR // 6
 
 _TRIED = "NOT expired AND (held OR (settled_at IS NOT NULL AND due_at IS NULL))"
 
@@ -88,7 +89,10 @@ class Clocks:
         """A version retires on command, or when others have scored for a stratum without it."""
         clock = self.of[series]
         quiet_until = clock.prediction_clock + Calendar(self.rules(series).stratum).length
-        return quiet_until if quiet_until <= model.prediction else clock.retired
+        if quiet_until <= min(model.prediction, model.predictions_seen_at * SECOND):
+            return quiet_until
+        # One that is back in use, as after a rollback, must not stay silent.
+        return clock.retired if clock.retired and clock.prediction_clock <= clock.retired + DAY else None
 
     def frontiers(self, now: float, ended: bool) -> dict[int, Frontier]:
         """How far each series may settle. `ended` says that no more input will come."""
@@ -124,12 +128,13 @@ class Clocks:
             changed=changed,
         )
         if changed:
-            # A longer horizon makes settled ticks young again.
+            frontiers = self.frontiers(now, ended=False)
             for number in changed:
-                self._unsettle(number, self.frontiers(now, ended=False)[number])
+                self.unsettle(number, frontiers[number])
             self._note_scanned(self.scanned, 0)
 
-    def _unsettle(self, series: int, frontier: Frontier) -> None:
+    def unsettle(self, series: int, frontier: Frontier) -> None:
+        """Make settled ticks pending again, as a longer horizon does, or the end of a retirement."""
         young = {"series": series, "mature": frontier.mature}
         self._session.rows(
             "UPDATE ticks SET matured_at = NULL WHERE series = $series AND until > $mature AND NOT expired",
@@ -142,8 +147,9 @@ class Clocks:
                 f"DELETE FROM {table} WHERE series = $series AND tick IN (SELECT tick {ticks})", **young
             )
         self._session.rows(
-            """UPDATE ticks SET settled_at = NULL, due_at = NULL, missing = 0, revision = 0
+            """UPDATE ticks SET settled_at = NULL, due_at = NULL, missing = 0, revision = $revision
             WHERE series = $series AND until > $due AND NOT expired""",
+            revision=self._session.value("UPDATE scanned SET revision = revision + 1 RETURNING revision"),
             **young,
         )
         clock = self.of[series]
@@ -216,7 +222,8 @@ class Clocks:
             if clock := self.of.get(number):
                 found = newest.take(rows)
                 times = found["time"].filter(applies(found, self.series[number].model, self.rules(number)))
-                time = max(times.to_pylist(), default=BEFORE_ALL)
+                # An outcome from the future must not keep the clock running after its feed has died.
+                time = min(max(times.to_pylist(), default=BEFORE_ALL), int(now * SECOND) + _SKEW)
                 before = models[self.series[number].model].outcome
                 if time > (BEFORE_ALL if before is None else before):
                     clock.outcome_clock, clock.outcomes_seen_at = time, now

@@ -9,6 +9,7 @@ CREATE TABLE offsets (topic VARCHAR, topic_id VARCHAR, "partition" INTEGER, "off
 CREATE TABLE deliveries (job VARCHAR, batch BIGINT);  -- the last one, where Spark holds the rows
 CREATE TABLE counts (kind VARCHAR, fate VARCHAR, reason VARCHAR, total BIGINT, last_at DOUBLE, recent DOUBLE);
 CREATE TABLE series (series INTEGER, model VARCHAR, version VARCHAR, tick VARCHAR);
+CREATE TABLE sampling (share DOUBLE, left_at DOUBLE);  -- each `sample` rate that has been in use
 CREATE TABLE segments (model VARCHAR, segment VARCHAR);
 CREATE TABLE predictions (
     seq BIGINT, series INTEGER, tick BIGINT, id UBIGINT, time BIGINT, probability DOUBLE, weight DOUBLE,

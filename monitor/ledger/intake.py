@@ -3,6 +3,7 @@
 import collections
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,12 @@ def add_counts(session: Session, counts: Mapping[CountKey, int], now: float) -> 
         )
 
 
+def note_sample_rate(session: Session, share: float, now: float) -> None:
+    session.rows("DELETE FROM sampling WHERE share = $share OR (FROM appended) = 0", share=share)
+    session.rows("UPDATE sampling SET left_at = $now WHERE left_at IS NULL", now=now)
+    session.insert("sampling", [(share, None)])
+
+
 def _encoded(column: pa.Array) -> tuple[list[str], Ints]:
     encoded = column.dictionary_encode()
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy().astype(np.int64)
@@ -73,11 +80,21 @@ class Intake:
         self._segments: dict[str, set[str]] = collections.defaultdict(set)
         for model, segment in session.rows("FROM segments"):
             self._segments[model].add(segment)
+        # Predictions that were kept at a higher rate are owed their outcomes until they expire.
+        longest = max(each.maturity or timedelta() for each in (settings, *map(settings.of, settings.models)))
+        self._owed = session.rows(
+            "SELECT share, left_at + $seconds FROM sampling WHERE left_at NOTNULL",
+            seconds=(longest + settings.retention).total_seconds(),
+        )
+        self._shares = {"predictions": settings.sample}
         self._counts: collections.Counter[CountKey] = collections.Counter()
 
     def append(self, batches: Iterable[Batch], now: float) -> Receipt:
         """The one place that orders durability: rows, counts and offsets commit together or not at all."""
         self._counts.clear()
+        self._shares["outcomes"] = max(
+            [self._settings.sample, *(share for share, at in self._owed if now < at)]
+        )
         rejections: list[Rejection] = []
         with self._session.transaction():
             for batch in batches:
@@ -217,12 +234,12 @@ class Intake:
 
     def _sampled(self, table: pa.Table, kind: Kind) -> Bools:
         """Which rows `sample` keeps. The hash has no key, so that installations choose alike."""
-        if self._settings.sample == 1:
+        if self._shares[kind] == 1:
             return np.ones(len(table), bool)
         kept: Bools = self._session.columns(
             f"SELECT coalesce({digest('id')} / 2 ** 64 < $share, true) FROM ids",
             ids=table.select(["id"]),
-            share=self._settings.sample,
+            share=self._shares[kind],
         )[0].copy()
         self._counts[kind, "sampled_out", ""] += int((~kept).sum())
         return kept

@@ -14,7 +14,7 @@ from monitor.events import Batch, Position
 from monitor.ledger import expiry
 from monitor.ledger.backup import copy_store
 from monitor.ledger.clocks import Clocks
-from monitor.ledger.intake import Intake, Receipt, add_counts
+from monitor.ledger.intake import Intake, Receipt, add_counts, note_sample_rate
 from monitor.ledger.questions import Rows, Sweep, count_in
 from monitor.ledger.reader import Reader
 from monitor.ledger.series import read_series
@@ -52,6 +52,7 @@ class Ledger:
             self._check_ticks()
             self._check_place()
             with self._working() as (clocks, _), self._session.transaction():
+                note_sample_rate(self._session, settings.sample, clock())
                 clocks.adopt_rules(clock())
                 clocks.save()
         except BaseException:

@@ -42,6 +42,10 @@ class Settler:
     def mark(self, now: float, ended: bool) -> None:
         """Note the wall time at which ticks fall due and mature."""
         frontiers = self._clocks.frontiers(now, ended)
+        for series, frontier in frontiers.items():
+            if frontier.due < (self._clocks.of[series].settled_through or BEFORE_ALL):
+                self._clocks.unsettle(series, frontier)
+                self._read, self._awaited = {}, None
         if frontiers != self._read and not self._awaited:
             self._awaited = now, frontiers
         if frontiers and (self._clocks.scanned, frontiers) != self._marked:

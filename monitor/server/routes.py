@@ -165,6 +165,8 @@ class _Routes:
         with self._daemon.working() as (ledger, _):
             version = pick_version(ledger.versions(), *names)
             ledger.retire(version, retired)
+            if not retired and pick_version(ledger.versions(), version.model, version.version).retired_at:
+                raise UsageError("other versions have replaced it; it is watched again as soon as it scores")
         return JSONResponse({"model": version.model, "version": version.version, "retired": retired})
 
     def backup(self, request: Request) -> Response:

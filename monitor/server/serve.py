@@ -50,7 +50,7 @@ def serving(settings: Settings, *, simulated: bool = False) -> Iterator[Daemon]:
             )
         )
         daemon.start()
-        daemon.spawn("HTTP", lambda: server.run([listener]))
+        daemon.spawn("HTTP", lambda: server.run([listener.dup()]))
         log.info("Listening on http://%s, with state in %s", settings.listen, settings.state)
         try:
             yield daemon

@@ -57,7 +57,7 @@ def test_kills_lose_nothing_that_was_acknowledged(clean):
         for request in waiting:
             daemon.post(*request)
         eventually(lambda: strata(daemon) == clean)
-        assert daemon.terminate() == 0 and "Traceback" not in daemon.log
+        assert daemon.terminate() == 0 and "ERROR" not in daemon.log
         daemon.start()
         assert strata(daemon) == clean
 

@@ -198,6 +198,47 @@ def test_a_version_retires_and_its_successor_starts_a_new_clock(rig):
     assert (old.developed.year, new.developed.isoformat(), new.retired_at) == (2023, at(150), None)
 
 
+def test_retirement_makes_no_page_of_provisional_zeros_and_ends_with_a_rollback(rig):
+    predictions, _ = cohort(30, 200)
+    rig.send("predictions", predictions)
+    rig.send("outcomes", [{"id": each["id"], "time": each["time"], "outcome": 0} for each in predictions])
+    rig.assess()
+    rig.ledger.retire(rig.ledger.versions()[0])
+    model = rig.assess().models[0]
+    assert model.retired_at and model.pending == 200 and not model.alerts
+    rig.send("predictions", [score("rolled back", 32)])
+    model = rig.assess().models[0]
+    assert (model.retired_at, model.pending, model.strata[0].n, model.alerts) == (None, 6001, 0, ())
+
+
+def test_an_outcome_from_the_future_does_not_keep_a_dead_feed_alive(tmp_path):
+    with Rig(tmp_path, now=START.timestamp(), horizon="1h", absent="negative") as rig:
+        rig.send("predictions", [score("a", 0)])
+        rig.send("outcomes", [heartbeat(0.5)])
+        assert rig.assess(wait=20 * 3600).models[0].pending == rig.assess().models[0].pending == 1
+
+
+def test_a_lower_sample_rate_still_labels_what_is_pending(rig):
+    predictions, outcomes = cohort(5, 100)
+    rig.send("predictions", predictions)
+    rig.restart(sample=0.1)
+    rig.send("outcomes", [*outcomes, heartbeat(100)])
+    assert rig.assess().models[0].strata[0].n == 500
+    rig.now += 100 * 86400
+    assert rig.send("outcomes", outcomes).accepted < 100
+
+
+def test_a_model_that_never_sends_is_noticed(rig):
+    rig.restart(models={"misspelt": {"horizon": "7d"}})
+    assert not rig.assess().alerts
+    assert "nothing is being watched" in rig.assess(wait=86400).alerts[0].summary
+    rig.restart()
+    rig.send("predictions", [score("a", 0)])
+    assert "misspelt" in rig.assess().alerts[0].summary
+    rig.send("predictions", [score("a", 0, model="misspelt")])
+    assert not rig.assess().alerts
+
+
 def test_pooled_versions_are_one(rig):
     rig.restart(pool_versions=True)
     rig.send("predictions", [score(day, day, version=str(day)) for day in range(5)])
