@@ -296,3 +296,30 @@ def test_shrinking_calibrated_strata_raise_nothing():
     cohort = Cohort(10 * 365, 55)
     rows = cohort.rng.random(cohort.day.size) < 0.03 ** (cohort.day // 365 / 9)
     assert not replay(cohort.table(0, rows), stratum="year").models[0].alerts
+
+
+@pytest.mark.parametrize(("start", "at_random"), [(0, 0), (60, 0), (60, 0.01)])
+def test_lost_events_of_a_rare_outcome_do_not_page(start, at_random):
+    cohort = Cohort(200, 300, mean=-4.2)
+    sent = ~(cohort.y() & (cohort.day >= start)) & (cohort.rng.random(cohort.day.size) >= at_random)
+    tables = cohort.predictions(site=cohort.sites), cohort.outcomes(5, sent)
+    [model] = replay(*tables, horizon="30d", **SITES).models
+    assert [alert.name for alert in model.alerts] == ["OutcomesMissing"]
+    assert "losing events, or the model overpredicts" in model.alerts[0].summary
+    assert named(replay(*tables, horizon="30d", min_coverage=0.9).models[0], PAGE)
+
+
+def test_doubt_ends_when_the_events_return():
+    cohort = Cohort(250, 300, mean=-4.2)
+    sent = ~(cohort.y() & (cohort.day >= 40) & (cohort.day < 100))
+    assert not replay(cohort.predictions(), cohort.outcomes(5, sent), horizon="30d").models[0].alerts
+
+
+@pytest.mark.parametrize("at_random", [0.01, 0.04])
+@pytest.mark.parametrize(("mean", "start"), [(-4.2, 60), (-1.2, 0)])
+def test_overprediction_pages_while_labels_go_missing_at_random(mean, start, at_random):
+    cohort = Cohort(200, 300, mean=mean)
+    outcomes = cohort.outcomes(5, cohort.rng.random(cohort.day.size) >= at_random, -1 * (cohort.day >= start))
+    [model] = replay(cohort.predictions(), outcomes, horizon="30d").models
+    [page] = named(model, PAGE)
+    assert day_of(page.fired_at) < start + 40 and not named(model, "OutcomesMissing")

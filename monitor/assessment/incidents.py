@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from monitor.arrays import Bools
 from monitor.assessment.base import Alert
 from monitor.assessment.coverage import Gate
+from monitor.assessment.doubts import Doubt, doubt
 from monitor.assessment.history import History
 from monitor.periods import moment
 from monitor.stats.evidence import Evidence, Labels, Page, Resolution, Rule
@@ -33,6 +35,7 @@ class Watch:
     warning: Evidence = field(default_factory=Evidence)
     parts: dict[str, Evidence] = field(default_factory=dict)
     gates: dict[str, Gate] = field(default_factory=dict)
+    doubts: dict[str, Doubt] = field(default_factory=dict)
     alerts: list[Alert] = field(default_factory=list)
 
     def advance(self, history: History, start: int, end: int) -> None:
@@ -42,47 +45,54 @@ class Watch:
             if len(ticks.start):
                 gate = self.gates.setdefault(name, Gate(int(ticks.start[0])))
                 admitted[name] = ticks.start[gate.admit(ticks, history.settings)]
-        rule, min_count = Rule.of(history.settings), history.shared.min_count
+        rule = Rule.of(history.settings)
         for block in history.blocks(start, end, segments=True):
             whole = _labels(block[ALL], np.isin(block[ALL].start, admitted[ALL]))
-            self._watch_whole(rule, whole, min_count)
+            self._watch_whole(rule, whole, history)
             for name, (low, high) in BANDS.items():
-                self._watch_part(rule, name, whole.within(low, high), whole, min_count)
+                self._watch_part(rule, name, whole.within(low, high), whole, history)
             for name in sorted(block.keys() - {ALL}):
                 usable = np.isin(block[name].start, np.intersect1d(admitted[name], whole.start))
                 part = _labels(block[name], usable)
-                self._watch_part(
-                    rule, name, part, whole.take(whole.start.searchsorted(part.start)), min_count
-                )
+                self._watch_part(rule, name, part, whole.take(whole.start.searchsorted(part.start)), history)
 
-    def _watch_whole(self, rule: Rule, labels: Labels, min_count: int) -> None:
+    def _watch_whole(self, rule: Rule, labels: Labels, history: History) -> None:
         """The warning runs only between pages, and starts afresh after each."""
-        first = None if self.page.firing else 0
-        for change in rule.update(self.page, labels):
+        first, min_count = None if self.page.firing else 0, history.shared.min_count
+        for change in rule.update(self.page, labels, accept=partial(self._is_sure, PAGE, rule, history)):
             tick = int(labels.end.searchsorted(change.at))
             if isinstance(change, Page):
-                self._warn(rule, labels.take(slice(first, tick)), min_count)
+                self._warn(rule, labels.take(slice(first, tick)), history)
                 self._record(WARNING, None, [Resolution(change.at)], min_count)
                 self.warning = Evidence()
             self._record(PAGE, None, [change], min_count)
             first = tick + 1
         if not self.page.firing:
-            self._warn(rule, labels.take(slice(first, None)), min_count)
+            self._warn(rule, labels.take(slice(first, None)), history)
 
-    def _warn(self, rule: Rule, labels: Labels, min_count: int) -> None:
-        self._record(WARNING, None, rule.early().update(self.warning, labels), min_count)
+    def _warn(self, rule: Rule, labels: Labels, history: History) -> None:
+        early = rule.early()
+        changes = early.update(self.warning, labels, accept=partial(self._is_sure, WARNING, early, history))
+        self._record(WARNING, None, changes, history.shared.min_count)
 
-    def _watch_part(self, rule: Rule, name: str, labels: Labels, whole: Labels, min_count: int) -> None:
+    def _is_sure(self, name: str, rule: Rule, history: History, page: Page) -> bool:
+        segment = name if name in self.gates else ALL
+        if found := doubt(self.doubts.pop(name, None), page, rule, history, segment):
+            self.doubts[name] = found
+        return found is None
+
+    def _watch_part(self, rule: Rule, name: str, labels: Labels, whole: Labels, history: History) -> None:
         def is_news(page: Page) -> bool:
             """A fault of the whole model shows in every part, and is reported once."""
-            return not self._whole_is_firing(page.at) or stands_out(page.sums[:4], page.sums[4:])
+            is_own = not self._whole_is_firing(page.at) or stands_out(page.sums[:4], page.sums[4:])
+            return is_own and self._is_sure(name, rule, history, page)
 
         # The parts known at a tick share its budget, so the shares never sum to over 1 as segments appear.
         firsts = np.sort([gate.first for segment, gate in self.gates.items() if segment != ALL])
         share = 1 / (len(BANDS) + firsts.searchsorted(labels.start, side="right"))
         evidence = self.parts.setdefault(name, Evidence())
         changes = rule.update(evidence, labels, share=share, whole=whole, accept=is_news)
-        self._record(SEGMENT, name, changes, min_count)
+        self._record(SEGMENT, name, changes, history.shared.min_count)
 
     def _whole_is_firing(self, time: int) -> bool:
         now = moment(time)

@@ -4,6 +4,7 @@ import copy
 
 from monitor.assessment.base import Alert, Note, Result
 from monitor.assessment.coverage import Coverage, Gate
+from monitor.assessment.doubts import REASON
 from monitor.assessment.history import History
 from monitor.assessment.incidents import PAGE, SEGMENT, WARNING, Watch
 from monitor.periods import micros, moment
@@ -45,13 +46,22 @@ def assess_pages(history: History) -> PageFindings:
     alerts = [_with_end(alert, history, watch) for alert in watch.alerts]
     alerts.sort(key=lambda alert: (alert.fired_at, alert.name, alert.segment or ""))
     onsets = [alert.since for alert in alerts if alert.name == PAGE and not alert.resolved_at]
+    coverage, notes = gate.coverage(history.settings), gate.notes(history.settings)
+    if not coverage.blind_since and (since := _doubted_since(watch, gate.through)):
+        coverage = coverage.model_copy(update={"blind_since": moment(since), "reason": REASON})
+        notes.append(Note(code="lost_events", text=REASON))
     return PageFindings(
         alerts=alerts,
         evidence=_evidence(watch, history.shared.min_count),
-        coverage=gate.coverage(history.settings),
+        coverage=coverage,
         onset=next((micros(onset) for onset in onsets if onset), None),
-        notes=gate.notes(history.settings) or _blind_segments(watch),
+        notes=notes or _blind_segments(watch),
     )
+
+
+def _doubted_since(watch: Watch, now: int) -> int | None:
+    doubts = (each for name, each in watch.doubts.items() if name in (PAGE, WARNING) and now <= each.lapses)
+    return min((each.recurs_since for each in doubts if each.recurs_since), default=None)
 
 
 def _catch_up(history: History) -> Watch:
