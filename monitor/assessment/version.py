@@ -61,7 +61,7 @@ def find(history: History, reference: Reservoir | None) -> Findings:
 
 
 def _was_known(alert: Alert, history: History) -> bool:
-    """Retirement settles ticks early, when their zeros may be provisional. Those are no ground for an alert."""
+    """Retirement settles ticks early, when their zeros may be provisional. Those raise no alert."""
     retired_at, maturity = history.version.retired_at, history.settings.maturity
     if retired_at is None or maturity is None or history.settings.labels_final:
         return True

@@ -1,4 +1,4 @@
-"""Settings: flags override the environment, which overrides a TOML file."""
+"""Settings, merged from a TOML file, variables and flags."""
 
 from monitor.config.settings import ModelSettings, Settings, load_settings
 

@@ -18,14 +18,14 @@ class JoinSettings(Group):
     labels_final: bool = False
     """Labels never change, so a fully labelled tick settles once over. On in a replay with no horizon."""
     repeats: Literal["first", "all"] = "first"
-    """Which scores of one id count: its `first`, then its first a horizon later, and so on; or `all`."""
+    """Which scores of one id count: `all`, or with `first` only those that are a horizon apart."""
     recurrent: bool | None = None
     """Whether an id can have the event again. If `true`, a score that follows an event counts; if `false`, it
     is left out. If not set, it is left out when no earlier score foresaw that event."""
     outcome_type: str | None = None
     """The `outcome_type` of the outcomes that this model predicts."""
     outcome_times: Literal["happened", "reported"] = "happened"
-    """Whether an outcome's time is when it `happened` or when it was `reported`."""
+    """What dates an outcome: the moment that it `happened`, or that it was `reported`."""
 
     @property
     def maturity(self) -> timedelta | None:

@@ -46,7 +46,7 @@ class _Timeline:
         return self.id_start(keys) + self.times.searchsorted(times)
 
     def first_of_episodes(self, keys: Ints, times: Ints, horizon: int) -> Bools:
-        """Each id's first prediction, then its first a horizon later, and so on."""
+        """A score counts unless one of its id that counts is less than a horizon older."""
         counted = np.append(np.diff(self.id_start(keys), prepend=-1) > 0, True)
         if not counted.all():
             following = keys.searchsorted(self.moved(keys, times + horizon))

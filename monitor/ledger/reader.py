@@ -118,6 +118,21 @@ class Reader:
             found[segment] = SettledTicks(tick, self._ends(version, tick), Fates(*counts), seconds)
         return found
 
+    def heard(self, version: Version, start: int, end: int) -> Ints:
+        """The periods of outcome time in [start, end) in which the model's outcome feed was alive."""
+        query = "SELECT period FROM heard WHERE model = $model AND period >= $start AND period < $end"
+        return np.sort(self._session.columns(query, model=version.model, start=start, end=end)[0])
+
+    def events(self, version: Version, start: int) -> list[Any]:
+        """Columns: the ticks, and their expected and observed events at a mean weight of 1."""
+        return self._session.columns(
+            f"""SELECT tick, sum(wp) * sum(rows) / sum(w), sum(wy) * sum(rows) / sum(w) FROM tallies
+            WHERE series = $series AND segment = '{ALL}' AND tick >= $start
+            GROUP BY tick HAVING sum(w) > 0""",
+            series=version.series,
+            start=start,
+        )
+
     def _ends(self, version: Version, ticks: Ints) -> Ints:
         return Calendar(version.tick, self._settings.timezone).spans(ticks)[1]
 
@@ -154,7 +169,7 @@ class Reader:
         return {period: _reservoir(table.take(rows)) for period, rows in groups(table["period"].to_numpy())}
 
     def reference(self, version: Version) -> tuple[Reservoir, int]:
-        """The rows before `developed`, extended by whole strata until there are enough, and its end."""
+        """What precedes `developed`, plus as many strata as it takes to have enough; and its end."""
         frozen = self._session.table("FROM reference WHERE series = $series", series=version.series)
         if len(frozen):
             return _reservoir(frozen), frozen["until"][0].as_py()

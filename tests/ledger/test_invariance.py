@@ -1,4 +1,4 @@
-"""Once it has caught up, the assessment depends on the set of events alone."""
+"""The same events give the same findings, however they arrive."""
 
 import itertools
 import random
