@@ -29,7 +29,7 @@ _ANSWERS_AT_ONCE = 16
 def connect(master: str | None) -> Iterator["SparkSession"]:
     """A session on `master`, or on the cluster that spark-submit chose."""
     if not find_spec("pyspark"):
-        raise UsageError('Spark needs an extra, and Java 17 or newer: pip install "cdi-monitor[spark]"')
+        raise UsageError('Spark needs Java 17 or newer, and an extra: pip install ".[spark]" in a clone')
     from py4j.protocol import Py4JError
     from pyspark.errors import PySparkException
     from pyspark.sql import SparkSession
