@@ -35,7 +35,9 @@ class Registry:
         try:
             import fastavro
         except ImportError:
-            raise UsageError("input.schema_registry needs the extra: pip install '.[avro]' in a clone") from None
+            raise UsageError(
+                "input.schema_registry needs the extra: pip install '.[avro]' in a clone"
+            ) from None
         self._avro = fastavro
         self._form = form
         self._url = str(form.schema_registry).rstrip("/")

@@ -91,4 +91,4 @@ sys.modules["pyspark"] = sys.modules["py4j"] = None
 import monitor.commands.run, monitor.cli
 sys.exit(monitor.cli.main(["replay", "scores.parquet", "--spark", "local"]))"""
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert done.returncode == 2 and "cdi-monitor[spark]" in done.stderr
+    assert done.returncode == 2 and ".[spark]" in done.stderr
