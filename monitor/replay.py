@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from monitor.assessment.assessor import Assessor
 from monitor.assessment.result import Assessment
 from monitor.config import ModelSettings, Settings
-from monitor.config.settings import Limits, overlay
 from monitor.errors import UsageError
 from monitor.events import Batch, Rejection, note_weights
 from monitor.ledger.ledger import Ledger
@@ -22,8 +21,6 @@ if TYPE_CHECKING:
 
 Progress = Callable[[str, float], None]
 """Takes the name of a stage and the share of it that is done."""
-
-_ROOMY = Limits(store_memory_mb=2048)  # its rows are not compressed, and it does not run for years
 
 
 class Replay(NamedTuple):
@@ -81,10 +78,7 @@ def _for_history(settings: Settings) -> Settings:
         name: own.model_copy(update=defaults(own, settings.of(name).horizon is None))
         for name, own in settings.models.items()
     }
-    return settings.model_copy(
-        update=defaults(settings, settings.horizon is None)
-        | {"models": models, "limits": overlay(_ROOMY, settings.limits)}
-    )
+    return settings.model_copy(update=defaults(settings, settings.horizon is None) | {"models": models})
 
 
 def _with_weights(settings: Settings, heaviest: dict[str, float]) -> Settings:

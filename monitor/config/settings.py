@@ -55,7 +55,7 @@ class Limits(Group):
     segments: int = Field(100, ge=1)
     """Segments of one model. Rows of further ones count in the totals only."""
     store_memory_mb: int = Field(384, ge=64)
-    """Memory for the store's cache and joins; 2048 in a replay. What does not fit goes to disk."""
+    """Memory for the store's cache and joins. What does not fit goes to disk."""
 
 
 class Settings(ModelSettings):
