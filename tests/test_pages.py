@@ -323,3 +323,76 @@ def test_overprediction_pages_while_labels_go_missing_at_random(mean, start, at_
     [model] = replay(cohort.predictions(), outcomes, horizon="30d").models
     [page] = named(model, PAGE)
     assert day_of(page.fired_at) < start + 40 and not named(model, "OutcomesMissing")
+
+
+ONLY_EVENTS = {"horizon": "30d", "absent": "negative"}
+
+
+def events_only(cohort, shift=0):
+    """The events, each on some day of its horizon, and those days."""
+    delay = np.arange(cohort.day.size) % 30
+    rows = cohort.y(shift)
+    return cohort.outcomes(delay, rows, shift), (cohort.day + delay)[rows]
+
+
+def only(table, rows):
+    return {name: column[rows] for name, column in table.items()}
+
+
+@pytest.mark.parametrize(("first", "last"), [(0, 90), (60, 120)])
+def test_a_silence_of_the_events_does_not_page_and_a_later_fault_does(first, last):
+    cohort = Cohort(260, 60)
+    outcomes, day = events_only(cohort, -1 * (cohort.day >= 160))
+    [model] = replay(
+        cohort.predictions(), only(outcomes, (day < first) | (day >= last)), **ONLY_EVENTS
+    ).models
+    [page] = named(model, PAGE)
+    assert day_of(page.fired_at) > 160 and "no outcome joined" in note_text(model)
+
+
+def test_events_whose_ids_stop_joining_do_not_page():
+    cohort = Cohort(150, 60)
+    outcomes, day = events_only(cohort)
+    outcomes |= {"id": outcomes["id"] + 10**6 * (day >= 60), "model": np.full(len(day), "default")}
+    [model] = replay(cohort.predictions(), outcomes, **ONLY_EVENTS).models
+    assert [alert.name for alert in model.alerts] == ["OutcomesMissing"]
+    assert "its ids" in model.coverage.reason
+
+
+@pytest.mark.parametrize("feed", ["weekly", "sparse", "late"])
+def test_ordinary_silences_of_the_events_cost_no_evidence(feed):
+    cohort = Cohort(400, 20, mean=-5 if feed == "sparse" else -1.2)
+    shift = (2 if feed == "sparse" else -1) * (cohort.day >= 200)
+    delay = 7 - cohort.day % 7 if feed == "weekly" else 25
+    [model] = replay(
+        cohort.predictions(), cohort.outcomes(delay, cohort.y(shift), shift), **ONLY_EVENTS
+    ).models
+    assert named(model, PAGE) and model.coverage.ticks_without_evidence == 0
+
+
+@pytest.mark.parametrize("filler", ["backlog", "heartbeats"])
+def test_a_silence_outlives_expiry_and_restarts_until_it_is_filled(tmp_path, filler):
+    cohort = Cohort(200, 60)
+    outcomes, day = events_only(cohort)
+    lost = (day >= 60) & (day < 120)
+    with Rig(tmp_path, **ONLY_EVENTS) as rig:
+        rig.load(cohort.predictions(), only(outcomes, ~lost))
+        [before] = rig.assess().models
+        assert not named(before) and before.coverage.ticks_without_evidence >= 89
+        if filler == "backlog":
+            rig.load(None, only(outcomes, lost))
+            [model], [whole] = (
+                rig.assess().models,
+                replay(cohort.predictions(), outcomes, **ONLY_EVENTS).models,
+            )
+            assert (model.evidence, model.coverage) == (whole.evidence, whole.coverage)
+        else:
+            for _ in range(3):
+                rig.assess(wait=400 * 86400)
+                rig.expire()
+            rig.restart()
+            assert rig.assess().models[0].coverage == before.coverage
+            rig.send("outcomes", [{"model": "default", "time": str(time)} for time in stamps(range(60, 120))])
+            [model] = rig.assess().models
+            assert named(model, PAGE)
+        assert model.coverage.ticks_without_evidence == 0

@@ -12,6 +12,7 @@ import numpy as np
 
 from monitor.arrays import Bools, Floats, Ints
 from monitor.assessment.base import Note, Result
+from monitor.assessment.history import History
 from monitor.config import ModelSettings
 from monitor.ledger.versions import SettledTicks
 from monitor.periods import moment
@@ -22,7 +23,7 @@ _BLIND_DEBT = 6  # too few lost rows to fake a page
 _FULL_DEBT = 20  # too many for chance; and no more is held against a feed that has been mended
 _DEBT_HALF_LIFE = 2000  # in the rows that count toward it, so that a `min_coverage` of 1 can recover
 _RECENT_HALF_LIFE = 300
-_LEAKS = ("reported_times", "low_coverage", "censored")
+_LEAKS = ("reported_times", "low_coverage", "censored", "silent_feed")
 
 
 class Coverage(Result):
@@ -59,12 +60,15 @@ class Gate:
     def is_open(self) -> bool:
         return max(self.debts) < _BLIND_DEBT
 
-    def admit(self, ticks: SettledTicks, settings: ModelSettings) -> Bools:
+    def admit(self, ticks: SettledTicks, history: History) -> Bools:
         """Move over the next ticks, and say which of them give evidence."""
         counts = np.array(ticks.fates, np.float64)
         debts = np.empty((len(_LEAKS), len(ticks.start)))
-        for leak, (lost, among, allowed) in enumerate(_leaks(ticks.fates, settings)):
+        for leak, (lost, among, allowed) in enumerate(_leaks(ticks.fates, history.settings)):
             debts[leak] = _run_debt(self.debts[leak], lost - allowed * among, among)
+        debts[-1] = _FULL_DEBT * (
+            np.isin(ticks.start, history.silenced) & (ticks.fates.assumed_non_event > 0)
+        )
         worst, shut = debts.max(axis=0), debts >= _BLIND_DEBT
         for tick in np.flatnonzero((worst < 1) | (worst >= _FULL_DEBT)).tolist():
             if worst[tick] < 1:
@@ -112,7 +116,7 @@ def _missing(fates: Fates, settings: ModelSettings) -> Ints:
 
 
 def _leaks(fates: Fates, settings: ModelSettings) -> list[tuple[Floats, Floats, float]]:
-    """For each of `_LEAKS`: what was lost, among what, and the share that is allowed."""
+    """For each of `_LEAKS` but the last: what was lost, among what, and the share that is allowed."""
     missing = _missing(fates, settings).astype(np.float64)
     uncensored = np.sum(fates[:LABELLED_FATES], axis=0) + missing
     # At a steady hazard, events just past the horizon outnumber the others as the two windows' lengths do.
@@ -153,6 +157,12 @@ def _cause(weights: list[float] | list[int], counts: Floats, settings: ModelSett
         text = (
             "Nearly all events are dated just past the horizon, so they do not count as events. If the feed "
             'stamps outcomes when it reports them, set `outcome_times = "reported"`.'
+        )
+    elif code == "silent_feed":
+        text = (
+            "For a long stretch of their horizon no outcome joined a prediction, so lost events read as "
+            "non-events. Check the feed and its ids, and send its backlog. If nothing was lost, send "
+            "heartbeats dated in that stretch, or raise `grace`."
         )
     elif code == "censored":
         text = (

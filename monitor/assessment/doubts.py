@@ -14,7 +14,7 @@ from monitor.assessment.history import History
 from monitor.assessment.trusted import TrustedTicks
 from monitor.config import ModelSettings
 from monitor.stats.evidence import Labels, Page, Rule
-from monitor.summaries.fates import LABELLED_FATES
+from monitor.summaries.fates import LABELLED_FATES, Fates
 
 REASON = (
     "Events are too few, and about as many predictions have no label. Either the feed is losing events, or "
@@ -73,8 +73,8 @@ def _counts(history: History, segment: str, start: int, end: int) -> tuple[int, 
     ticks = history.fates(start, end, segments=bool(segment)).get(segment)
     if ticks is None or not len(ticks.start):
         return 0, 0
-    counts = np.array(ticks.fates)[:, Gate(start).admit(ticks, history.settings)].sum(axis=1)
-    return int(ticks.fates._make(counts).unlabelled), int(counts[:LABELLED_FATES].sum())
+    counts = np.array(ticks.fates)[:, Gate(start).admit(ticks, history)].sum(axis=1)
+    return int(Fates(*counts).unlabelled), int(counts[:LABELLED_FATES].sum())
 
 
 def _usual(history: History, segment: str, onset: int) -> float:

@@ -100,7 +100,7 @@ def _look(history: History, strata: list[MeasuredStratum]) -> _Look:
     if outlook.expected is None:
         return nothing
     # Labels that go missing look like decay.
-    admitted = Gate(nothing.start).admit(history.fates(nothing.start, nothing.end)[ALL], settings)
+    admitted = Gate(nothing.start).admit(history.fates(nothing.start, nothing.end)[ALL], history)
     return _Look(
         start=nothing.start,
         end=nothing.end,

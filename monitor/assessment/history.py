@@ -2,13 +2,16 @@
 
 import copy
 import functools
+import zlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from monitor.arrays import Ints
 from monitor.assessment.base import Result
 from monitor.assessment.memory import Memory
+from monitor.assessment.silences import silenced
 from monitor.config import Settings
 from monitor.ledger.reader import Reader
 from monitor.ledger.versions import SamplePeriod, SettledTicks, Ticks, Version
@@ -82,9 +85,16 @@ class History:
         ends = self.ticks.end[self.ticks.settled]
         return int(ends[-1]) if len(ends) else None
 
+    @functools.cached_property
+    def silenced(self) -> Ints:
+        """The starts of the ticks that lost events to a silence of the outcome feed."""
+        return self.ticks.start[silenced(self._reader, self.version, self.settings, self.ticks)]
+
     def revision(self, start: int, end: int) -> int:
-        """A number that changes whenever a tick in [start, end) settles or is restated."""
-        return int(self.ticks.revision[slice(*self.ticks.start.searchsorted([start, end]))].max(initial=0))
+        """A number that changes whenever a tick in [start, end) settles, is restated or is silenced."""
+        newest = self.ticks.revision[slice(*self.ticks.start.searchsorted([start, end]))].max(initial=0)
+        silent = self.silenced[slice(*self.silenced.searchsorted([start, end]))]
+        return int(newest) + (zlib.crc32(silent.tobytes()) << 64)
 
     def blocks(self, start: int, end: int, *, segments: bool = False) -> Iterator[dict[str, TickTallies]]:
         """The settled ticks that start in [start, end), a bounded number at a time, by segment.

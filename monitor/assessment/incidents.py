@@ -44,7 +44,7 @@ class Watch:
         for name, ticks in history.fates(start, end, segments=True).items():
             if len(ticks.start):
                 gate = self.gates.setdefault(name, Gate(int(ticks.start[0])))
-                admitted[name] = ticks.start[gate.admit(ticks, history.settings)]
+                admitted[name] = ticks.start[gate.admit(ticks, history)]
         rule = Rule.of(history.settings)
         for block in history.blocks(start, end, segments=True):
             whole = _labels(block[ALL], np.isin(block[ALL].start, admitted[ALL]))

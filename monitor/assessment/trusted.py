@@ -17,7 +17,7 @@ class TrustedTicks:
         self._history, self._start, self._end = history, start, end
         self._gate = Gate(start)
         fates = history.fates(start, end)[ALL]
-        admitted = self._gate.admit(fates, history.settings) if len(fates.start) else np.zeros(0, np.bool_)
+        admitted = self._gate.admit(fates, history) if len(fates.start) else np.zeros(0, np.bool_)
         self._starts, self._admitted = fates.start, admitted
 
     def __iter__(self) -> Iterator[TickTallies]:

@@ -227,8 +227,33 @@ class Clocks:
                 before = models[self.series[number].model].outcome
                 if time > (BEFORE_ALL if before is None else before):
                     clock.outcome_clock, clock.outcomes_seen_at = time, now
+        if "heard" in answer:
+            self._note_heard(answer["heard"], models)
         self._note_scanned(self.scanned, self.scanned)
         return True
+
+    def _note_heard(self, heard: pa.Table, before: dict[str, ModelClock]) -> None:
+        for number, rows in groups(heard["series"].to_numpy()):
+            if number not in self.of:
+                continue
+            found, model = heard.take(rows), self.series[number].model
+            added = self._session.rows(
+                """INSERT INTO heard SELECT $model, period FROM found
+                EXCEPT FROM heard WHERE model = $model RETURNING period""",
+                found=found.filter(applies(found, model, self.rules(number))),
+                model=model,
+            )
+            if added and min(added)[0] < (before[model].outcome or BEFORE_ALL):
+                # A silence may have been filled with no tally changing, and the assessment must look again.
+                self._session.rows(
+                    """UPDATE ticks SET revision = $revision WHERE (series, tick) IN (
+                        SELECT series, max(ticks.tick) FROM ticks JOIN series AS s USING (series)
+                        WHERE model = $model AND settled_at IS NOT NULL GROUP BY series)""",
+                    model=model,
+                    revision=self._session.value(
+                        "UPDATE scanned SET revision = revision + 1 RETURNING revision"
+                    ),
+                )
 
     def save(self) -> bool:
         """Write the table if it has changed, and say so."""

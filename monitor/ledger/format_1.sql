@@ -33,6 +33,7 @@ CREATE TABLE clocks (
     series INTEGER, rules VARCHAR, prediction_clock BIGINT, outcome_clock BIGINT, settled_through BIGINT,
     retired BIGINT, predictions_seen_at DOUBLE, outcomes_seen_at DOUBLE
 );
+CREATE TABLE heard (model VARCHAR, period BIGINT);  -- see NewestOutcomes
 CREATE TABLE ticks (
     series INTEGER, tick BIGINT, until BIGINT, first BIGINT, last BIGINT, rows BIGINT,
     due_at DOUBLE,  -- since when it has waited to be settled or restated

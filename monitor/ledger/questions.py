@@ -5,7 +5,7 @@ therefore lie in the store, or in shards on other machines.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,7 @@ from monitor.ledger.join import last_counted
 from monitor.ledger.series import read_series
 from monitor.ledger.settle import settle
 from monitor.ledger.store import Session
+from monitor.periods import Calendar
 
 ROWS_AT_ONCE = 250_000
 
@@ -32,6 +33,7 @@ _MERGES = {
         FROM parts GROUP BY ALL ORDER BY ALL""",
     "touched": "SELECT DISTINCT * FROM parts",
     "newest": "SELECT series, model, outcome_type, max(time) AS time FROM parts GROUP BY ALL",
+    "heard": "SELECT DISTINCT * FROM parts",
     "tallies": _summed("series, tick, segment, cell"),
     "fates": _summed("series, tick, segment"),
     "rows": "SELECT sum(count)::BIGINT AS count FROM parts",
@@ -96,7 +98,11 @@ class Arrivals:
 @dataclass(frozen=True)
 class NewestOutcomes:
     """The `newest` outcome that the rows after `since` bring to each series, by the model and the type
-    that it names. Those up to `oldest` can move no clock."""
+    that it names. Those up to `oldest` can move no clock.
+
+    Where only events are reported, `heard` lists the periods of outcome time, each as long as a tick, in
+    which those rows bring a heartbeat or an outcome that joins.
+    """
 
     since: int
     through: int
@@ -123,7 +129,33 @@ class NewestOutcomes:
             since=self.since,
             oldest=self.oldest,
         )
-        return {"newest": newest}
+        lengths = [
+            {"series": each.series, "model": each.model, "length": Calendar(each.tick).length}
+            for each in read_series(session)
+            if settings.of(each.model).absent == "negative"
+        ]
+        return {"newest": newest} | ({"heard": self._heard(session, lengths)} if lengths else {})
+
+    def _heard(self, session: Session, lengths: Sequence[Mapping[str, object]]) -> pa.Table:
+        return session.table(
+            """SELECT DISTINCT series, o.model, outcome_type,
+                time - (time % length + length) % length AS period
+            FROM (
+                SELECT series, model, outcome_type, time FROM outcomes JOIN (
+                    SELECT DISTINCT series, id FROM predictions
+                    WHERE id IN (SELECT id FROM outcomes WHERE seq > $since)
+                ) USING (id) WHERE seq > $since
+                UNION ALL SELECT series, model, outcome_type, time FROM outcomes JOIN (
+                    SELECT DISTINCT series, id FROM predictions WHERE seq > $since
+                ) USING (id) WHERE seq <= $since
+                UNION ALL SELECT series, model, outcome_type, time FROM outcomes JOIN lengths USING (model)
+                WHERE seq > $since AND id IS NULL
+                UNION ALL SELECT series, NULL, NULL, outcome_time FROM predictions
+                WHERE seq > $since AND outcome_time IS NOT NULL
+            ) AS o JOIN lengths USING (series)""",
+            since=self.since,
+            lengths=pa.Table.from_pylist(lengths),
+        )
 
 
 @dataclass(frozen=True)
@@ -146,20 +178,25 @@ class Tallies:
         )
         context = session.value("SELECT count(*) FROM predictions SEMI JOIN ids USING (series, id)")
         shards = math.ceil(context / (2 * ROWS_AT_ONCE))
-        parts = [self._tally(session, settings, models, ticks, f"id % {shards} = {n}") for n in range(shards)]
+        queries = {
+            "predictions": f"FROM predictions SEMI JOIN ids USING (series, id) WHERE seq <= {self.through}",
+            "outcomes": f"FROM outcomes JOIN ids USING (id) WHERE seq <= {self.through}",
+        }
+        parts = [
+            self._tally(predictions, outcomes, settings, models, ticks)
+            for predictions, outcomes in _in_shards(session, queries, shards)
+        ]
         session.rows("DROP TABLE ids")
         return merge(session, [*parts, counted(context)])
 
     def _tally(
-        self, session: Session, settings: Settings, models: dict[int, str], ticks: dict[int, Ints], share: str
+        self,
+        predictions: pa.Table,
+        outcomes: pa.Table,
+        settings: Settings,
+        models: dict[int, str],
+        ticks: dict[int, Ints],
     ) -> Answer:
-        ids = f"(FROM ids WHERE {share})"
-        predictions = session.table(
-            f"FROM predictions SEMI JOIN {ids} USING (series, id) WHERE seq <= $through", through=self.through
-        )
-        outcomes = session.table(
-            f"FROM outcomes JOIN {ids} USING (id) WHERE seq <= $through", through=self.through
-        )
         outcome_rows = dict(groups(outcomes["series"].to_numpy()))
         parts: dict[str, list[pa.Table]] = {}
         for series, rows in groups(predictions["series"].to_numpy()):
@@ -175,6 +212,20 @@ class Tallies:
                     table.add_column(0, "series", [np.full(len(table), series)])
                 )
         return {name: pa.concat_tables(tables) for name, tables in parts.items()}
+
+
+def _in_shards(session: Session, queries: Mapping[str, str], shards: int) -> Iterator[list[pa.Table]]:
+    """The queries' rows, a share of the ids at a time. Each query runs once, however many the shares."""
+    if shards == 1:
+        yield [session.table(query) for query in queries.values()]
+    elif shards:
+        for name, query in queries.items():
+            sharded = f"SELECT *, id % {shards} AS shard FROM ({query}) ORDER BY shard"
+            session.rows(f"CREATE OR REPLACE TEMP TABLE sharded_{name} AS {sharded}")
+        for shard in range(shards):
+            yield [session.table(f"FROM sharded_{name} WHERE shard = {shard}") for name in queries]
+        for name in queries:
+            session.rows(f"DROP TABLE sharded_{name}")
 
 
 @dataclass(frozen=True)
@@ -239,5 +290,6 @@ class Rows:
 
     def ticks_at_once(self, sizes: Ints, context: int, session: Session) -> int:
         """How many of the ticks with these numbers of rows to tally next, after reading `context` rows."""
-        # Where ids recur across ticks, each step reads all their rows: take fewer, larger steps.
-        return int(sizes.cumsum().searchsorted(max(ROWS_AT_ONCE, context), side="right"))
+        # Each step scans every row, and reads all those of its ids: the more they are, the larger the steps.
+        held = session.value("SELECT count(*) FROM predictions")
+        return int(sizes.cumsum().searchsorted(max(ROWS_AT_ONCE, context, held // 8), side="right"))
