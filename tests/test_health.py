@@ -230,7 +230,7 @@ def test_lost_records_fire_for_a_day(tmp_path):
     with Rig(tmp_path, horizon="30d") as rig:
         rig.ledger.append([Batch(lost=7)])
         assert [(alert.name, alert.severity) for alert in rig.assess().alerts] == [("EventsLost", "critical")]
-        assert not rig.assess(wait=2 * DAY).alerts
+        assert [alert.name for alert in rig.assess(wait=2 * DAY).alerts] == ["NoPredictions"]
 
 
 @pytest.mark.parametrize(
