@@ -44,7 +44,7 @@ class Session:
         self._connection.close()
 
     def take_over(self, other: "Session") -> None:
-        """Go on with another connection, for all who hold this session."""
+        """Go on with another connection, for everyone who holds this object."""
         self._connection = other._connection
 
     def rows(self, sql: str, **inputs: object) -> list[tuple[Any, ...]]:
