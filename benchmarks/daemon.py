@@ -79,7 +79,7 @@ def fleet(models=200, rows_a_day=10):
         daemon.start()
         ready = time.perf_counter() - began
         eventually(lambda: daemon.request("/metrics")[0] == 200, 3600)
-        yield "Their restart", f"ready in {ready:.1f} s; metrics in {time.perf_counter() - began:.1f} s"
+        yield "Their restart", f"ready in {ready:.1f} s; first metrics in {time.perf_counter() - began:.1f} s"
         scrapes = [seconds_for(daemon.metrics) for _ in range(30) if not time.sleep(0.2)]
         series = daemon.metrics().count("\ncdi_")
         yield "Their scrape", f"median {statistics.median(scrapes) * 1000:.0f} ms for {series:,} series"

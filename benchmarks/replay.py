@@ -21,7 +21,7 @@ NO_TELEMETRY = {"NML_DISABLE_USAGE_LOGGING": "1", "DO_NOT_TRACK": "1"}
 def main():
     peers = {
         f"{NANNYML}: AUC and KS": ("nannyml", python_with(NANNYML, "statsmodels"), 3),
-        f"{EVIDENTLY}: KS": ("evidently", python_with(EVIDENTLY), 1),
+        f"{EVIDENTLY}: KS": ("evidently", python_with(EVIDENTLY, "pandas<3"), 1),
         "DuckDB: read and bin, the limit": ("duckdb", sys.executable, 3),
     }
     with tempfile.TemporaryDirectory() as folder:
