@@ -16,6 +16,9 @@ HOUR = 3600 * SECOND
 DAY = 24 * HOUR
 YEAR = 36525 * DAY // 100
 
+ROLLING_PERIODS = 3
+"""The sample periods in the rolling window of drift, whose rows must not expire."""
+
 Unit = Stratum | Literal["5min"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -13,11 +13,10 @@ from monitor.assessment.drift_samples import Periods, Samples
 from monitor.assessment.drift_threshold import Point, Thresholds, trajectory
 from monitor.assessment.history import History
 from monitor.ledger.versions import SamplePeriod
-from monitor.periods import YEAR, Calendar, moment, sample_unit
+from monitor.periods import ROLLING_PERIODS, YEAR, Calendar, moment, sample_unit
 from monitor.stats.features import never_sent, parse
 from monitor.summaries.reservoir import Reservoir
 
-_WINDOW = 3
 _NAMED = 5
 
 
@@ -57,7 +56,7 @@ def _assess(history: History, given: Reservoir | None) -> DriftFindings:
         features=len(features),
         features_over_limit=over_limit,
         ignored=ignored,
-        new=samples.newcomers(tuple(history.sample_periods[-_WINDOW:])),
+        new=samples.newcomers(tuple(history.sample_periods[-ROLLING_PERIODS:])),
     )
     if not summary.features:
         return DriftFindings(summary=summary, notes=list(_notes(summary, 0)))
@@ -112,7 +111,7 @@ def _assess(history: History, given: Reservoir | None) -> DriftFindings:
 
 def _unsent(history: History, given: Reservoir) -> list[str]:
     """Judged by the first predictions and the latest, so that a feature which stops is still missed."""
-    latest = Reservoir.total(map(history.reservoir, history.sample_periods[-_WINDOW:]))
+    latest = Reservoir.total(map(history.reservoir, history.sample_periods[-ROLLING_PERIODS:]))
     return never_sent(parse(given.features), parse(history.reference()[0].features + latest.features))
 
 
@@ -120,7 +119,7 @@ def _windows(calendar: Calendar, periods: list[SamplePeriod]) -> list[Periods]:
     """The rolling window that ends with each period. A gap in the traffic leaves it short."""
     starts = np.array([period.start for period in periods], np.int64)
     earliest = calendar.spans(starts)[0]
-    for _ in range(_WINDOW - 1):
+    for _ in range(ROLLING_PERIODS - 1):
         earliest = calendar.spans(earliest - 1)[0]
     return [tuple(periods[first : last + 1]) for last, first in enumerate(starts.searchsorted(earliest))]
 

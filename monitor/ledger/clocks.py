@@ -149,12 +149,16 @@ class Clocks:
         self._session.rows(
             """UPDATE ticks SET settled_at = NULL, due_at = NULL, missing = 0, revision = $revision
             WHERE series = $series AND until > $due AND NOT expired""",
-            revision=self._session.value("UPDATE scanned SET revision = revision + 1 RETURNING revision"),
+            revision=self.next_revision(),
             **young,
         )
         clock = self.of[series]
         if clock.settled_through is not None and clock.settled_through > frontier.due:
             clock.settled_through = None if frontier.due == BEFORE_ALL else frontier.due
+
+    def next_revision(self) -> int:
+        """A number above all earlier ones, for ticks whose cached results must go."""
+        return int(self._session.value("UPDATE scanned SET revision = revision + 1 RETURNING revision"))
 
     def _fingerprint(self, series: int) -> str:
         return self.rules(series).model_dump_json(
@@ -250,9 +254,7 @@ class Clocks:
                         SELECT series, max(ticks.tick) FROM ticks JOIN series AS s USING (series)
                         WHERE model = $model AND settled_at IS NOT NULL GROUP BY series)""",
                     model=model,
-                    revision=self._session.value(
-                        "UPDATE scanned SET revision = revision + 1 RETURNING revision"
-                    ),
+                    revision=self.next_revision(),
                 )
 
     def save(self) -> bool:

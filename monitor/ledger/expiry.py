@@ -10,9 +10,7 @@ from monitor.ledger.questions import Sweep
 from monitor.ledger.reader import REFERENCE_ROWS, Reader
 from monitor.ledger.store import Session
 from monitor.ledger.versions import Version
-from monitor.periods import SECOND, Calendar, micros, sample_unit
-
-ROLLING_PERIODS = 3
+from monitor.periods import ROLLING_PERIODS, SECOND, Calendar, micros, sample_unit
 
 
 def plan_sweep(session: Session, clocks: Clocks, cutoff: float, now: float) -> Sweep:

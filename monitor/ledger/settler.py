@@ -156,7 +156,7 @@ class Settler:
                 FROM passed WHERE ticks.series = passed.series AND ticks.tick = passed.tick""",
                 passed=passed,
                 now=now,
-                revision=self._session.value("UPDATE scanned SET revision = revision + 1 RETURNING revision"),
+                revision=self._clocks.next_revision(),
             )
 
     def _move_settled_through(self) -> None:
