@@ -10,7 +10,7 @@ from monitor.arrays import groups
 from monitor.config import ModelSettings, Settings
 from monitor.config.joining import JoinSettings
 from monitor.ledger.questions import Arrivals, NewestOutcomes, Rows
-from monitor.ledger.series import Series, read_series
+from monitor.ledger.series import Series, by_series, read_series
 from monitor.ledger.settle import applies
 from monitor.ledger.store import Session
 from monitor.periods import DAY, HOUR, SECOND, Calendar, micros
@@ -221,10 +221,8 @@ class Clocks:
         question = NewestOutcomes(self._clocked, self.scanned, oldest)
         if (answer := self._source.ask(question, self._session, self._settings)) is None:
             return False
-        newest = answer["newest"]
-        for number, rows in groups(newest["series"].to_numpy()):
+        for number, found in by_series(answer["newest"]).items():
             if clock := self.of.get(number):
-                found = newest.take(rows)
                 times = found["time"].filter(applies(found, self.series[number].model, self.rules(number)))
                 # An outcome from the future must not keep the clock running after its feed has died.
                 time = min(max(times.to_pylist(), default=BEFORE_ALL), int(now * SECOND) + _SKEW)
@@ -237,10 +235,10 @@ class Clocks:
         return True
 
     def _note_heard(self, heard: pa.Table, before: dict[str, ModelClock]) -> None:
-        for number, rows in groups(heard["series"].to_numpy()):
+        for number, found in by_series(heard).items():
             if number not in self.of:
                 continue
-            found, model = heard.take(rows), self.series[number].model
+            model = self.series[number].model
             added = self._session.rows(
                 """INSERT INTO heard SELECT $model, period FROM found
                 EXCEPT FROM heard WHERE model = $model RETURNING period""",

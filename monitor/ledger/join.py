@@ -18,7 +18,7 @@ _NEVER = 2**62
 
 
 class Labels(NamedTuple):
-    """Outcomes, or the labels that stand in predictions' own rows, in order of arrival."""
+    """Outcomes, or the labels that stand in predictions' own rows."""
 
     seq: Ints
     id: Hashes
@@ -35,11 +35,14 @@ class _Timeline:
 
     def __init__(self, ids: Hashes, times: Ints) -> None:
         self.times, time_rank = np.unique(times, return_inverse=True)
-        self.stride = len(self.times) + 1
+        self.stride = 1 << len(self.times).bit_length()
         self.keys: Ints = np.unique(ids, return_inverse=True)[1] * self.stride + time_rank
 
     def id_start(self, keys: Ints) -> Ints:
-        return keys - keys % self.stride
+        return keys & -self.stride
+
+    def time_of(self, keys: Ints) -> Ints:
+        return self.times[keys & (self.stride - 1)]
 
     def moved(self, keys: Ints, times: Ints) -> Ints:
         """The lowest possible key of the same ids at or after other times."""
@@ -56,10 +59,14 @@ class _Timeline:
         return counted[:-1]
 
 
-def _latest(keys: Ints, rows: Ints) -> Ints:
-    """For each distinct key, in rising order, the highest of its `rows`."""
+def _latest(keys: Ints, priority: Ints) -> Ints:
+    """For each distinct key, in rising order, its row with the highest priority. No two may tie."""
     order = keys.argsort()
-    return np.maximum.reduceat(rows[order], np.flatnonzero(np.diff(keys[order], prepend=-1)))
+    is_first = np.diff(keys[order], prepend=-1) != 0
+    if is_first.all():
+        return order
+    ranked = priority[order]
+    return order[ranked == np.maximum.reduceat(ranked, np.flatnonzero(is_first))[is_first.cumsum() - 1]]
 
 
 def _counted(line: _Timeline, keys: Ints, times: Ints, rules: JoinSettings) -> Bools:
@@ -84,21 +91,19 @@ def join(times: Ints, own: Labels, outcomes: Labels, rules: JoinSettings) -> tup
     """
     line = _Timeline(np.concatenate([own.id, outcomes.id]), np.concatenate([times, outcomes.until]))
     keys, outcome_keys = np.split(line.keys, [len(times)])
-    arrival = np.arange(len(keys))
-    rows = _latest(keys, arrival)
+    rows = labelling = _latest(keys, own.seq)
     if len(rows) < len(keys):
-        own = own.take(_latest(keys, arrival + len(keys) * (own.outcome != NO_LABEL)) % len(keys))
-    else:
-        own = own.take(rows)
-    distinct = _latest(outcome_keys, np.arange(len(outcome_keys)))
+        labelling = _latest(keys, own.seq + _NEVER * (own.outcome != NO_LABEL))
+    distinct = _latest(outcome_keys, outcomes.seq)
 
-    counted = _counted(line, keys[rows], times[rows], rules)
+    keys, times = keys[rows], times[rows]
+    counted = _counted(line, keys, times, rules)
     fate = np.full(len(rows), FATE["repeat"])
     fate[counted] = _fates(
         line,
-        keys[rows[counted]],
-        times[rows[counted]],
-        own.take(counted),
+        keys[counted],
+        times[counted],
+        own.take(labelling[counted]),
         outcome_keys[distinct],
         outcomes.take(distinct),
         rules,
@@ -126,19 +131,20 @@ def _fates(
 
     def first(outcome: int, before: Ints) -> Ints:
         """The time of the first such label, from each prediction on and below a key."""
-        such = outcomes.outcome == outcome
-        found = outcome_keys[such].searchsorted(keys)
-        inside = np.append(outcome_keys[such], _NEVER)[found] < before
-        time = np.where(inside, np.append(outcomes.time[such], _NEVER)[found], _NEVER)
-        return np.where(own_label == outcome, np.minimum(time, own.time), time)
+        time = np.where(own_label == outcome, own.time, _NEVER)
+        if len(such := np.flatnonzero(outcomes.outcome == outcome)):
+            found = outcome_keys[such].searchsorted(keys)
+            inside = np.flatnonzero(np.append(outcome_keys[such], _NEVER)[found] < before)
+            time[inside] = np.minimum(time[inside], outcomes.time[such[found[inside]]])
+        return time
 
     # With `negative`, a label reaches past later scores to every one in the horizon before it.
     own_event = first(EVENT, next_score)
     event = first(EVENT, id_end) if negative else own_event
     censored = first(CENSORED, id_end if negative else next_score)
-    is_event = outcomes.outcome == EVENT
+    events = np.flatnonzero(outcomes.outcome == EVENT)
     after_event = _follows_event(
-        line, keys, deadline, horizon, outcome_keys[is_event], outcomes.take(is_event), rules
+        line, keys, deadline, horizon, outcome_keys[events], outcomes.time[events], rules
     )
     verdicts = {
         "after_event": after_event | ((own_label == EVENT) & (own.until < times)),
@@ -172,20 +178,21 @@ def _follows_event(
     deadline: Ints,
     horizon: int,
     event_keys: Ints,
-    events: Labels,
+    event_times: Ints,
     rules: JoinSettings,
 ) -> Bools:
     """Whether a score was issued when its event had already happened."""
-    if rules.recurrent or not len(keys):
+    if rules.recurrent or not len(keys) or not len(event_keys):
         return np.zeros(len(keys), bool)
-    earliest = line.id_start(keys)
     if rules.recurrent is None:
         # An event that an earlier score foresaw is that score's, and the id has started anew.
         before = keys.searchsorted(event_keys, side="right") - 1
         foreseen = (
-            (before >= 0) & (keys[before] >= line.id_start(event_keys)) & (events.time <= deadline[before])
+            (before >= 0) & (keys[before] >= line.id_start(event_keys)) & (event_times <= deadline[before])
         )
         event_keys = event_keys[~foreseen]
-        earliest = line.moved(keys, line.times[keys % line.stride] - horizon)
-    follows: Bools = np.append(-1, event_keys)[event_keys.searchsorted(keys)] >= earliest
+    last_event = np.append(-1, event_keys)[event_keys.searchsorted(keys)]
+    follows: Bools = last_event >= line.id_start(keys)
+    if rules.recurrent is None:
+        follows[follows] = line.time_of(keys[follows]) - line.time_of(last_event[follows]) <= horizon
     return follows

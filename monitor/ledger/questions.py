@@ -14,7 +14,7 @@ import pyarrow as pa
 from monitor.arrays import Ints, groups
 from monitor.config import Settings
 from monitor.ledger.join import last_counted
-from monitor.ledger.series import read_series
+from monitor.ledger.series import by_series, read_series
 from monitor.ledger.settle import settle
 from monitor.ledger.store import Session
 from monitor.periods import Calendar
@@ -197,16 +197,11 @@ class Tallies:
         models: dict[int, str],
         ticks: dict[int, Ints],
     ) -> Answer:
-        outcome_rows = dict(groups(outcomes["series"].to_numpy()))
+        theirs = by_series(outcomes)
         parts: dict[str, list[pa.Table]] = {}
-        for series, rows in groups(predictions["series"].to_numpy()):
-            settled = settle(
-                predictions.take(rows),
-                outcomes.take(outcome_rows.get(series, rows[:0])),
-                models[series],
-                settings.of(models[series]),
-                ticks[series],
-            )
+        for series, own in by_series(predictions).items():
+            model = models[series]
+            settled = settle(own, theirs.get(series, outcomes[:0]), model, settings.of(model), ticks[series])
             for name, table in settled._asdict().items():
                 parts.setdefault(name, []).append(
                     table.add_column(0, "series", [np.full(len(table), series)])

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+import pyarrow as pa
+
+from monitor.arrays import groups
 from monitor.config import Settings
 from monitor.ledger.store import Session
 from monitor.periods import Unit, midnight
@@ -24,3 +27,8 @@ class Series(NamedTuple):
 
 def read_series(session: Session) -> list[Series]:
     return [Series(*row) for row in session.rows("FROM series ORDER BY series")]
+
+
+def by_series(table: pa.Table) -> dict[int, pa.Table]:
+    parts = groups(table["series"].to_numpy())
+    return {series: table if len(rows) == len(table) else table.take(rows) for series, rows in parts}

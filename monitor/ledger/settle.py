@@ -17,6 +17,7 @@ from monitor.summaries.fates import ALL, LABELLED_FATES, Fates
 from monitor.summaries.tally import CELLS, Sums, cell_of
 
 _QUANTUM = 2.0**-40
+_SUMMED = ["tick", "time", "probability", "weight", "segments"]
 
 
 class Settled(NamedTuple):
@@ -39,19 +40,15 @@ def settle(
     predictions: pa.Table, outcomes: pa.Table, model: str, rules: JoinSettings, ticks: Ints
 ) -> Settled:
     """Tally one version's predictions in the given ticks. Those of other ticks are only context."""
-    predictions = predictions.sort_by("seq")
-    outcomes = outcomes.filter(applies(outcomes, model, rules)).sort_by("seq")
-    rows, fate = join(
-        predictions["time"].to_numpy(),
-        _labels(predictions, "outcome_time", "outcome_until"),
-        _labels(outcomes, "time", "until"),
-        rules,
-    )
+    labels = _labels(outcomes, "time", "until")
+    if not (relevant := applies(outcomes, model, rules).to_numpy()).all():
+        labels = labels.take(relevant)
+    own = _labels(predictions, "outcome_time", "outcome_until")
+    rows, fate = join(predictions["time"].to_numpy(), own, labels, rules)
     fate_of_row = np.full(len(predictions), -1)
     fate_of_row[rows] = fate
-    tick = predictions["tick"].to_numpy()
-    wanted = (fate_of_row >= 0) & np.isin(tick, ticks)
-    return _summarise(predictions.filter(wanted), fate_of_row[wanted])
+    wanted = (fate_of_row >= 0) & np.isin(predictions["tick"].to_numpy(), ticks)
+    return _summarise(predictions.select(_SUMMED).filter(wanted), fate_of_row[wanted])
 
 
 def _labels(table: pa.Table, time: str, until: str) -> Labels:
