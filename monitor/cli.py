@@ -1,6 +1,7 @@
 """The command line. Each command is imported only when it runs, so that `--help` is quick."""
 
 import argparse
+import gc
 import importlib
 import io
 import logging
@@ -135,6 +136,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     # The matrices are small, and a pool of spinning BLAS threads would take cores from ingest.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(20_000)  # imports and records make many objects, and hardly any cycles
     if arguments.command != "stream":  # PySpark insists on it
         sys.meta_path.insert(0, _WithoutPandas())
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -25,6 +25,7 @@ _SWEEP_SECONDS = 3600
 _ASSESS_SECONDS = 4
 _QUIET_SECONDS = 10
 _BACKLOG_RECORDS, _BACKLOG_SECONDS = 10_000, 6
+_CATCH_UP_SECONDS = 0.25
 _REJECTION_LOG_SECONDS = 10
 
 
@@ -138,6 +139,12 @@ class Daemon:
         feed = self._feed or self.spark
         return (feed.status.read_through or -math.inf) if feed else now
 
+    def _advance(self) -> None:
+        """Ticks that have just fallen due wait for the brokers to be read. Asking now saves them a round."""
+        waiting = self._ledger.advance(self._read_through, progress=self._check_stop)
+        if waiting and self._feed and self._feed.catch_up(_CATCH_UP_SECONDS, self.stop):
+            self._ledger.advance(self._read_through, progress=self._check_stop)
+
     def _assess(self) -> None:
         self._assessment = self._assessor.assess(
             time.time(), self._feed_status(), seconds=_ASSESS_SECONDS, progress=self._check_stop
@@ -155,7 +162,7 @@ class Daemon:
                     if not self._assessed.is_set():
                         self._assess()
                     if not self.spark:  # whose calls do this, and expire rows
-                        self._ledger.advance(self._read_through, progress=self._check_stop)
+                        self._advance()
                     self._assess()
                     if not self.spark and time.monotonic() - swept_at >= sweep_every:
                         self._ledger.expire(self._assessor.assessed_versions())
@@ -177,11 +184,9 @@ class Daemon:
 
     def _rest(self) -> bool:
         """Pause between assessments, and for longer while a backlog needs the processor. True to stop."""
-        deadline = time.monotonic() + _BACKLOG_SECONDS
         self.stop.wait(0.01 if self._assessor.is_behind else self.settings.assess_every.total_seconds())
-        while self._feed and sum(self._feed.status.lag.values()) > _BACKLOG_RECORDS:
-            if time.monotonic() > deadline or self.stop.wait(0.1):
-                break
+        if self._feed and sum(self._feed.status.lag.values()) > _BACKLOG_RECORDS:
+            self._feed.catch_up(_BACKLOG_SECONDS, self.stop)
         return self.stop.is_set()
 
     def _check_stop(self, share: float) -> None:

@@ -141,8 +141,9 @@ class Ledger:
         whole: bool = False,
         ended: bool = False,
         progress: Callable[[float], None] = lambda share: None,
-    ) -> None:
-        """Move the clocks by what has been appended, and settle what has matured.
+    ) -> bool:
+        """Move the clocks by what has been appended, and settle what has matured. Says whether more would
+        settle if `read_through` were the present.
 
         `read_through` is given the wall time, and returns the latest wall time such that everything
         sent by then had been appended before this call. `whole` says that no backlog follows what was
@@ -155,6 +156,7 @@ class Ledger:
             scanned = self._scan(clocks, settler, now - head_start, ended)
             if scanned and self._delete_expired(now) and settler.settle(now, read, progress):
                 self._versions = None
+            return settler.needs_reading > read
 
     def _scan(self, clocks: Clocks, settler: Settler, now: float, ended: bool = False) -> bool:
         scanned = clocks.scanned

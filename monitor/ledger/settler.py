@@ -1,6 +1,7 @@
 """Deciding which ticks settle now, and storing their tallies."""
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -38,6 +39,12 @@ class Settler:
         self._awaited: tuple[float, dict[int, Frontier]] | None = None
         self._read: dict[int, Frontier] = {}
         self._waiting = True
+        self._latest_due = -math.inf
+
+    @property
+    def needs_reading(self) -> float:
+        """The wall time up to which the feed must be read, for all that has fallen due."""
+        return max(self._latest_due, self._awaited[0] if self._awaited else -math.inf)
 
     def mark(self, now: float, ended: bool) -> None:
         """Note the wall time at which ticks fall due and mature."""
@@ -91,6 +98,7 @@ class Settler:
             FROM ticks WHERE due_at IS NOT NULL ORDER BY series, tick"""
         )
         self._waiting = bool(rows)
+        self._latest_due = max((row[4] for row in rows), default=-math.inf)
         queue = []
         for series, ticks in itertools.groupby(rows, key=lambda row: row[0]):
             tick_seconds = Calendar(self._clocks.series[series].tick).length / SECOND

@@ -1,4 +1,4 @@
-"""From the topics into the store: one thread polls while another decodes and stores."""
+"""From the topics into the store: one thread polls, one decodes and one stores."""
 
 import logging
 import queue
@@ -6,8 +6,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
 from monitor.config.settings import Settings
 from monitor.errors import StoreError
@@ -19,6 +21,9 @@ from monitor.sources.kafka.reader import ROUND_SECONDS, Parcel, Reader
 
 log = logging.getLogger(__name__)
 
+In = TypeVar("In")
+Out = TypeVar("Out")
+
 
 class KafkaFeed:
     """Reads on from `positions`. `store` must commit its batches, positions included, in one transaction."""
@@ -29,7 +34,7 @@ class KafkaFeed:
         self._store = store
         self._decoders = TopicDecoders(settings)
         self._reader = Reader(settings.kafka, connector(settings.kafka, self._decoders.detailed), positions)
-        self._waiting_for: str | None = None
+        self._waiting_for: dict[str, str | None] = {"the store": None, "the schema registry": None}
         self._read_through: float | None = None
 
     @property
@@ -37,10 +42,19 @@ class KafkaFeed:
         read_through, survey = self._read_through, self._reader.survey
         stored = self._reader.stored.offsets(survey.layouts)
         return FeedStatus(
-            waiting_for=self._waiting_for or self._reader.waiting_for,
+            waiting_for=next(filter(None, self._waiting_for.values()), self._reader.waiting_for),
             lag={key: max(0, end - stored[key]) for key, end in survey.ends.items() if key in stored},
             read_through=read_through,
         )
+
+    def catch_up(self, seconds: float, stop: threading.Event) -> bool:
+        """Wait until all that the brokers now hold is stored. Says whether that took under `seconds`."""
+        now, deadline = time.time(), time.monotonic() + seconds
+        self._reader.hurry.set()
+        while (self._read_through or 0) < now:
+            if time.monotonic() > deadline or stop.wait(0.02):
+                return False
+        return True
 
     def run(self, stop: threading.Event) -> None:
         """Work until `stop` is set. Whatever is not stored by then is read again at the next start."""
@@ -49,36 +63,50 @@ class KafkaFeed:
         sys.setswitchinterval(min(switch_interval, 0.0005))
         self._reader.start()
         try:
-            while not stop.is_set():
-                if self._reader.failure:
-                    raise self._reader.failure
-                with suppress(queue.Empty):
-                    self._keep(self._reader.parcels.get(timeout=ROUND_SECONDS / 4), stop)
+            with suppress(InterruptedError), ThreadPoolExecutor(1, "kafka-writer") as writer:
+                kept = writer.submit(lambda: None)
+                while not stop.is_set():
+                    parcel = self._next()
+                    batches = self._insist("the schema registry", stop, self._batches, parcel)
+                    kept.result()
+                    kept = writer.submit(self._keep, batches, parcel.read_through, stop)
+                kept.result()
         finally:
             sys.setswitchinterval(switch_interval)
-            self._reader.finish.set()
-            self._reader.join(1.5 * ROUND_SECONDS)
+            self._reader.close()
 
-    def _keep(self, parcel: Parcel, stop: threading.Event) -> None:
-        while not stop.is_set():
+    def _next(self) -> Parcel:
+        if self._reader.failure:
+            raise self._reader.failure
+        try:
+            return self._reader.parcels.get(timeout=ROUND_SECONDS / 4)
+        except queue.Empty:
+            return Parcel()
+
+    def _keep(self, batches: Sequence[Batch], read_through: float | None, stop: threading.Event) -> None:
+        if batches:
+            self._insist("the store", stop, self._store, batches)
+            self._reader.stored.move(batches[-1].positions)
+        self._read_through = read_through or self._read_through
+
+    def _insist(self, part: str, stop: threading.Event, work: Callable[[In], Out], given: In) -> Out:
+        """Try until the part that it needs is back."""
+        while True:
             try:
-                if parcel.records or parcel.positions or parcel.lost:
-                    self._store(self._batches(parcel))
+                result = work(given)
             except (StoreError, Unavailable) as error:
-                waiting_for = (
-                    f"the {'store' if isinstance(error, StoreError) else 'schema registry'}: {error}"
-                )
-                if self._waiting_for is None:
-                    log.error("Waiting for %s", waiting_for)
-                self._waiting_for = waiting_for
-                stop.wait(ROUND_SECONDS)
+                if self._waiting_for[part] is None:
+                    log.error("Waiting for %s: %s", part, error)
+                self._waiting_for[part] = f"{part}: {error}"
+                if stop.wait(ROUND_SECONDS):
+                    raise InterruptedError from None
             else:
-                self._reader.stored.move(parcel.positions)
-                self._read_through = parcel.read_through or self._read_through
-                self._waiting_for = None
-                return
+                self._waiting_for[part] = None
+                return result
 
     def _batches(self, parcel: Parcel) -> list[Batch]:
+        if not (parcel.records or parcel.positions or parcel.lost):
+            return []
         now = time.time()
         batches = [self._decoders.decode(topic, records, now) for topic, records in parcel.records.items()]
         last = batches.pop() if batches else Batch()

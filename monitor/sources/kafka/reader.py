@@ -80,7 +80,9 @@ class Reader(threading.Thread):
         super().__init__(name="kafka-reader", daemon=True)  # a frozen broker must not hold up an exit
         self.parcels: queue.Queue[Parcel] = queue.Queue(maxsize=1)
         self.stored = Cursors(positions)
-        self.finish = threading.Event()
+        self.hurry = threading.Event()
+        """Set it to begin the next round at once."""
+        self._finish = threading.Event()
         self.failure: BaseException | None = None
         self.survey = Survey(0, {}, {})
         self.waiting_for: str | None = f"the broker at {settings.brokers}"
@@ -95,22 +97,28 @@ class Reader(threading.Thread):
 
     def run(self) -> None:
         try:
-            while not self.finish.is_set():
+            while not self._finish.is_set():
                 try:
                     with closing(self._connect()) as client:
                         self._read(client)
                 except BrokerError as error:
                     self._wait_for(f"the broker at {self._settings.brokers}", f": {error}")
-                    self.finish.wait(ROUND_SECONDS)
+                    self._finish.wait(ROUND_SECONDS)
         except BaseException as error:
             self.failure = error
+
+    def close(self) -> None:
+        self._finish.set()
+        self.hurry.set()
+        self.join(1.5 * ROUND_SECONDS)
 
     def _read(self, client: Client) -> None:
         """Read for as long as the topics stay as they are."""
         layouts = self._begin(client)
         moved_at = time.monotonic()
-        while not self.finish.is_set():
+        while not self._finish.is_set():
             began = time.monotonic()
+            self.hurry.clear()
             _, found, ends = self._look(client)
             if found != layouts or (read := self._round(client, layouts, ends)) is None:
                 return
@@ -125,7 +133,7 @@ class Reader(threading.Thread):
             if time.monotonic() >= self._commit_after:
                 self._commit(client)
             if reached(offsets, ends):  # a trickle is fetched and stored once a round, not record by record
-                self.finish.wait(began + ROUND_SECONDS - time.monotonic())
+                self.hurry.wait(began + ROUND_SECONDS - time.monotonic())
 
     def _round(
         self, client: Client, layouts: Mapping[str, Layout], ends: Offsets
@@ -170,7 +178,7 @@ class Reader(threading.Thread):
         return passed
 
     def _hand_over(self, client: Client, parcel: Parcel) -> None:
-        while not self.finish.is_set():
+        while not self._finish.is_set():
             try:
                 self.parcels.put(parcel, timeout=ROUND_SECONDS)
             except queue.Full:
