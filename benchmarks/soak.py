@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.peers import resident_megabytes
 from benchmarks.simulated import START, bodies, scores
 from benchmarks.tables import table
-from monitor.sources.decode import Decoder
+from monitor.sources.decode import Body, Decoder
 from tests.support import Rig
 
 STEP_DAYS = 5
@@ -31,7 +31,7 @@ def soak(folder, years=10, rows_a_day=2000):
                 rig.now = float(began + (day + STEP_DAYS + 9) * 86400)
                 for kind, decoder in decoders.items():
                     (body,) = bodies(rows, size, outcomes=kind == "outcomes")
-                    rig.ledger.append([decoder.decode_body(body, True, rig.now)])
+                    rig.ledger.append([decoder.decode_bodies([Body.of(body, True)], rig.now)])
                 rig.assess(wait=0)
                 rig.expire()
             held = sum(rig.rows_in(name) for name in ("predictions", "outcomes", "samples"))

@@ -1,12 +1,13 @@
 """Event columns: what every source gives and the ledger takes."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from monitor.arrays import Ints
+from monitor.arrays import Bools, Ints, groups
 
 Kind = Literal["predictions", "outcomes"]
 
@@ -50,6 +51,11 @@ class Rejection(NamedTuple):
     events: int
     position: str  # of the first one, such as "predictions partition 2 offset 17" or "line 40"
     advice: str  # what is wrong, and the setting that helps
+    sender: int = 0
+
+    def told(self) -> dict[str, object]:
+        """The fields that its sender is shown."""
+        return {name: value for name, value in self._asdict().items() if name != "sender"}
 
     def __str__(self) -> str:
         others = f" and {self.events - 1:,} more" if self.events > 1 else ""
@@ -81,6 +87,8 @@ class Batch:
     positions: Sequence[Position] = ()
     lost: int = 0
     """Records that the broker deleted before they were read."""
+    senders: Ints | int = 0
+    """Where requests share a batch, the number of each event's. They are then all of one kind."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +101,13 @@ class FeedStatus:
     """Committed records not yet stored, by topic and partition."""
     read_through: float | None = None
     """The latest wall time, in seconds, at which all that the broker then held is known to be stored."""
+
+
+def by_sender(rows: Bools, senders: Ints | int) -> Iterator[tuple[int, int, int]]:
+    """Each sender among the chosen rows, with its first row and its count."""
+    chosen = np.flatnonzero(rows)
+    for sender, some in groups(np.broadcast_to(senders, len(rows))[chosen]):
+        yield sender, int(chosen[some[0]]), len(some)
 
 
 def merge_rejections(rejections: Iterable[Rejection]) -> list[Rejection]:

@@ -18,7 +18,7 @@ from monitor.assessment.assessor import Assessor
 from monitor.config import Settings
 from monitor.ledger.ledger import Ledger
 from monitor.replay import replay as replay_batches
-from monitor.sources.decode import Decoder
+from monitor.sources.decode import Body, Decoder
 from monitor.sources.files import read_tables
 
 COMMAND = str(Path(sys.executable).parent / "cdi-monitor")
@@ -64,7 +64,9 @@ class Rig:
     def send(self, kind, events):
         """Store a list of dicts as `predictions` or `outcomes`, and return the receipt."""
         body = "\n".join(map(json.dumps, events)).encode()
-        return self.ledger.append([Decoder(self.settings, kind).decode_body(body, True, self.now)])
+        return self.ledger.append(
+            [Decoder(self.settings, kind).decode_bodies([Body.of(body, True)], self.now)]
+        )
 
     def load(self, columns, outcomes=None):
         """Store a table, given as a dict of columns."""

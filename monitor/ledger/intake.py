@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from monitor.arrays import Bools, Ints, groups
 from monitor.config import Settings
-from monitor.events import Batch, Kind, Rejection
+from monitor.events import Batch, Kind, Rejection, by_sender
 from monitor.ledger.samples import add_samples
 from monitor.ledger.series import Series, read_series
 from monitor.ledger.store import Session, digest
@@ -35,8 +35,17 @@ REFUSALS = {
 
 
 class Receipt(NamedTuple):
-    accepted: int
+    by_sender: Mapping[int, int]
+    """The events accepted."""
     rejections: list[Rejection]
+
+    @property
+    def accepted(self) -> int:
+        return sum(self.by_sender.values())
+
+    def of(self, sender: int) -> "Receipt":
+        own = [rejection for rejection in self.rejections if rejection.sender == sender]
+        return Receipt({sender: self.by_sender.get(sender, 0)}, own)
 
 
 def add_counts(session: Session, counts: Mapping[CountKey, int], now: float) -> None:
@@ -88,10 +97,11 @@ class Intake:
         )
         self._shares = {"predictions": settings.sample}
         self._counts: collections.Counter[CountKey] = collections.Counter()
+        self._accepted: collections.Counter[int] = collections.Counter()
 
     def append(self, batches: Iterable[Batch], now: float) -> Receipt:
         """The one place that orders durability: rows, counts and offsets commit together or not at all."""
-        self._counts.clear()
+        self._counts, self._accepted = collections.Counter(), collections.Counter()
         self._shares["outcomes"] = max(
             [self._settings.sample, *(share for share, at in self._owed if now < at)]
         )
@@ -99,7 +109,7 @@ class Intake:
         with self._session.transaction():
             for batch in batches:
                 refused = [*batch.rejections, *self._add_predictions(batch)]
-                self._add_outcomes(batch.outcomes)
+                self._add_outcomes(batch)
                 self._add_positions(batch)
                 self._counts["records", "lost", ""] += batch.lost
                 for rejection in refused:
@@ -107,7 +117,7 @@ class Intake:
                 rejections += refused
             add_counts(self._session, self._counts, now)
             self._session.rows("UPDATE appended SET seq = $seq", seq=self.seq)
-        return Receipt(sum(n for (_, fate, _), n in self._counts.items() if fate == "accepted"), rejections)
+        return Receipt(self._accepted, rejections)
 
     def _add_positions(self, batch: Batch) -> None:
         if batch.positions:
@@ -119,12 +129,12 @@ class Intake:
             )
             self._session.insert("offsets", batch.positions)
 
-    def _add_outcomes(self, outcomes: pa.Table) -> None:
-        if len(outcomes) and len(outcomes := outcomes.filter(self._sampled(outcomes, "outcomes"))):
+    def _add_outcomes(self, batch: Batch) -> None:
+        if len(batch.outcomes) and (kept := self._sampled(batch.outcomes, "outcomes")).any():
             self._session.rows(
                 f"""INSERT INTO outcomes SELECT seq, model, outcome_type, {_KEYED_ID},
                 time, until, outcome, false FROM arrived""",
-                arrived=self._numbered(outcomes, "outcomes"),
+                arrived=self._accept(batch.outcomes, kept, "outcomes", batch.senders),
                 key=self._id_key,
             )
 
@@ -155,12 +165,14 @@ class Intake:
 
         rejections = []
         for reason, rows_refused in refused.items():
-            if count := int((rows_refused & kept).sum()):
-                field, advice = REFUSALS[reason]
-                rejections.append(Rejection("predictions", reason, field, count, "a prediction", advice))
-                kept &= ~rows_refused
+            field, advice = REFUSALS[reason]
+            rejections += [
+                Rejection("predictions", reason, field, count, "a prediction", advice, sender)
+                for sender, _, count in by_sender(rows_refused & kept, batch.senders)
+            ]
+            kept &= ~rows_refused
         if kept.any():
-            table = self._numbered(table.filter(kept), "predictions")
+            table = self._accept(table, kept, "predictions", batch.senders)
             segments = self._admit_segments(table["segments"].combine_chunks(), models, model_code[kept])
             self._session.rows(
                 f"""INSERT INTO predictions SELECT seq, series, tick, {_KEYED_ID}, time,
@@ -244,7 +256,10 @@ class Intake:
         self._counts[kind, "sampled_out", ""] += int((~kept).sum())
         return kept
 
-    def _numbered(self, table: pa.Table, kind: Kind) -> pa.Table:
+    def _accept(self, table: pa.Table, kept: Bools, kind: Kind, senders: Ints | int) -> pa.Table:
+        """The kept rows, counted and numbered."""
+        table = table if kept.all() else table.filter(kept)
+        self._accepted.update({sender: count for sender, _, count in by_sender(kept, senders)})
         self._counts[kind, "accepted", ""] += len(table)
         self.seq += len(table)
         return table.append_column("seq", [np.arange(self.seq - len(table), self.seq) + 1])

@@ -42,7 +42,7 @@ class _Timeline:
         return keys & -self.stride
 
     def time_of(self, keys: Ints) -> Ints:
-        return self.times[keys & (self.stride - 1)]
+        return self.times.take(keys & (self.stride - 1))
 
     def moved(self, keys: Ints, times: Ints) -> Ints:
         """The lowest possible key of the same ids at or after other times."""
@@ -66,7 +66,8 @@ def _latest(keys: Ints, priority: Ints) -> Ints:
     if is_first.all():
         return order
     ranked = priority[order]
-    return order[ranked == np.maximum.reduceat(ranked, np.flatnonzero(is_first))[is_first.cumsum() - 1]]
+    highest = np.maximum.reduceat(ranked, np.flatnonzero(is_first))
+    return order.compress(ranked == highest[is_first.cumsum() - 1])
 
 
 def _counted(line: _Timeline, keys: Ints, times: Ints, rules: JoinSettings) -> Bools:

@@ -13,7 +13,8 @@ from monitor.periods import Calendar, sample_unit
 from monitor.summaries.reservoir import SIZE, lowest
 
 _HIGHEST_RANK = 2**64 - 1
-RANK = digest("time || ' ' || version || ' ' || id")
+_PERIOD_COLUMNS = ["series", "period", "until", "size", "bar", "revision", "left_at"]
+RANK = digest("concat(time, ' ', version, ' ', id)")
 
 
 def sample_spans(series: Series, settings: Settings, times: Ints) -> tuple[Ints, Ints]:
@@ -64,29 +65,26 @@ def add_samples(
 def store_samples(session: Session, entrants: pa.Table) -> None:
     """Add rows to their reservoirs, and cut each back to its size."""
     session.rows("INSERT INTO samples BY NAME SELECT * EXCLUDE (until) FROM entrants", entrants=entrants)
-    touched = session.table(
-        "SELECT series, period, max(until) AS until, max(seq) AS revision FROM entrants GROUP BY ALL",
-        entrants=entrants.drop_columns("features"),
+    series, period, until, seq, rank = session.columns(
+        """SELECT series, period, until, seq, rank FROM samples JOIN (
+            SELECT series, period, max(until) AS until FROM entrants GROUP BY ALL
+        ) USING (series, period) ORDER BY seq""",
+        entrants=entrants,
     )
-    series, period, seq, rank = session.columns(
-        "SELECT series, period, seq, rank FROM samples SEMI JOIN touched USING (series, period) ORDER BY seq",
-        touched=touched,
-    )
-    ends = {(row["series"], row["period"]): row for row in touched.to_pylist()}
     surplus = np.ones(len(seq), bool)
     periods = []
     for number, rows in groups(series):
         for start, some in groups(period[rows]):
-            kept = rows[some][lowest(rank[rows[some]])]
+            kept, newest = rows[some][lowest(rank[rows[some]])], rows[some[-1]]
             surplus[kept] = False
-            bar = int(rank[kept[-1]]) if len(kept) == SIZE else _HIGHEST_RANK
-            row = ends[number, start]
-            periods.append((number, start, row["until"], len(kept), np.uint64(bar), row["revision"], None))
+            bar = rank[kept[-1]] if len(kept) == SIZE else np.uint64(_HIGHEST_RANK)
+            periods.append((number, start, until[newest], len(kept), bar, seq[newest], None))
     if surplus.any():
         session.rows(
             "DELETE FROM samples WHERE seq IN (FROM surplus)", surplus=pa.table({"seq": seq[surplus]})
         )
     session.rows(
-        "DELETE FROM periods WHERE (series, period) IN (SELECT series, period FROM touched)", touched=touched
+        """MERGE INTO periods USING touched USING (series, period)
+        WHEN MATCHED THEN UPDATE WHEN NOT MATCHED THEN INSERT""",
+        touched=pa.table(list(zip(*periods, strict=True)), _PERIOD_COLUMNS),
     )
-    session.insert("periods", periods)

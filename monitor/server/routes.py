@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO
+from typing import IO, get_args
 
 from pydantic import ValidationError
 from starlette.applications import Starlette
@@ -29,7 +29,7 @@ from monitor.ledger.versions import pick_version
 from monitor.outputs import report
 from monitor.outputs.prometheus import CONTENT_TYPE, Exporter
 from monitor.outputs.runbook import runbook_page
-from monitor.sources.decode import Decoder
+from monitor.server.posts import Posts
 from monitor.sources.files import read_tables
 from monitor.spark.messages import Call, Heartbeat
 
@@ -39,7 +39,8 @@ MAX_DELIVERY_BYTES = 2**30
 BACKUP_NAME = "backup.duckdb"
 
 _JSON, _JSON_LINES = "application/json", ("application/x-ndjson", "application/jsonl")
-_UPLOADS_AT_ONCE = 4
+_UPLOADS_AT_ONCE, _SMALL_UPLOADS_AT_ONCE = 4, 1024
+_SMALL_BYTES = 2**16
 _SILENCE_SECONDS = 30
 
 
@@ -103,7 +104,7 @@ def _answer(receipt: Receipt) -> Response:
     answer = {
         "accepted": receipt.accepted,
         "rejected": rejected,
-        "rejections": [rejection._asdict() for rejection in receipt.rejections[:100]],
+        "rejections": [rejection.told() for rejection in receipt.rejections[:100]],
     }
     return JSONResponse(answer, 422 if rejected and not receipt.accepted else 200)
 
@@ -113,8 +114,9 @@ class _Routes:
         self._daemon = daemon
         self._exporter = Exporter(daemon.settings)
         self._uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE)
+        self._small_uploads = asyncio.Semaphore(_SMALL_UPLOADS_AT_ONCE)
         self._rendering = asyncio.Lock()  # so that readers of the report cannot take every thread from ingest
-        self._idle_decoders: dict[Kind, list[Decoder]] = {"predictions": [], "outcomes": []}
+        self._posts = {kind: Posts(daemon, kind) for kind in get_args(Kind)}
 
     def _snapshot(self, patience: float = 25) -> Assessment:
         if assessment := self._daemon.assessment(patience):
@@ -179,21 +181,11 @@ class _Routes:
 
     async def events(self, kind: Kind, request: Request) -> Response:
         lines = _media_type(request, *_JSON_LINES, _JSON) != _JSON
-        async with self._uploads:
+        is_small = int(request.headers.get("content-length", MAX_REQUEST_BYTES)) <= _SMALL_BYTES
+        async with self._small_uploads if is_small else self._uploads:
             body = io.BytesIO()
-            await _receive(request, body, MAX_REQUEST_BYTES)
-            return _answer(await run_in_threadpool(self._store, kind, body.getvalue(), lines))
-
-    def _store(self, kind: Kind, body: bytes, lines: bool) -> Receipt:
-        idle = self._idle_decoders[kind]
-        try:
-            decoder = idle.pop()
-        except IndexError:
-            decoder = Decoder(self._daemon.settings, kind)
-        try:
-            return self._daemon.append([decoder.decode_body(body, lines, time.time())])
-        finally:
-            idle.append(decoder)
+            await _receive(request, body, _SMALL_BYTES if is_small else MAX_REQUEST_BYTES)
+            return _answer(await self._posts[kind].store(body.getvalue(), lines))
 
     async def spark(self, kind: type[Call | Heartbeat], request: Request) -> Response:
         if not (spark := self._daemon.spark):

@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ from monitor.sources.rejections import Faults
 from monitor.sources.times import check_format
 from monitor.sources.validate import FIXED, Validation, places
 
-__all__ = ["Decoder", "Messages", "Unavailable"]
+__all__ = ["Body", "Decoder", "Messages", "Unavailable"]
 
 MAX_EVENTS = 1_000_000
 _TOO_MANY = f"the request has over {MAX_EVENTS:,} lines or events; send it in parts"
@@ -41,6 +41,26 @@ class Messages:
         return [
             dict(pairs).get(name) if pairs else None for pairs in self.headers or [None] * len(self.values)
         ]
+
+
+class Body(NamedTuple):
+    """The records of one request."""
+
+    records: pa.Array
+    locate: Callable[[int], str]
+
+    @classmethod
+    def of(cls, data: bytes, lines: bool) -> "Body":
+        """From JSON Lines, or else from a JSON object or an array of them."""
+        data = data.removeprefix(codecs.BOM_UTF8)
+        if lines and data.count(b"\n") > MAX_EVENTS:
+            raise UsageError(_TOO_MANY)
+        if lines:
+            records, numbers = jsontext.lines(data)
+            return cls(records, lambda row: f"line {numbers[row] + 1}")
+        if len(records := jsontext.elements(data)) > MAX_EVENTS:
+            raise UsageError(_TOO_MANY)
+        return cls(records, lambda row: f"event {row + 1}")
 
 
 class Decoder:
@@ -75,17 +95,16 @@ class Decoder:
         metadata = {place: self._from_record(place, messages) for place in self._metadata}
         return self._batch(pa.array(values, pa.large_binary()), metadata, faults, messages.locate, now)
 
-    def decode_body(self, body: bytes, lines: bool, now: float) -> Batch:
-        """Read JSON Lines, or else a JSON object or an array of them."""
-        body = body.removeprefix(codecs.BOM_UTF8)
-        if lines and body.count(b"\n") > MAX_EVENTS:
-            raise UsageError(_TOO_MANY)
-        if lines:
-            records, numbers = jsontext.lines(body)
-            return self._batch(records, {}, Faults(len(records)), lambda row: f"line {numbers[row] + 1}", now)
-        if len(records := jsontext.elements(body)) > MAX_EVENTS:
-            raise UsageError(_TOO_MANY)
-        return self._batch(records, {}, Faults(len(records)), lambda row: f"event {row + 1}", now)
+    def decode_bodies(self, bodies: Sequence[Body], now: float) -> Batch:
+        """One batch, in which each body is a sender."""
+        senders = np.repeat(np.arange(len(bodies)), [len(body.records) for body in bodies])
+
+        def locate(row: int) -> str:
+            sender = int(senders[row])
+            return bodies[sender].locate(row - int(senders.searchsorted(sender)))
+
+        records = pa.concat_arrays([body.records for body in bodies])
+        return self._batch(records, {}, Faults(len(records)), locate, now, senders)
 
     def _from_record(self, place: str, messages: Messages) -> pa.Array | None:
         if place == "kafka:timestamp":
@@ -110,6 +129,7 @@ class Decoder:
         faults: Faults,
         locate: Callable[[int], str],
         now: float,
+        senders: Ints | int = 0,
     ) -> Batch:
         if not len(records):
             return Batch()
@@ -123,14 +143,15 @@ class Decoder:
         for kind, part in self._by_kind(columns, faults):
             if part.valid.any():
                 tables[kind] = Validation(kind, columns.get, part, self._form, self._zone, now).events()
-            rejections += part.rejections(kind, locate)
+            rejections += part.rejections(kind, locate, senders)
             if kind == "predictions":
                 kept = np.flatnonzero(part.valid)
 
         def chosen(rows: Ints) -> Sequence[str]:
             return features.storable(self._features(texts.take(kept[rows])), self._form) if len(rows) else []
 
-        return Batch(tables["predictions"], tables["outcomes"], chosen, rejections)
+        senders = senders if isinstance(senders, int) else senders[faults.valid]
+        return Batch(tables["predictions"], tables["outcomes"], chosen, rejections, senders=senders)
 
     def _by_kind(self, columns: dict[str, pa.Array], faults: Faults) -> Iterable[tuple[Kind, Faults]]:
         """On a topic with both kinds, an event with a score is a prediction."""

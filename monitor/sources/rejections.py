@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from monitor.arrays import Bools
-from monitor.events import Kind, Rejection
+from monitor.arrays import Bools, Ints
+from monitor.events import Kind, Rejection, by_sender
 
 Reason = Literal[
     "empty_record",
@@ -54,8 +54,12 @@ class Faults:
         part.valid = part.valid & self.valid
         return part
 
-    def rejections(self, kind: Kind, locate: Callable[[int], str]) -> list[Rejection]:
-        return [
-            Rejection(kind, reason, field, int(rows.sum()), locate(int(rows.argmax())), advice)
-            for rows, reason, field, advice in sorted(self._found, key=lambda fault: fault[0].argmax())
-        ]
+    def rejections(
+        self, kind: Kind, locate: Callable[[int], str], senders: Ints | int = 0
+    ) -> list[Rejection]:
+        found = {
+            first: Rejection(kind, reason, field, count, locate(first), advice, sender)
+            for rows, reason, field, advice in self._found
+            for sender, first, count in by_sender(rows, senders)
+        }
+        return [found[first] for first in sorted(found)]

@@ -4,9 +4,11 @@ import base64
 import http.client
 import json
 import stat
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from monitor.sources.decode import MAX_EVENTS
 from tests.ledger.events import heartbeat, label, score
 from tests.support import Daemon, cli, eventually, free_address
 
@@ -117,3 +119,25 @@ def test_a_token_guards_all_but_the_probes():
         refused = cli("status", "--url", daemon.url)
         assert refused.returncode == 2 and "CDI_TOKEN" in refused.stderr
         assert TOKEN not in daemon.log
+
+
+def test_posts_that_share_a_commit_each_get_their_own_answer():
+    def post(sender):
+        events = [score(f"{sender}-{row}", 0) for row in range(sender % 4)]
+        events += [score("wrong", 0, 23)] * (sender % 3) + [score("heavy", 0, weight=9)] * (sender % 2)
+        body = "\n" * (MAX_EVENTS + 1) if sender == 50 else "\n".join(map(json.dumps, events))
+        status, text = daemon.request("/v1/predictions", body.encode())
+        return status, json.loads(text)
+
+    with Daemon("--horizon", "30d") as daemon, ThreadPoolExecutor(30) as pool:
+        answers = dict(enumerate(pool.map(post, range(120))))
+        assert answers.pop(50)[0] == 400
+        for sender, (status, answer) in answers.items():
+            good, wrong, heavy = sender % 4, sender % 3, sender % 2
+            assert (status, answer["accepted"]) == (422 if wrong + heavy and not good else 200, good)
+            expected = [("bad_probability", wrong, f"line {good + 1}"), ("too_heavy", heavy, "a prediction")]
+            told = [(each["reason"], each["events"], each["position"]) for each in answer["rejections"]]
+            assert told == [each for each in expected if each[1]]
+            assert not any("sender" in each for each in answer["rejections"])
+        stored = sum(sender % 4 for sender in answers)
+        eventually(lambda: [model["pending"] for model in daemon.assessment()["models"]] == [stored])

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from monitor.assessment.assessor import Assessor
 from monitor.config import Settings
 from monitor.ledger.ledger import Ledger
-from monitor.sources.decode import Decoder
+from monitor.sources.decode import Body, Decoder
 from monitor.spark.exchange import Exchange
 from monitor.spark.job import Job
 from monitor.spark.messages import Call
@@ -77,7 +77,9 @@ class Pair:
         def read(plan):
             halves = events[: len(events) // 2], events[len(events) // 2 :]
             bodies = ("\n".join(map(json.dumps, half)).encode() for half in halves)
-            batches = [Decoder(plan.settings, kind).decode_body(body, True, self.now) for body in bodies]
+            batches = [
+                Decoder(plan.settings, kind).decode_bodies([Body.of(body, True)], self.now) for body in bodies
+            ]
             return Lists(take(plan, task, [batch]) for task, batch in enumerate(batches))
 
         self.job.take(read, self.batch)
