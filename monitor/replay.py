@@ -5,7 +5,6 @@ import math
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,6 +14,7 @@ from monitor.config import ModelSettings, Settings
 from monitor.errors import UsageError
 from monitor.events import Batch, Rejection, note_weights
 from monitor.ledger.ledger import Ledger
+from monitor.threads import read_ahead
 
 if TYPE_CHECKING:
     from monitor.spark.backfill import Backfill
@@ -50,21 +50,13 @@ def replay(
 
 
 def _fill(ledger: Ledger, batches: Iterable[Batch]) -> tuple[list[Rejection], dict[str, float]]:
-    rejections, heaviest = [], dict[str, float]()
-    for batch in _read_ahead(batches):
-        rejections += ledger.append([batch]).rejections
+    heaviest: dict[str, float] = {}
+
+    def weighed(batch: Batch) -> Batch:
         note_weights(batch, heaviest)
-    return rejections, heaviest
+        return batch
 
-
-def _read_ahead(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Read each batch while the one before is stored."""
-    remaining = iter(batches)
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, remaining, None)
-        while batch := coming.result():
-            coming = reader.submit(next, remaining, None)
-            yield batch
+    return ledger.append(read_ahead(map(weighed, batches))).rejections, heaviest
 
 
 def _for_history(settings: Settings) -> Settings:

@@ -22,6 +22,8 @@ from monitor.periods import Calendar, tick_unit
 CountKey = tuple[str, str, str]
 
 _KEYED_ID = digest("$key || id")
+_RANK = digest("concat(time, ' ', version, ' ', id)")
+_PIECE_ROWS = 2**14
 
 REFUSALS = {
     "too_many_models": ("model", "the limit on models is reached; see limits.models"),
@@ -174,15 +176,26 @@ class Intake:
         if kept.any():
             table = self._accept(table, kept, "predictions", batch.senders)
             segments = self._admit_segments(table["segments"].combine_chunks(), models, model_code[kept])
+            table = self._hashed(table).drop_columns("segments").append_column("segments", segments)
             self._session.rows(
-                f"""INSERT INTO predictions SELECT seq, series, tick, {_KEYED_ID}, time,
+                """INSERT INTO predictions SELECT seq, series, tick, id, time,
                 probability, weight, segments, outcome, outcome_time, outcome_until FROM arrived""",
-                arrived=table.drop_columns("segments").append_column("segments", segments),
-                key=self._id_key,
+                arrived=table,
             )
             rows = np.flatnonzero(kept)
             add_samples(self._session, self._settings, known, table, lambda some: batch.features(rows[some]))
         return rejections
+
+    def _hashed(self, predictions: pa.Table) -> pa.Table:
+        """With the id's hash in its place, and the `rank` in the reservoirs."""
+        # This is the dearest step, and DuckDB shares work among its threads by the piece.
+        pieces = predictions.select(["time", "version", "id"]).to_batches(_PIECE_ROWS)
+        ids, ranks = self._session.columns(
+            f"SELECT {_KEYED_ID}, {_RANK} FROM arrived",
+            arrived=pa.Table.from_batches(pieces),
+            key=self._id_key,
+        )
+        return predictions.drop_columns("id").append_column("id", [ids]).append_column("rank", [ranks])
 
     def find_series(self, model: str, version: str) -> Series | str:
         """The series, made if need be, or the reason why there can be none."""

@@ -279,6 +279,8 @@ class Rows:
     """The rows in the store itself. Rows that lie elsewhere may not have an answer yet: ask again later."""
 
     in_store = True
+    lead = 1
+    """How many more questions may be under way while an answer is awaited."""
 
     def ask(self, question: Question, session: Session, settings: Settings) -> Answer | None:
         return question.answer(session, settings)

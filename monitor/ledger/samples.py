@@ -8,13 +8,12 @@ import pyarrow as pa
 from monitor.arrays import Ints, groups
 from monitor.config import Settings
 from monitor.ledger.series import Series
-from monitor.ledger.store import Session, digest
+from monitor.ledger.store import Session
 from monitor.periods import Calendar, sample_unit
 from monitor.summaries.reservoir import SIZE, lowest
 
 _HIGHEST_RANK = 2**64 - 1
 _PERIOD_COLUMNS = ["series", "period", "until", "size", "bar", "revision", "left_at"]
-RANK = digest("concat(time, ' ', version, ' ', id)")
 
 
 def sample_spans(series: Series, settings: Settings, times: Ints) -> tuple[Ints, Ints]:
@@ -35,10 +34,7 @@ def add_samples(
     features: Callable[[Ints], Sequence[str]],
 ) -> None:
     """Offer each prediction to its period's reservoir. Only those that enter have their features read."""
-    series, time, seq = (predictions[name].to_numpy() for name in ("series", "time", "seq"))
-    (rank,) = session.columns(
-        f"SELECT {RANK} FROM arrived", arrived=predictions.select(["time", "version", "id"])
-    )
+    series, time, seq, rank = (predictions[name].to_numpy() for name in ("series", "time", "seq", "rank"))
     bars = {
         (number, period): bar
         for number, period, bar in session.rows(

@@ -1,8 +1,9 @@
 """Deciding which ticks settle now, and storing their tallies."""
 
+import contextlib
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from monitor.ledger.questions import Answer, Rows, Tallies, count_in
 from monitor.ledger.store import Session
 from monitor.periods import SECOND, Calendar
 from monitor.summaries.fates import ALL
+from monitor.threads import map_ahead
 
 
 class Due(NamedTuple):
@@ -40,6 +42,7 @@ class Settler:
         self._read: dict[int, Frontier] = {}
         self._waiting = True
         self._latest_due = -math.inf
+        self._context = 0
 
     @property
     def needs_reading(self) -> float:
@@ -74,23 +77,35 @@ class Settler:
             self._read, self._awaited, self._waiting = self._awaited[1], None, True
         if not self._waiting:
             return False
-        queue = self._due(read_through)
-        total, done, context = sum(due.rows for due in queue), 0, 0
-        while queue:
-            sizes = np.array([due.rows for due in queue])
-            count = max(1, self._rows.ticks_at_once(sizes, context, self._session))
-            series, ticks, *_ = zip(*queue[:count], strict=True)
-            with self._session.transaction():
-                question = Tallies(series, ticks, self._clocks.scanned)
-                if (found := self._rows.ask(question, self._session, self._settings)) is None:
+        queue, blocked = self._due(read_through), set[int]()
+        total, done = sum(due.rows for due in queue), 0
+        with contextlib.closing(
+            map_ahead(self._ask, self._steps(queue, blocked), self._rows.lead)
+        ) as answers:
+            for step, found in answers:
+                if found is None:
                     break
-                blocked, context = self._settle(queue[:count], found, now), count_in(found)
-            done += sum(due.rows for due in queue[:count])
-            queue = [due for due in queue[count:] if not (due.in_line and due.series in blocked)]
-            progress(done / total)
+                with self._session.transaction():
+                    self._settle(step, found, blocked, now)
+                done, self._context = done + sum(due.rows for due in step), count_in(found)
+                progress(done / total)
         with self._session.transaction():
             self._move_settled_through()
             return self._clocks.save() or done > 0
+
+    def _steps(self, queue: list[Due], blocked: set[int]) -> Iterator[list[Due]]:
+        """The queue in parts, without the ticks that stand behind a blocked one by then."""
+        self._context = 0
+        while queue := [due for due in queue if not (due.in_line and due.series in blocked)]:
+            sizes = np.array([due.rows for due in queue])
+            count = max(1, self._rows.ticks_at_once(sizes, self._context, self._session))
+            step, queue = queue[:count], queue[count:]
+            yield step
+
+    def _ask(self, step: list[Due]) -> tuple[list[Due], Answer | None]:
+        series, ticks, *_ = zip(*step, strict=True)
+        with contextlib.closing(self._session.another()) as session:
+            return step, self._rows.ask(Tallies(series, ticks, self._clocks.scanned), session, self._settings)
 
     def _due(self, read_through: float) -> list[Due]:
         rows = self._session.rows(
@@ -113,8 +128,8 @@ class Settler:
                     queue.append(Due(series, tick, size, missing, in_line, patient))
         return queue
 
-    def _settle(self, dues: list[Due], found: Answer, now: float) -> set[int]:
-        """Returns the series whose line is blocked."""
+    def _settle(self, dues: list[Due], found: Answer, blocked: set[int], now: float) -> None:
+        """Adds the series whose line it finds blocked."""
         tallies, fates = found["tallies"], found["fates"]
         missing = {
             (series, tick): count
@@ -125,7 +140,6 @@ class Settler:
                 whole=ALL,
             )
         }
-        blocked: set[int] = set()
         verdicts = []
         for due in dues:
             if not (due.in_line and due.series in blocked):
@@ -134,8 +148,8 @@ class Settler:
                 verdicts.append({"series": due.series, "tick": due.tick, "held": held, "missing": count})
                 if held and due.in_line:
                     blocked.add(due.series)
-        self._store(pa.Table.from_pylist(verdicts), tallies, fates, now)
-        return blocked
+        if verdicts:
+            self._store(pa.Table.from_pylist(verdicts), tallies, fates, now)
 
     def _store(self, verdicts: pa.Table, tallies: pa.Table, fates: pa.Table, now: float) -> None:
         passed = self._session.table(

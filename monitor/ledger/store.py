@@ -36,9 +36,11 @@ class Session:
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self._connection = connection
         self._busy = threading.Lock()
+        connection.execute("SET enable_progress_bar = false")  # it would write to standard output
 
     def another(self) -> "Session":
-        return Session(self._connection.cursor())
+        with self._busy, self._given({}):
+            return Session(self._connection.cursor())
 
     def close(self) -> None:
         self._connection.close()
@@ -137,7 +139,6 @@ def _connect(database: str, folder: Path, settings: Settings, read_only: bool = 
             "python_enable_replacements": False,
         },
     )
-    connection.execute("SET enable_progress_bar = false")
     return Session(connection)
 
 

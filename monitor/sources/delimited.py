@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -61,13 +62,13 @@ def read_delimited(
             raise UsageError(f"{name} has more than {MAX_COLUMNS:,} columns")
         blocks = _shortened(itertools.chain([block.split("\n", header.lines)[-1]], blocks), len(header.names))
         block = next(blocks)
-        line = header.lines + 1
+        line, filled = header.lines + 1, re.compile(f"[^\n{re.escape(header.delimiter)}]")
         while True:
             following = next(blocks, None)
             cut = len(block) if following is None else _last_whole_row(block)
-            if block[:cut].strip(header.delimiter + "\n"):  # a spreadsheet can end in a million blank rows
-                yield _parse(block[:cut], header, name, line)
-            line += block.count("\n", 0, cut)
+            lines = range(line, line := line + block.count("\n", 0, cut))
+            if filled.search(block, 0, cut):  # a spreadsheet can end in a million blank rows
+                yield _parse(block[:cut], header, name, lines)
             if following is None:
                 return
             block = block[cut:] + following
@@ -89,7 +90,7 @@ def _shortened(blocks: Iterator[str], width: int) -> Iterator[str]:
 
 def _last_whole_row(block: str) -> int:
     """Where to cut, so that a quoted cell with line breaks stays in one piece."""
-    quotes, end = block.count('"'), len(block)
+    quotes, end = '"' in block and block.count('"'), len(block)
     while quotes % 2 and end and len(block) - end < _HEAD_CHARACTERS:
         start = block.rfind("\n", 0, end - 1) + 1
         quotes -= block.count('"', start, end)
@@ -97,7 +98,7 @@ def _last_whole_row(block: str) -> int:
     return len(block) if quotes % 2 else end
 
 
-def _parse(block: str, header: Header, name: str, first_line: int) -> Rows:
+def _parse(block: str, header: Header, name: str, lines: range) -> Rows:
     ragged: dict[int, bool] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -127,8 +128,8 @@ def _parse(block: str, header: Header, name: str, first_line: int) -> Rows:
             f"does not have the {len(numbered)} cells of the header; check its quotes and input.delimiter"
         )
         faults.add(broken, "bad_row", "row", advice)
-    lines = range(count) if count == block.count("\n") else _first_lines(block, header, name, first_line)
-    return Rows(table, lambda row: f"{name} line {first_line + lines[min(row, len(lines) - 1)]}", faults)
+    starts = range(count) if count == len(lines) else _first_lines(block, header, name, lines.start)
+    return Rows(table, lambda row: f"{name} line {lines.start + starts[min(row, len(starts) - 1)]}", faults)
 
 
 def _first_lines(block: str, header: Header, name: str, first_line: int) -> list[int]:

@@ -26,6 +26,7 @@ class DistantRows(Rows):
     """Each question is a pass over all shards, so ask few: as large as the answer's size allows."""
 
     in_store = False
+    lead = 0
 
     def ticks_at_once(self, sizes: Ints, context: int, session: Session) -> int:
         segments = session.value("SELECT max(n) FROM (SELECT count(*) AS n FROM segments GROUP BY model)")

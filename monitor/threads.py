@@ -1,0 +1,38 @@
+"""Overlapping the stages of a job. DuckDB, Arrow and numpy leave the interpreter free while they work."""
+
+import collections
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+
+def map_ahead(work: Callable[[In], Out], items: Iterable[In], lead: int) -> Generator[Out, None, None]:
+    """Like `map`, with `lead` later items under way while each result is used.
+
+    >>> list(map_ahead(abs, [-1, 2, -3], 1))
+    [1, 2, 3]
+    """
+    if not lead:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(lead + 1) as pool:
+        coming: collections.deque[Future[Out]] = collections.deque()
+        for item in items:
+            coming.append(pool.submit(work, item))
+            if len(coming) > lead:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
+
+
+def read_ahead(items: Iterable[Out]) -> Iterator[Out]:
+    """Make each item on another thread, while the one before is used. None ends them."""
+    remaining = iter(items)
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, remaining, None)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(next, remaining, None)
+            yield item
