@@ -56,6 +56,7 @@ class Daemon:
         self._working = threading.RLock()
         self._rejections = RejectionLog()
         self._appended_at: float | None = time.monotonic()
+        self._swept_at = time.monotonic()
         self._assessment: Assessment | None = None
         self._assessed = threading.Event()
         self._threads: list[threading.Thread] = []
@@ -145,49 +146,56 @@ class Daemon:
         if waiting and self._feed and self._feed.catch_up(_CATCH_UP_SECONDS, self.stop):
             self._ledger.advance(self._read_through, progress=self._check_stop)
 
+    def _look(self) -> Assessment:
+        status = self._feed_status()
+        return self._assessor.assess(time.time(), status, seconds=_ASSESS_SECONDS, progress=self._check_stop)
+
     def _assess(self) -> None:
-        self._assessment = self._assessor.assess(
-            time.time(), self._feed_status(), seconds=_ASSESS_SECONDS, progress=self._check_stop
-        )
+        self._assessment = self._look()
         self._assessed.set()
         self._assessor.save(time.time())
 
     def _assess_forever(self) -> None:
-        swept_at = time.monotonic()
-        sweep_every = min(_SWEEP_SECONDS, self.settings.retention.total_seconds() / 4)
         failing = False
-        while True:
-            try:
+        with contextlib.suppress(InterruptedError):
+            while not self.stop.is_set():
                 with self._working:
-                    if not self._assessed.is_set():
-                        self._assess()
-                    if not self.spark:  # whose calls do this, and expire rows
-                        self._advance()
-                    self._assess()
-                    if not self.spark and time.monotonic() - swept_at >= sweep_every:
-                        self._ledger.expire(self._assessor.assessed_versions())
-                        swept_at = time.monotonic()
-                    if self._appended_at and time.monotonic() - self._appended_at > _QUIET_SECONDS:
-                        self._appended_at = None
-                        self._ledger.shed_memory()
-                failing = False
-            except InterruptedError:
-                return
-            except StoreError as error:
-                if not failing:
-                    log.error("Cannot settle or assess until the store recovers: %s", error)
-                failing = True
-                with self._working, contextlib.suppress(UsageError):
-                    self._ledger.reopen()
-            if self._rest():
-                return
+                    try:
+                        self._work()
+                        failing = False
+                    except StoreError as error:
+                        if not failing:
+                            log.error("Cannot settle or assess until the store recovers: %s", error)
+                        failing = True
+                        self._recover()
+                self._rest()
 
-    def _rest(self) -> bool:
-        """Pause between assessments, and for longer while a backlog needs the processor. True to stop."""
+    def _work(self) -> None:
+        if not self._assessed.is_set():
+            self._assess()
+        if not self.spark:  # whose calls do this, and expire rows
+            self._advance()
+        self._assess()
+        sweep_every = min(_SWEEP_SECONDS, self.settings.retention.total_seconds() / 4)
+        if not self.spark and time.monotonic() - self._swept_at >= sweep_every:
+            self._ledger.expire(self._assessor.assessed_versions())
+            self._swept_at = time.monotonic()
+        if self._appended_at and time.monotonic() - self._appended_at > _QUIET_SECONDS:
+            self._appended_at = None
+            self._ledger.shed_memory()
+
+    def _recover(self) -> None:
+        """Show the lag and its cause meanwhile, under the old date, which raises MonitorDown."""
+        with contextlib.suppress(UsageError, StoreError):
+            self._ledger.reopen()
+            if stale := self._assessment:
+                self._assessment = self._look().model_copy(update={"assessed_at": stale.assessed_at})
+
+    def _rest(self) -> None:
+        """Pause between assessments, and for longer while a backlog needs the processor."""
         self.stop.wait(0.01 if self._assessor.is_behind else self.settings.assess_every.total_seconds())
         if self._feed and sum(self._feed.status.lag.values()) > _BACKLOG_RECORDS:
             self._feed.catch_up(_BACKLOG_SECONDS, self.stop)
-        return self.stop.is_set()
 
     def _check_stop(self, share: float) -> None:
         if self.stop.is_set():

@@ -123,10 +123,11 @@ def eventually(check, seconds=60):
 class Daemon:
     """`cdi-monitor run` on a free loopback port, with state that outlives restarts."""
 
-    def __init__(self, *flags, config=None, env=None, command="run"):
+    def __init__(self, *flags, config=None, env=None, command="run", disk=None):
         self._folder = tempfile.TemporaryDirectory()
         self.folder, self.address = Path(self._folder.name), free_address()
-        self.state, self.url = self.folder / "state", f"http://{self.address}"
+        self.state, self.url = (disk or self).folder / "state", f"http://{self.address}"
+        self._enter = disk.enter if disk else []
         self.env = {"CDI_ASSESS_EVERY": "0.2s"} | (env or {})
         self.flags = [command, "--state", self.state, "--listen", self.address, *flags]
         if config:
@@ -148,7 +149,7 @@ class Daemon:
 
     def start(self):
         with (self.folder / "log").open("ab") as log:
-            command = [COMMAND, *map(str, self.flags)]
+            command = [*self._enter, COMMAND, *map(str, self.flags)]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | self.env)
         deadline = time.monotonic() + 90
         while time.monotonic() < deadline and self.process.poll() is None:

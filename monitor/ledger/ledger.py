@@ -195,7 +195,7 @@ class Ledger:
                 expiry.expire_samples(self._session, self._settings, assessed, cutoff, now)
             self._sweep = sweep
             self._delete_expired(now)
-            self._session.rows("CHECKPOINT")
+            self.shed_memory()
 
     def _delete_expired(self, now: float) -> bool:
         """Carry out the sweep that is planned, if any. Says whether that is done."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import queue
 import time
 from collections.abc import Iterator
@@ -9,10 +10,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from monitor.daemon import Daemon
-from monitor.errors import UsageError
+from monitor.errors import StoreError, UsageError
 from monitor.events import Kind
 from monitor.ledger.intake import Receipt
 from monitor.sources.decode import Body, Decoder
+
+log = logging.getLogger(__name__)
 
 _WORKERS = 2  # one decodes while the other stores
 
@@ -30,6 +33,7 @@ class Posts:
         self._daemon, self._kind = daemon, kind
         self._waiting: queue.SimpleQueue[_Post] = queue.SimpleQueue()
         self._workers = ThreadPoolExecutor(_WORKERS, f"posted-{kind}")
+        self._failing = False
 
     async def store(self, data: bytes, lines: bool) -> Receipt:
         self._waiting.put(post := _Post(data, lines, Future()))
@@ -44,7 +48,11 @@ class Posts:
                 whole = self._daemon.append([batch])
                 for sender, receipt in enumerate(receipts):
                     receipt.set_result(whole.of(sender))
+                self._failing = False
         except Exception as error:
+            if isinstance(error, StoreError) and not self._failing:
+                log.error("Refusing posted %s until there is room or a sound store: %s", self._kind, error)
+                self._failing = True
             for receipt in receipts:
                 receipt.set_exception(error)
 

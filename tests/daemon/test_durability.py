@@ -12,8 +12,10 @@ import pytest
 from monitor.assessment import assessor
 from monitor.config import Settings
 from monitor.daemon import Daemon as InProcess
-from monitor.errors import UsageError
+from monitor.errors import StoreError, UsageError
+from monitor.events import FeedStatus
 from monitor.ledger import store
+from monitor.ledger.ledger import Ledger
 from tests.ledger.events import cohort, heartbeat, score
 from tests.support import Daemon, Rig, cli, eventually, free_address
 
@@ -73,12 +75,28 @@ def test_a_full_disk_refuses_events_until_there_is_room(clean):
             if "error" in answer:
                 assert "the store" in answer["error"]
                 refused.append((kind, events))
-        assert refused and daemon.request("/metrics")[0] == 200
+        assert refused and daemon.request("/metrics")[0] == 200 and "Refusing posted" in daemon.log
         resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         for request in refused:
             eventually(lambda request=request: daemon.post(*request).get("accepted"))
         eventually(lambda: strata(daemon) == clean)
         assert daemon.assessment()["events"]["accepted"] == 6001
+
+
+def test_a_store_that_cannot_be_written_shows_the_lag_under_an_old_date(tmp_path, monkeypatch):
+    def full(*_, **__):
+        raise StoreError("no room")
+
+    settings = Settings(state=tmp_path, horizon="30d", assess_every="0.05s")
+    with contextlib.closing(InProcess(settings, threading.Event())) as daemon:
+        monkeypatch.setattr(Ledger, "advance", full)
+        daemon.start()
+        before = daemon.assessment(30)
+        monkeypatch.setattr(daemon, "_feed_status", lambda: FeedStatus("the store"))
+        eventually(lambda: daemon.assessment().kafka)
+        assert daemon.assessment().assessed_at == before.assessed_at
+        monkeypatch.undo()
+        eventually(lambda: daemon.assessment().assessed_at > before.assessed_at)
 
 
 def test_a_backup_of_a_running_daemon_replaces_a_damaged_store(clean, tmp_path):

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
+from tests.disk import SmallDisk
 from tests.streaming.topics import Topics
 from tests.support import Daemon, eventually
 
@@ -58,7 +59,7 @@ class Traffic:
             flowed.result()
 
 
-def daemon_on(topics, client):
+def daemon_on(topics, client, disk=None):
     config = f"""
         horizon = "30d"
         settle_pause = "0s"
@@ -68,7 +69,7 @@ def daemon_on(topics, client):
             {{ name = "{topics.outcomes}", holds = "outcomes" }},
         ]
     """
-    return Daemon("--kafka", topics.address, config=config, env={"CDI_KAFKA__CLIENT": client})
+    return Daemon("--kafka", topics.address, config=config, env={"CDI_KAFKA__CLIENT": client}, disk=disk)
 
 
 def read_through(daemon):
@@ -154,6 +155,27 @@ def test_a_daemon_outlasts_what_happens_to_its_broker(broker, client, pytestconf
             time.sleep(1)
             assert daemon.terminate() == 0
         traffic.burst(1)  # the next test needs the broker back
+
+
+def test_a_full_disk_stops_the_reading_until_there_is_room(topics, client, tmp_path):
+    def waits_for_the_store():
+        disk.fill()  # again, since the store may have freed a file
+        return "the store" in (daemon.assessment()["kafka"]["waiting_for"] or "")
+
+    traffic = Traffic(topics)
+    traffic.burst(5000)
+    with SmallDisk(tmp_path) as disk, daemon_on(topics, client, disk) as daemon:
+        with traffic.flowing():
+            for restart in (False, True):
+                caught_up(daemon)
+                eventually(waits_for_the_store)
+                assert "No space left" in daemon.log and daemon.request("/healthz")[0] == 200
+                if restart:
+                    daemon.kill()
+                disk.free()
+                if restart:
+                    daemon.start()
+        assert_as_a_clean_run(daemon, traffic, client)
 
 
 def test_retention_overtaking_the_daemon_is_a_loud_counted_loss(topics, client):
