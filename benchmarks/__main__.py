@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-NAMES = ("kafka", "replay", "mmd", "daemon", "sizes", "soak")
+NAMES = ("kafka", "replay", "mmd", "daemon", "sizes", "calls", "soak")
 
 for name in sys.argv[1:] or NAMES:
     print(f"\n## {name}\n", flush=True)

@@ -1,6 +1,6 @@
 """The running daemon: HTTP ingest, many pending rows, a large fleet, and rest.
 
-python -m benchmarks.daemon [pending|fleet|idle]...
+python -m benchmarks.daemon [pending|single|fleet|idle]...
 """
 
 import json
@@ -21,14 +21,14 @@ DEFAULTS = {"CDI_ASSESS_EVERY": "1s"}
 BATCH = 20_000
 
 
-def post_all(daemon, requests):
-    """Events a second, from two connections."""
+def post_all(daemon, requests, connections=2):
+    """Events a second."""
 
     def post(request):
         return json.loads(daemon.request(f"/v1/{request[0]}", request[1])[1])["accepted"]
 
     began = time.perf_counter()
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(connections) as pool:
         return sum(pool.map(post, requests)) / (time.perf_counter() - began)
 
 
@@ -52,16 +52,21 @@ def pending():
             rates[day], earlier = post_all(daemon, requests), bodies(rows, BATCH, outcomes=True)
         eventually(lambda: daemon.assessment()["models"][0]["pending"] == 11_000_000)
         peak = resident_megabytes(daemon.process, "VmHWM")
-        (one,) = bodies(scores(1, seed=99), 1)
-        single = statistics.median(
-            seconds_for(lambda: daemon.request("/v1/predictions", one)) for _ in range(50)
-        )
     yield "HTTP ingest with 1 million pending", f"{round(rates[1], -3):,.0f} events a second"
     yield (
         "With 10 million pending",
         f"{round(rates[10], -3):,.0f}, or {rates[10] / rates[1]:.0%}; peak {peak:.0f} MB",
     )
-    yield "A post of one event", f"{single * 1000:.0f} ms"
+
+
+def single():
+    posts = [("predictions", body) for body in bodies(scores(10_000, days=1), 1)]
+    with Daemon("--horizon", "30d", env=DEFAULTS) as daemon:
+        many, alone = post_all(daemon, posts[200:], 100), post_all(daemon, posts[:200], 1)
+    yield (
+        "Posts of one event",
+        f"{1000 / alone:.0f} ms each; {round(many, -1):,.0f} a second on 100 connections",
+    )
 
 
 def fleet(models=200, rows_a_day=10):
@@ -148,7 +153,7 @@ def main(*names):
     print(
         table(
             ["Work", "Result"],
-            [row for name in names or ("pending", "fleet", "idle") for row in globals()[name]()],
+            [row for name in names or ("pending", "single", "fleet", "idle") for row in globals()[name]()],
         )
     )
 

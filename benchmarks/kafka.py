@@ -15,7 +15,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.kafka_events import publish
+from benchmarks.daemon import BATCH, DEFAULTS, post_all
+from benchmarks.kafka_events import messages, publish, requests
 from benchmarks.peers import ROOT, python_with
 from benchmarks.tables import table
 from tests.broker import Broker
@@ -37,7 +38,11 @@ def run_peer(python, module, *arguments):
     return Cost(wall, cpu), rest
 
 
-def run_daemon(address, client, predictions):
+def from_kafka(address, client, predictions):
+    return run_daemon(predictions, {"CDI_KAFKA__BROKERS": address, "CDI_KAFKA__CLIENT": client})
+
+
+def run_daemon(predictions, environment, posts=()):
     """The cost from readiness to an assessment that holds every prediction, and the events that it found."""
 
     def settled_strata():
@@ -45,9 +50,9 @@ def run_daemon(address, client, predictions):
         return sum(stratum["n"] or 0 for stratum in strata) == predictions and strata
 
     before = _cpu_of_children()
-    environment = {"CDI_KAFKA__CLIENT": client, "CDI_ASSESS_EVERY": "1s"}
-    with Daemon("--horizon", "30d", "--kafka", address, env=environment) as daemon:
+    with Daemon("--horizon", "30d", env=DEFAULTS | environment) as daemon:
         began = time.perf_counter()
+        post_all(daemon, posts)
         strata = eventually(settled_strata, seconds=3600)
         wall = time.perf_counter() - began
     return Cost(wall, _cpu_of_children() - before), sum(stratum["events"] for stratum in strata)
@@ -59,21 +64,27 @@ def _cpu_of_children():
 
 
 def main(predictions):
-    python, events = python_with(f"quixstreams=={QUIX}"), 2 * predictions
+    python, sent = python_with(f"quixstreams=={QUIX}"), list(messages(predictions))
     with tempfile.TemporaryDirectory() as folder, Broker(Path(folder)) as broker:
-        size = publish(broker.address, predictions)
+        publish(broker.address, sent)
         quix, (expected,) = run_peer(python, "benchmarks.kafka_quix", broker.address, predictions)
-        bare, _ = run_peer(sys.executable, "benchmarks.kafka_bare", broker.address, events)
+        bare, _ = run_peer(sys.executable, "benchmarks.kafka_bare", broker.address, 2 * predictions)
         costs = {f"Quix Streams {QUIX}, join and bins": quix, "kafka-python, bare poll loop": bare}
-        for client in ("kafka-python", "confluent-kafka"):
-            costs[f"cdi-monitor with {client}"], found = run_daemon(broker.address, client, predictions)
-            if found != expected:
-                sys.exit(f"The joins disagree: {found} events with {client}, {expected:.0f} in Quix Streams")
+        ours = {
+            f"cdi-monitor with {client}": from_kafka(broker.address, client, predictions)
+            for client in ("kafka-python", "confluent-kafka")
+        }
+    ours["cdi-monitor, posted over HTTP"] = run_daemon(predictions, {}, list(requests(sent, BATCH)))
+    for name, (cost, found) in ours.items():
+        costs[name] = cost
+        if found != expected:
+            sys.exit(f"The joins disagree: {found} events in {name}, {expected:.0f} in Quix Streams")
+    size = sum(len(prediction) for _, prediction, _ in sent) / predictions
     print(f"{predictions:,} simulated predictions of {size:.0f} bytes, and their outcomes.\n")
     rows = [
         [
             name,
-            f"{round(events / cost.wall_seconds, -3):,.0f}",
+            f"{round(2 * predictions / cost.wall_seconds, -3):,.0f}",
             f"{quix.wall_seconds / cost.wall_seconds:.1f}",
             f"{bare.wall_seconds / cost.wall_seconds:.0%}",
             f"{cost.cpu_seconds:.1f}",

@@ -8,16 +8,11 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 PARTITIONS = 3
 DAYS = 365
+HEARTBEAT = json.dumps({"model": "readmission", "time": "2024-06-01T00:00:00Z"})  # matures every prediction
 
 
-def publish(address: str, predictions: int, days: int = DAYS) -> float:
-    """Fill both topics, keyed by id so that they are co-partitioned. Gives a prediction's mean size."""
-    options = {"bootstrap.servers": address, "linger.ms": 50, "log_level": 3, "enable.idempotence": True}
-    admin = AdminClient(options)
-    topics = [NewTopic(name, PARTITIONS) for name in ("predictions", "outcomes")]
-    for created in admin.create_topics(topics).values():
-        created.result()
-
+def messages(predictions, days=DAYS):
+    """Each id, with its prediction and its outcome as JSON."""
     rng = np.random.default_rng(0)
     seconds = np.sort(rng.integers(days * 86400, size=predictions))
     times = np.datetime64("2023-01-01T00:00:00") + seconds
@@ -30,19 +25,36 @@ def publish(address: str, predictions: int, days: int = DAYS) -> float:
         rng.normal(size=(predictions, 10)).round(3),
     )
     names = [f"feature{number}" for number in range(10)]
-    producer, size = Producer(options), 0
     for row, (time, later, score, outcome, features) in enumerate(
         zip(*(column.tolist() for column in columns), strict=True)
     ):
         id = f"enc-{row:08d}"
         prediction = {"model": "readmission", "version": "3", "id": id, "time": time, "probability": score}
-        value = json.dumps(prediction | {"features": dict(zip(names, features, strict=True))})
-        size += len(value)
-        producer.produce("predictions", value, id)
-        producer.produce("outcomes", json.dumps({"id": id, "time": later, "outcome": outcome}), id)
+        prediction["features"] = dict(zip(names, features, strict=True))
+        yield id, json.dumps(prediction), json.dumps({"id": id, "time": later, "outcome": outcome})
+
+
+def publish(address, messages):
+    """Fill both topics, keyed by id so that they are co-partitioned."""
+    options = {"bootstrap.servers": address, "linger.ms": 50, "log_level": 3, "enable.idempotence": True}
+    admin = AdminClient(options)
+    topics = [NewTopic(name, PARTITIONS) for name in ("predictions", "outcomes")]
+    for created in admin.create_topics(topics).values():
+        created.result()
+    producer = Producer(options)
+    for row, (id, prediction, outcome) in enumerate(messages):
+        producer.produce("predictions", prediction, id)
+        producer.produce("outcomes", outcome, id)
         if row % 20_000 == 0:
             producer.flush()
-    heartbeat = {"model": "readmission", "time": "2024-06-01T00:00:00Z"}  # matures every prediction
-    producer.produce("outcomes", json.dumps(heartbeat), "heartbeat")
+    producer.produce("outcomes", HEARTBEAT, "heartbeat")
     producer.flush()
-    return size / predictions
+
+
+def requests(messages, size):
+    """The same as posts of `size` events each, by route."""
+    for first in range(0, len(messages), size):
+        _, predictions, outcomes = zip(*messages[first : first + size], strict=True)
+        yield "predictions", "\n".join(predictions).encode()
+        yield "outcomes", "\n".join(outcomes).encode()
+    yield "outcomes", HEARTBEAT.encode()

@@ -23,7 +23,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.kafka_events import publish
+from benchmarks.kafka_events import messages, publish
 from benchmarks.tables import table
 from monitor.config import Settings
 from monitor.ledger.questions import Arrivals, NewestOutcomes
@@ -137,7 +137,7 @@ def live(rows, folder):
         return sum(each["n"] or 0 for each in strata) == rows and strata
 
     with Broker(folder) as broker:
-        publish(broker.address, rows, DAYS)
+        publish(broker.address, messages(rows, DAYS))
         config = f'horizon = "30d"\n[kafka]\nbrokers = "{broker.address}"\nclient = "confluent-kafka"\n'
         pace = {"CDI_ASSESS_EVERY": "1s"}
         with Daemon(config=config, env=pace) as daemon, Meter(daemon.process.pid) as meter:
