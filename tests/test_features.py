@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from monitor.stats.distributions import category_bins, number_bins
-from monitor.stats.drift import Reference
+from monitor.stats.drift import Categories, Comparison, Numbers, Reference
 from monitor.stats.features import Choice, Feature, fold, parse, select, spread
 from monitor.stats.mmd import mmd_test, tail_probability
 
@@ -26,6 +26,10 @@ def choose(rows, **options):
 def reference_of(**columns):
     rows = rows_of(**columns)
     return Reference(choose(rows).features, rows)
+
+
+def compared(reference, table):
+    return Comparison(reference, table, [reference.prepare(table)], np.arange(table.shape[1]))
 
 
 def days(rng):
@@ -82,9 +86,8 @@ def test_honest_features_stay_and_do_not_drift_by_themselves(name, numeric, draw
     reference = reference_of(**{name: draw(rng)})
     assert reference.features == [Feature(name, numeric)]
     table = reference.read(rows_of(**{name: draw(rng)}))
-    test = reference.measure(table)
-    assert tail_probability(test.mmd2, test.null_sd) > 0.001
-    assert next(reference.compare(table)).p_value > 0.001
+    assert tail_probability(*compared(reference, table).measure()) > 0.001
+    assert reference.compare(table)[0].p_value > 0.001
     assert not reference.gone_missing(table)
 
 
@@ -129,11 +132,37 @@ def test_numbers_agree_with_scipy_and_the_definitions():
     a, b = x / x.std(), y / x.std()
     xx, yy, xy = (np.exp(-(np.subtract.outer(*pair) ** 2) / 2).sum() for pair in [(a, a), (b, b), (a, b)])
     mmd2 = (xx - N) / (N * (N - 1)) + (yy - 700) / (700 * 699) - 2 * xy / (N * 700)
-    assert reference.columns[0].mmd2(y) == pytest.approx(mmd2, rel=0.03, abs=5e-5)
+    assert Numbers(x[None]).compare(y[None])[0] == pytest.approx(mmd2, rel=0.03, abs=5e-5)
     deciles = np.sort(x)[100::100]
     p, q = (np.bincount(np.digitize(side, deciles, right=True)) / len(side) for side in (x, y))
     assert difference.psi == pytest.approx(stats.entropy(p, q) + stats.entropy(q, p))
-    assert reference.measure(y[None]).mmd2 == pytest.approx(mmd_test(x[:, None], y[:, None]).mmd2, abs=1e-6)
+    whole = mmd_test(x[:, None], y[:, None], permutations=199)
+    assert compared(reference, y[None]).test == pytest.approx(whole, abs=1e-6)
+
+
+@pytest.mark.parametrize("shift", [0, 0.05, 0.3, 1])
+def test_kolmogorov_smirnov_counts_ties_and_puts_blanks_lowest(shift):
+    x = np.random.default_rng(5).normal(size=N).round(1)
+    x[:50] = np.nan
+    y = x[::2] + shift
+    distance = stats.ks_2samp(*(np.nan_to_num(side, nan=-99) for side in (x, y))).statistic
+    root = (N / 3) ** 0.5
+    expected = stats.kstwobign.sf(distance * root + 1 / (6 * root))
+    assert reference_of(x=x).compare(y[None])[0].p_value == pytest.approx(expected, rel=1e-9, abs=0)
+
+
+def test_features_are_compared_together_as_each_is_alone():
+    rng = np.random.default_rng(6)
+    before, now = ({f"x{i}": draw(rng) for i, (_, _, draw) in enumerate(FEATURES)} for _ in range(2))
+    now["x0"], now["x3"] = np.where(rng.random(N) < 0.1, np.nan, now["x0"]), now["x3"] + 4
+    reference, rows = reference_of(**before), rows_of(**now)
+    differences = reference.compare(reference.read(rows))
+    assert len(differences) == len(FEATURES)
+    for place, _, p_value, psi in differences:
+        name = reference.features[place].name
+        single = reference_of(**{name: before[name]})
+        (alone,) = single.compare(single.read(rows))
+        assert (p_value, psi) == pytest.approx((min(1, alone.p_value * len(FEATURES)), alone.psi))
 
 
 def test_categories_agree_with_scipy_and_the_definition():
@@ -145,8 +174,8 @@ def test_categories_agree_with_scipy_and_the_definition():
     assert difference.p_value == pytest.approx(stats.chi2_contingency(table).pvalue)
     alike = [(counts @ (counts - 1)) / (counts.sum() * (counts.sum() - 1)) for counts in table]
     distance = sum(alike) - 2 * table[0] @ table[1] / (1000 * 480)
-    assert reference.columns[0].mmd2(now[0]) == pytest.approx((1 - np.exp(-1)) * distance)
-    assert reference.measure(now).mmd2 == pytest.approx((1 - np.exp(-0.5)) * distance, rel=1e-3)
+    assert Categories(reference.table).compare(now)[0] == pytest.approx((1 - np.exp(-1)) * distance)
+    assert compared(reference, now).test.mmd2 == pytest.approx((1 - np.exp(-0.5)) * distance, rel=1e-3)
 
 
 @pytest.mark.parametrize("levels", [20, 100, 600])
@@ -160,12 +189,12 @@ def test_many_categories_give_no_false_drift_and_show_true_drift(levels):
     for _ in range(40):
         reference = reference_of(x=draw(levels))
         now = reference.read(rows_of(x=draw(levels)))
-        test = reference.measure(now)
-        scores.append(test.mmd2 / test.null_sd)
-        p_values.append(next(reference.compare(now)).p_value)
+        mmd2, null_sd = compared(reference, now).measure()
+        scores.append(mmd2 / null_sd)
+        p_values.append(reference.compare(now)[0].p_value)
     assert abs(np.mean(scores)) < 0.5
     assert np.mean(np.less(p_values, 0.05)) <= 0.15
-    assert reference.test(reference.read(rows_of(x=draw(levels // 10)))).p_value == 0.005
+    assert compared(reference, reference.read(rows_of(x=draw(levels // 10)))).test.p_value == 0.005
 
 
 @pytest.mark.parametrize(
@@ -199,11 +228,11 @@ def test_category_bins_name_no_rare_category():
 
 def test_the_short_run_of_permutations_keeps_the_level_and_the_floor():
     rng = np.random.default_rng(4)
-    p_values = [reference_of(x=x).test(y[None]).p_value for x, y in rng.normal(size=(300, 2, 60))]
+    p_values = [compared(reference_of(x=x), y[None]).test.p_value for x, y in rng.normal(size=(300, 2, 60))]
     for level in (0.05, 0.25, 0.5):
         assert np.mean(np.less_equal(p_values, level)) == pytest.approx(level, abs=0.2 * level**0.5)
     x = rng.normal(size=200)
     assert (
-        reference_of(x=x).test(x[None] + 3).p_value
+        compared(reference_of(x=x), x[None] + 3).test.p_value
         == mmd_test(x[:, None], x[:, None] + 3, permutations=199).p_value
     )

@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.distance import cdist, pdist
 
 from monitor.errors import UsageError
-from monitor.stats.mmd import _splits, mmd_test, tail_probability
+from monitor.stats.mmd import Kernel, _splits, mmd_test, tail_probability
 
 
 def naive_kernel(x, y):
@@ -32,10 +32,23 @@ def test_statistic_and_p_value_match_double_precision_by_the_definition(m, n, wi
     x, y = (rng.normal(size=(m, width)) + 50) * units, (rng.normal(shift, size=(n, width)) + 50) * units
     kernel = naive_kernel(x, y)
     observed = naive_mmd2(kernel, np.arange(m + n) < m)
-    permuted = np.array([naive_mmd2(kernel, split > 0) for split in _splits(m, n, 99, 7).T])
+    permuted = np.array([naive_mmd2(kernel, split > 0) for split in _splits(m, n, range(99), 7)])
     test = mmd_test(x, y, permutations=99, seed=7)
     assert test.mmd2 == pytest.approx(observed, abs=2e-6, rel=1e-4)
     assert test.p_value == (1 + (permuted >= observed).sum()) / 100
+
+
+def test_a_sample_in_parts_and_runs_is_tested_as_a_whole():
+    rng = np.random.default_rng(5)
+    x, y = rng.normal(size=(300, 3)), rng.normal(size=(280, 3))
+    kernel, places = Kernel(((x - x.mean(axis=0)) / x.std(axis=0)).T), rng.permutation(280)
+    points = ((y - x.mean(axis=0)) / x.std(axis=0))[places].T
+    parts = [kernel.rows(points[:, :200]).head(150), kernel.rows(points[:, 150:])]
+    for permutations, test in zip([31, 199], kernel.tests(parts, places, [31, 199]), strict=True):
+        whole = mmd_test(x, y, permutations=permutations)
+        assert test == pytest.approx(whole, rel=1e-4)
+        assert kernel.measure(parts) == (test.mmd2, test.null_sd)
+    assert 0.01 < whole.p_value < 0.99
 
 
 def test_null_sd_is_that_of_every_permutation():

@@ -2,9 +2,9 @@
 
 import functools
 import hashlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -22,12 +22,12 @@ from monitor.assessment.drift_result import (
 )
 from monitor.assessment.history import History
 from monitor.ledger.versions import SamplePeriod
-from monitor.periods import moment
+from monitor.periods import ROLLING_PERIODS, moment
 from monitor.stats.distributions import category_bins, number_bins
-from monitor.stats.drift import Reference
+from monitor.stats.drift import Comparison, Reference
 from monitor.stats.features import Row, Selection, newcomers, parse, select
-from monitor.stats.mmd import MMDTest, tail_probability
-from monitor.summaries.reservoir import SIZE, Reservoir, lowest
+from monitor.stats.mmd import Rows, tail_probability
+from monitor.summaries.reservoir import SIZE, Reservoir
 
 ResultT = TypeVar("ResultT")
 Periods = tuple[SamplePeriod, ...]
@@ -35,6 +35,7 @@ Periods = tuple[SamplePeriod, ...]
 _DRIFTED = 0.01  # the corrected p-value at which a feature is named
 _SHOWN, _NAMED = 6, 3
 _BLANK_ROWS = 400  # enough to tell a share of blanks
+_STEP = 128  # rows are prepared in multiples of this, so that the next window can use them too
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +91,8 @@ class Samples:
         self.outdated: set[str] = set()
         """Results that rest on an earlier reference, because their rows are gone."""
         self._read: dict[SamplePeriod, _PeriodRows] = {}
-        self._latest: tuple[Periods, Drift, MMDTest] | None = None
+        self._prepared: dict[tuple[_PeriodRows, int], Rows] = {}
+        self._latest: tuple[Periods, Comparison] | None = None
 
     @functools.cached_property
     def selection(self) -> Selection:
@@ -106,16 +108,15 @@ class Samples:
         return self._history.cached("drift/features", self._basis, _Selected, compute).selection
 
     def stratum(self, name: str, periods: Periods) -> Drift | None:
-        return self._kept(name, _KeptDrift, periods, lambda: self._drift(periods)[0])
+        return self._kept(name, _KeptDrift, periods, lambda: self._drift(self._compared(periods)))
 
     def look(self, periods: Periods) -> Look | None:
         def compute() -> Look:
-            table = self._table(periods)
-            known = self._latest if self._latest and self._latest[0] == periods else None
-            test = known[2] if known else self._reference.measure(table)
-            changes = self._leading(table, _NAMED) if tail_probability(test.mmd2, test.null_sd) < 0.1 else []
+            compared = self._compared(periods)
+            mmd2, null_sd = compared.measure()
+            changes = self._leading(compared, _NAMED) if tail_probability(mmd2, null_sd) < 0.1 else []
             leading = [f"{self._reference.features[place].name} ({change})" for place, change in changes]
-            return Look(mmd2=_short(test.mmd2), null_sd=_short(test.null_sd), leading=leading)
+            return Look(mmd2=_short(mmd2), null_sd=_short(null_sd), leading=leading)
 
         return self._kept(f"drift/look/{periods[-1].start}", _KeptLook, periods, compute)
 
@@ -138,9 +139,10 @@ class Samples:
         start, end = moment(periods[0].start), moment(periods[-1].end)
 
         def compute() -> Rolling:
-            drift, table = self._drift(periods)[0], self._table(periods)
-            shown = [self._distribution(periods, table, *each) for each in self._leading(table, _SHOWN)]
-            return Rolling(**dict(drift), start=start, end=end, distributions=shown)
+            compared = self._compared(periods)
+            leading = self._leading(compared, _SHOWN)
+            shown = [self._distribution(periods, compared.table, *each) for each in leading]
+            return Rolling(**dict(self._drift(compared)), start=start, end=end, distributions=shown)
 
         rolling = self._kept("drift/rolling", _KeptRolling, periods, compute)
         return rolling if rolling and rolling.end == end else None
@@ -150,7 +152,7 @@ class Samples:
 
         def compute() -> list[str]:
             recent = parse(Reservoir.total(map(self._history.reservoir, periods)).features)
-            names = newcomers(self._rows, recent, self._min_count)
+            names = newcomers(self._rows, recent, self._min_count, self.selection.features)
             return [name for name in names if any(choice.keeps(name) for choice in self._choices)]
 
         return (self._kept("drift/new", _KeptNames, periods, compute) or []) if periods else []
@@ -185,29 +187,39 @@ class Samples:
                 del self._read[next(iter(self._read))]
         return self._read[period]
 
-    def _table(self, periods: Periods) -> Floats:
-        """The features of the periods' `Reservoir.total`."""
-        parts = [self._period(period) for period in periods]
-        highest = np.sort(np.concatenate([part.sample.rank for part in parts]))[:SIZE][-1]
-        ranks = [part.sample.rank[part.sample.rank <= highest] for part in parts]
-        heads = [part.head(len(rank)) for part, rank in zip(parts, ranks, strict=True)]
-        return np.hstack(heads)[:, lowest(np.concatenate(ranks))]
+    def _prepare(self, part: _PeriodRows, count: int) -> Rows:
+        """A longer head is never used instead: rounding would then depend on what came before."""
+        key = part, min(math.ceil(count / _STEP) * _STEP, len(part.sample))
+        rows = self._prepared.pop(key, None) or self._reference.prepare(part.head(key[1]))
+        self._prepared[key] = rows
+        if len(self._prepared) > ROLLING_PERIODS + 1:  # a window and a stratum
+            del self._prepared[next(iter(self._prepared))]
+        return rows.head(count)
 
-    def _drift(self, periods: Periods) -> tuple[Drift, MMDTest]:
+    def _compared(self, periods: Periods) -> Comparison:
+        """Of the periods' `Reservoir.total`. A rank hashes the time too, so no two periods share one."""
         if not self._latest or self._latest[0] != periods:  # a quarter is also a rolling window
-            table = self._table(periods)
-            test, features = self._reference.test(table), self._reference.features
-            shifts = [
-                FeatureShift(features[place].name, _short(p_value), share and round(share, 6), _short(psi))
-                for place, share, p_value, psi in self._reference.compare(table)
-            ]
-            drift = Drift(rows=table.shape[1], mmd2=_short(test.mmd2), p_value=test.p_value, features=shifts)
-            self._latest = periods, drift, test
-        return self._latest[1:]
+            ranks = {part: part.sample.rank for part in map(self._period, periods)}
+            chosen = np.sort(np.concatenate(list(ranks.values())))[:SIZE]
+            places = [chosen.searchsorted(rank[rank <= chosen[-1]]) for rank in ranks.values()]
+            heads = [(part, len(at)) for part, at in zip(ranks, places, strict=True) if len(at)]
+            prepared = [self._prepare(part, count) for part, count in heads]
+            table = np.hstack([part.head(count) for part, count in heads])
+            self._latest = periods, Comparison(self._reference, table, prepared, np.concatenate(places))
+        return self._latest[1]
 
-    def _leading(self, table: Floats, count: int) -> list[tuple[int, str]]:
+    def _drift(self, compared: Comparison) -> Drift:
+        test, features = compared.test, self._reference.features
+        shifts = [
+            FeatureShift(features[place].name, _short(p_value), share and round(share, 6), _short(psi))
+            for place, share, p_value, psi in compared.differences
+        ]
+        rows = compared.table.shape[1]
+        return Drift(rows=rows, mmd2=_short(test.mmd2), p_value=test.p_value, features=shifts)
+
+    def _leading(self, compared: Comparison, count: int) -> list[tuple[int, str]]:
         """The place of each of the features that drifted most, and its change in words."""
-        foremost = islice(self._reference.compare(table), 2 * count)
+        table, foremost = compared.table, compared.differences[: 2 * count]
         drifted = [each.place for each in foremost if each.p_value <= _DRIFTED][:count]
         return [(place, self._reference.describe(place, table[place], self._min_count)) for place in drifted]
 

@@ -1,15 +1,16 @@
 """How a sample of features differs from the reference, as a whole and one feature at a time."""
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, kolmogorov, rel_entr
+from scipy.special import chdtrc
 
 from monitor.arrays import Floats, Ints
 from monitor.stats.features import Feature, Row
-from monitor.stats.mmd import Kernel, Matrix, MMDTest, Scale, tail_probability
+from monitor.stats.mmd import Kernel, Matrix, MMDTest, Rows, Scale, tail_probability
 
 _SHORT_RUN, _FULL_RUN = 31, 199
 _CODE_BITS = 32
@@ -34,79 +35,70 @@ class Difference(NamedTuple):
 
 
 class Numbers:
-    """A numeric feature of the reference."""
+    """The numeric features of the reference."""
 
-    def __init__(self, values: Floats) -> None:
-        present = np.sort(values[~np.isnan(values)])
-        self.scale = Scale.of(present)
-        self._ordered = _ordered(values)
-        self._cells = self._grid_counts(values)
-        self._smoothed = _GRID_KERNEL @ self._cells
-        self._edges = np.unique(np.append(present[np.arange(1, 10) * len(present) // 10], [-np.inf, np.inf]))
+    def __init__(self, table: Floats) -> None:
+        self._scale = Scale.of(table)
+        self._ordered = _ordered(table)
+        self._cells = self._grid_counts(table)
+        self._smoothed = self._cells @ _GRID_KERNEL
+        blanks = np.isnan(table).sum(axis=1, keepdims=True)
+        deciles = blanks + np.arange(1, 10) * (table.shape[1] - blanks) // 10
+        edges = np.take_along_axis(self._ordered, deciles, 1)
+        self._edges = np.pad(edges, [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
+        self._deciles = self._decile_counts(self._ordered)
 
-    def points(self, values: Floats) -> Matrix:
-        blank = np.isnan(values)
-        return np.array([np.where(blank, 0, self.scale(values)), blank], np.float32)
+    def points(self, table: Floats) -> list[Matrix]:
+        blank = np.isnan(table)
+        return [np.where(blank, 0, self._scale(table)), blank]
 
-    def mmd2(self, values: Floats) -> float:
-        cells = self._grid_counts(values)
-        return _mmd2(self._cells, cells, self._smoothed, _GRID_KERNEL @ cells)
+    def compare(self, table: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each one's MMD², the p-value of Kolmogorov-Smirnov, and PSI on deciles."""
+        cells, ordered = self._grid_counts(table), _ordered(table)
+        return (
+            _mmd2(self._cells, cells, self._smoothed, cells @ _GRID_KERNEL),
+            _kolmogorov_smirnov(self._ordered, ordered),
+            _psi(self._deciles, self._decile_counts(ordered)),
+        )
 
-    def test(self, values: Floats) -> tuple[float, float]:
-        """The p-value of Kolmogorov-Smirnov, with blanks below every number, and PSI on deciles."""
-        before, now = self._ordered, _ordered(values)
-        m, n = len(before), len(now)
-        # The sample's distribution leads most at one of its values, and lags most just before one.
-        steps = np.arange(n + 1) / n
-        lead = steps[1:] - before.searchsorted(now, "right") / m
-        lag = before.searchsorted(now, "left") / m - steps[:-1]
-        root = math.sqrt(m * n / (m + n))
-        p_value = kolmogorov(max(lead.max(), lag.max()) * root + 1 / (6 * root))
-        deciles = (np.diff(side.searchsorted(self._edges, "right"), prepend=0) for side in (before, now))
-        return float(p_value), _psi(*deciles)
+    def _grid_counts(self, table: Floats) -> Ints:
+        cell = np.rint((self._scale(table).clip(-_REACH, _REACH) + _REACH) * _STEPS_PER_SD)
+        return _count(np.fmin(cell, len(_GRID) - 1).astype(np.int64), len(_GRID))
 
-    def _grid_counts(self, values: Floats) -> Ints:
-        cell = np.rint((self.scale(values).clip(-_REACH, _REACH) + _REACH) * _STEPS_PER_SD)
-        return np.bincount(np.fmin(cell, len(_GRID) - 1).astype(np.int64), minlength=len(_GRID))
+    def _decile_counts(self, ordered: Floats) -> Ints:
+        below = [row.searchsorted(edges, "right") for row, edges in zip(ordered, self._edges, strict=True)]
+        return np.diff(below, prepend=0)
 
 
 class Categories:
-    """A categorical feature of the reference. A blank is a category, and any two are √2 apart."""
+    """The categorical features of the reference. A blank is a category, and any two are √2 apart."""
 
-    def __init__(self, codes: Floats) -> None:
-        self._codes = _whole(codes)
-        self._levels = np.unique(self._codes)
+    def __init__(self, table: Floats) -> None:
+        self._codes = _whole(table)
+        self._levels = [np.unique(codes) for codes in self._codes]
 
-    def points(self, values: Floats) -> Matrix:
-        codes = _whole(values)
-        if len(self._levels) < _CODE_BITS:
-            known = self._levels[:, None] == codes
-            return np.vstack([known, ~known.any(axis=0)], dtype=np.float32)
-        # With many categories, pooling those that the reference happens to lack would look like drift.
-        # The bits of their hashes set them about as far apart, whatever the reference holds.
-        bits = (codes >> np.arange(_CODE_BITS)[:, None]) & 1
-        return np.array((2 * bits - 1) / math.sqrt(_CODE_BITS), np.float32)
+    def points(self, table: Floats) -> list[Matrix]:
+        return list(map(_category_points, self._levels, _whole(table)))
 
-    def mmd2(self, values: Floats) -> float:
-        table = self._counts(values)
-        return _mmd2(*table, *(table + (table.sum(axis=1, keepdims=True) - table) / math.e))
+    def compare(self, table: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each one's MMD², the p-value of χ², and PSI. The last two pool what is rare on both sides."""
+        m, n, counts = self._codes.shape[1], table.shape[1], self._counts(table)
+        sizes = np.reshape([m, n], (2, 1, 1))
+        mmd2 = _mmd2(*counts, *(counts + (sizes - counts) / math.e))
+        rare = counts.sum(axis=0) * min(m, n) < _SMALLEST_CELL * (m + n)
+        counts = np.dstack([counts * ~rare, (counts * rare).sum(axis=2)])
+        both = counts.sum(axis=0)
+        chi2 = ((n * counts[0] - m * counts[1]) ** 2 / both.clip(min=1)).sum(axis=1) / (m * n)
+        freedom = np.count_nonzero(both, axis=1) - 1
+        return mmd2, np.where(freedom, chdtrc(freedom, chi2), 1), _psi(*counts)
 
-    def test(self, values: Floats) -> tuple[float, float]:
-        """The p-value of χ², and PSI, with the categories that are rare on both sides together pooled."""
-        m, n, table = len(self._codes), len(values), self._counts(values)
-        rare = table.sum(axis=0) * min(m, n) < _SMALLEST_CELL * (m + n)
-        table = np.column_stack([table[:, ~rare], table[:, rare].sum(axis=1)])
-        table = table[:, table.any(axis=0)]
-        expected = np.outer([m, n], table.sum(axis=0)) / (m + n)
-        freedom = table.shape[1] - 1
-        p_value = float(chdtrc(freedom, ((table - expected) ** 2 / expected).sum())) if freedom else 1.0
-        return p_value, _psi(*table)
-
-    def _counts(self, values: Floats) -> Ints:
-        levels, level = np.unique(np.append(self._codes, _whole(values)), return_inverse=True)
-        return np.array(
-            [np.bincount(side, minlength=len(levels)) for side in np.split(level, [len(self._codes)])]
-        )
+    def _counts(self, table: Floats) -> Ints:
+        """By side, feature and category."""
+        pooled = np.sort(np.hstack([2 * self._codes, 2 * _whole(table) + 1]))  # the last bit tells the side
+        codes = pooled >> 1
+        level = (np.diff(codes, prepend=codes[:, :1]) > 0).cumsum(axis=1)
+        counts = _count(2 * level + (pooled & 1), 2 * level.max() + 2)
+        return np.array([counts[:, ::2], counts[:, 1::2]])
 
 
 class Reference:
@@ -115,105 +107,160 @@ class Reference:
     def __init__(self, features: Sequence[Feature], rows: Sequence[Row]) -> None:
         self.features = features
         self.table = self.read(rows)
-        self.columns = [
-            Numbers(values) if feature.numeric else Categories(values)
-            for feature, values in zip(features, self.table, strict=True)
+        self._blanks = np.isnan(self.table).sum(axis=1).tolist()
+        numeric = np.array([feature.numeric for feature in features])
+        self._kinds = [
+            (places, kind(self.table[places]))
+            for kind, places in ((Numbers, numeric), (Categories, ~numeric))
+            if places.any()
         ]
-        self._kernel = Kernel(self._points(self.table))
+        self.kernel = Kernel(self._points(self.table))
 
     def read(self, rows: Sequence[Row]) -> Floats:
         return np.array([feature.read(rows) for feature in self.features])
 
-    def measure(self, table: Floats) -> MMDTest:
-        """MMD² and its spread under no drift, without the cost of a p-value."""
-        return self._kernel.test(self._points(table), 0)
+    def prepare(self, table: Floats) -> Rows:
+        return self.kernel.rows(self._points(table))
 
-    def test(self, table: Floats) -> MMDTest:
-        """A short run of permutations, and the full one unless that leaves no doubt either way.
-
-        One seed serves all samples, since their rows stand in the order of a hash of their identity.
-        """
-        points = self._points(table)
-        short = self._kernel.test(points, _SHORT_RUN)
-        if short.p_value > 0.25:
-            return short
-        if short.p_value == 1 / (_SHORT_RUN + 1) and tail_probability(short.mmd2, short.null_sd) < 1e-9:
-            return short._replace(p_value=1 / (_FULL_RUN + 1))
-        return self._kernel.test(points, _FULL_RUN)
-
-    def compare(self, table: Floats) -> Iterator[Difference]:
-        """The features from the largest MMD² down. Each is tested only when it is asked for."""
-        effects = [
-            max(round(column.mmd2(values), 12), 0) for column, values in zip(self.columns, table, strict=True)
-        ]
+    def compare(self, table: Floats) -> list[Difference]:
+        """The features from the largest MMD² down."""
+        figures = np.empty((3, len(table)))
+        for places, kind in self._kinds:
+            figures[:, places] = kind.compare(table[places])
+        mmd2, p_values, psi = figures.tolist()
+        effects = [max(round(effect, 12), 0) for effect in mmd2]
         total = sum(effects)
-        for index in sorted(range(len(effects)), key=lambda index: -effects[index]):
-            p_value, psi = self.columns[index].test(table[index])
-            yield Difference(
-                index, effects[index] / total if total else None, min(1, p_value * len(effects)), psi
-            )
+        return [
+            Difference(i, effects[i] / total if total else None, min(1, p_values[i] * len(table)), psi[i])
+            for i in sorted(range(len(table)), key=lambda i: -effects[i])
+        ]
 
     def gone_missing(self, table: Floats) -> list[tuple[str, int, int]]:
         """The features that are blank far more often than they were, with both counts of blanks."""
         m, n = self.table.shape[1], table.shape[1]
-        before, now = np.isnan(self.table).mean(axis=1), np.isnan(table).mean(axis=1)
-        pooled = (m * before + n * now) / (m + n)
-        surprise = m * _divergence(before, pooled) + n * _divergence(now, pooled)  # a log likelihood ratio
-        gone = (now > np.minimum(np.maximum(0.1, 10 * before), (1 + before) / 2)) & (surprise > 20)
+        blanks = zip(self.features, self._blanks, np.isnan(table).sum(axis=1).tolist(), strict=True)
         return [
-            (self.features[i].name, round(m * before[i]), round(n * now[i]))
-            for i in range(len(gone))
-            if gone[i]
+            (feature.name, before, now)
+            for feature, before, now in blanks
+            if now / n > min(max(0.1, 10 * (before / m)), (1 + before / m) / 2)
+            and _fit(before, m) + _fit(now, n) - _fit(before + now, m + n) > 20  # a log likelihood ratio
         ]
 
     def describe(self, place: int, values: Floats, min_count: int) -> str:
         """How one feature changed, in words that hold none of its values."""
-        before, column = self.table[place], self.columns[place]
-        was, now = np.isnan(before).mean(), np.isnan(values).mean()
-        present = values[~np.isnan(values)]
+        before, present = self.table[place], values[~np.isnan(values)]
+        was, now = self._blanks[place] / len(before), (len(values) - len(present)) / len(values)
         if abs(now - was) >= 0.1 or len(present) < min_count:
             return f"blank {'more' if now > was else 'less'} often"
-        if isinstance(column, Categories):
+        if not self.features[place].numeric:
             unseen = np.isin(present, before, invert=True).sum()
             is_new = unseen >= max(min_count, len(values) / 10)
             return f"{unseen / len(values):.0%} of rows have a new value" if is_new else "its mix has changed"
-        scores = column.scale(present)
-        if not column.scale.sd:
+        scale = Scale(*(field[place : place + 1] for field in self._scale))
+        if not scale.sd:
             return "no longer constant"
-        if abs(shift := scores.mean()) >= max(0.1, abs(scores.std() - 1)):
+        scores = scale(present[None])
+        shift, spread = scores.mean(), scores.std()
+        if abs(shift) >= max(0.1, abs(spread - 1)):
             size = f"{abs(shift):.1f}" if abs(shift) < 5 else "over 5"
             return f"{'up' if shift > 0 else 'down'} {size} sd"
-        if abs(scores.std() - 1) >= 0.15:
-            return f"{'more' if scores.std() > 1 else 'less'} spread out"
+        if abs(spread - 1) >= 0.15:
+            return f"{'more' if spread > 1 else 'less'} spread out"
         return "its shape has changed"
 
+    @functools.cached_property
+    def _scale(self) -> Scale:
+        return Scale.of(self.table)
+
     def _points(self, table: Floats) -> Matrix:
-        return np.vstack(
-            [column.points(values) for column, values in zip(self.columns, table, strict=True)]
-        ).T
+        parts = [part for places, kind in self._kinds for part in kind.points(table[places])]
+        return np.vstack(parts, dtype=np.float32)
 
 
-def _ordered(values: Floats) -> Floats:
-    return np.sort(np.fmax(values, -np.inf))
+class Comparison:
+    """One sample against the reference. Each figure is worked out when it is first asked for."""
+
+    def __init__(self, reference: Reference, table: Floats, parts: Sequence[Rows], places: Ints) -> None:
+        """`parts` are the table's events, prepared. `places` orders them by a hash of their identity."""
+        self.table = table
+        self._reference, self._parts, self._places = reference, parts, places
+
+    def measure(self) -> tuple[float, float]:
+        """MMD² and its spread under no drift, without the cost of a p-value."""
+        if "test" in vars(self):
+            return self.test.mmd2, self.test.null_sd
+        return self._reference.kernel.measure(self._parts)
+
+    @functools.cached_property
+    def test(self) -> MMDTest:
+        """A short run of permutations, and the full one unless that leaves no doubt either way.
+
+        One seed serves all samples, since the order of their rows is random.
+        """
+        tests = self._reference.kernel.tests(self._parts, self._places, [_SHORT_RUN, _FULL_RUN])
+        short = next(tests)
+        if short.p_value > 0.25:
+            return short
+        if short.p_value == 1 / (_SHORT_RUN + 1) and tail_probability(short.mmd2, short.null_sd) < 1e-9:
+            return short._replace(p_value=1 / (_FULL_RUN + 1))
+        return next(tests)
+
+    @functools.cached_property
+    def differences(self) -> list[Difference]:
+        return self._reference.compare(self.table)
+
+
+def _fit(blanks: int, rows: int) -> float:
+    """The log likelihood of a count of blanks at its own rate."""
+    return sum(count * math.log(count / rows) for count in (blanks, rows - blanks) if count)
+
+
+def _category_points(levels: Ints, codes: Ints) -> Matrix:
+    if len(levels) < _CODE_BITS:
+        known = levels[:, None] == codes
+        return np.vstack([known, ~known.any(axis=0)])
+    # With many categories, pooling those that the reference happens to lack would look like drift.
+    # The bits of their hashes set them about as far apart, whatever the reference holds.
+    bits = (codes >> np.arange(_CODE_BITS)[:, None]) & 1
+    return np.asarray((2 * bits - 1) / math.sqrt(_CODE_BITS))
+
+
+def _ordered(table: Floats) -> Floats:
+    """Blanks stand below every number."""
+    return np.sort(np.fmax(table, -np.inf))
 
 
 def _whole(codes: Floats) -> Ints:
     return np.fmax(codes, 0).astype(np.int64)
 
 
-def _mmd2(x: Ints, y: Ints, kernel_x: Floats, kernel_y: Floats) -> float:
+def _count(cells: Ints, size: int) -> Ints:
+    """How often each of `size` cells occurs in each row."""
+    apart = cells + size * np.arange(len(cells))[:, None]
+    return np.bincount(apart.ravel(), minlength=size * len(cells)).reshape(-1, size)
+
+
+def _kolmogorov_smirnov(x: Floats, y: Floats) -> Floats:
+    """The p-value for each pair of ordered rows, from Kolmogorov's series."""
+    m, n, pooled = x.shape[1], y.shape[1], np.hstack([x, y])
+    order = pooled.argsort(kind="stable")  # this merges the two runs
+    lead = np.repeat([n, -m], [m, n])[order].cumsum(axis=1)
+    pooled = np.take_along_axis(pooled, order, 1)
+    distance = np.abs(lead[:, :-1] * (pooled[:, :-1] != pooled[:, 1:])).max(axis=1) / (m * n)
+    root = math.sqrt(m * n / (m + n))
+    score = np.maximum(distance * root + 1 / (6 * root), 0.15)  # below that p is 1, and the series is slow
+    terms = np.arange(1, 33)
+    return np.asarray(np.exp(-2 * np.outer(score, terms) ** 2) @ (-2 * (-1.0) ** terms))
+
+
+def _mmd2(x: Ints, y: Ints, kernel_x: Floats, kernel_y: Floats) -> Floats:
     """The unbiased MMD² from two sets of counts, and their products with the kernel."""
-    m, n = x.sum(), y.sum()
-    within = (x @ kernel_x - m) / (m * (m - 1)) + (y @ kernel_y - n) / (n * (n - 1))
-    return float(within - 2 * (x @ kernel_y) / (m * n))
+    m, n = x[0].sum(), y[0].sum()
+    within = (np.vecdot(x, kernel_x) - m) / (m * (m - 1)) + (np.vecdot(y, kernel_y) - n) / (n * (n - 1))
+    return np.asarray(within - 2 * np.vecdot(x, kernel_y) / (m * n))
 
 
-def _psi(x: Ints, y: Ints) -> float:
+def _psi(x: Ints, y: Ints) -> Floats:
     """The population stability index Σ(q − p)·ln(q/p). An empty side of a bin is given half a row."""
-    used = x + y > 0
-    p, q = (np.maximum(counts[used], 0.5) / counts.sum() for counts in (x, y))
-    return float((q - p) @ np.log(q / p))
-
-
-def _divergence(p: Floats, q: Floats) -> Floats:
-    return rel_entr(p, q) + rel_entr(1 - p, 1 - q)
+    p, q = (np.maximum(counts, 0.5) / counts[0].sum() for counts in (x, y))
+    return np.asarray(((q - p) * np.log(q / p)).sum(axis=1, where=x + y > 0))

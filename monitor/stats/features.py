@@ -70,6 +70,7 @@ def _is_among(name: str, names: Sequence[str]) -> bool:
     return any(way.startswith((f"{fold(other)}.", f"{fold(other)}[")) for other in names for way in ways)
 
 
+@functools.lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """A name without its case and spacing.
 
@@ -90,7 +91,7 @@ def parse(texts: Sequence[str]) -> list[Row]:
 
 def _folded(rows: Sequence[Row]) -> list[Row]:
     """Names that only their spelling tells apart in a row keep it."""
-    if all(fold(name) == name for name in set(chain.from_iterable(rows))):
+    if all(fold(name) == name for name in _names(rows)):
         return list(rows)
 
     @functools.cache
@@ -129,6 +130,10 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, Value]]:
         yield name, value
 
 
+def _names(rows: Iterable[Row]) -> set[str]:
+    return set[str]().union(*rows)
+
+
 def column(rows: Sequence[Row], name: str) -> list[Value]:
     return list(map(dict.get, rows, repeat(name)))
 
@@ -160,7 +165,7 @@ def _code(value: Value) -> float:
 
 def _numbers(values: Sequence[Value]) -> Floats:
     try:
-        numbers = np.array(values, dtype=float)
+        numbers = np.fromiter(values, float, len(values))
     except (ValueError, OverflowError):
         numbers = np.array([v if isinstance(v, float) else None for v in map(canonical, values)], dtype=float)
     numbers[np.isinf(numbers)] = np.nan
@@ -177,7 +182,7 @@ def select(
 ) -> Selection:
     """Choose the features from the reference's JSON objects. Each source of events has its choice."""
     spelled = spread(texts)
-    spellings = {fold(name): name for name in sorted(set(chain.from_iterable(spelled)))}
+    spellings = {fold(name): name for name in sorted(_names(spelled))}
     rows = _folded(spelled)
     seen = Counter(chain.from_iterable(rows))
     # A key that few rows have may itself be data, such as a diagnosis code, so it is never named.
@@ -199,19 +204,23 @@ def select(
     return Selection(features, ignored, len(names) - len(features) - len(ignored))
 
 
-def newcomers(reference: Sequence[Row], recent: Sequence[Row], min_count: int) -> list[str]:
+def newcomers(
+    reference: Sequence[Row], recent: Sequence[Row], min_count: int, watched: Sequence[Feature]
+) -> list[str]:
     """The names that recent rows fill and the reference all but lacks, by more than chance would."""
-    before, now = _filled(reference), _filled(recent)
+    names = _names(recent) - {feature.name for feature in watched}
+    before, now = _filled(reference, names), _filled(recent, names)
     return sorted(name for name in now if before[name] < min_count <= now[name] - 3 * before[name])
 
 
 def never_sent(reference: Sequence[Row], predictions: Sequence[Row]) -> list[str]:
     """The columns of a reference that no prediction fills, such as the label of a training table."""
-    return sorted(_filled(reference).keys() - _filled(predictions).keys())
+    names = _names(reference)
+    return sorted(_filled(reference, names - _filled(predictions, names).keys()))
 
 
-def _filled(rows: Iterable[Row]) -> Counter[str]:
-    return Counter(name for row in rows for name, value in row.items() if value is not None)
+def _filled(rows: Iterable[Row], names: set[str]) -> Counter[str]:
+    return Counter(name for row in rows for name in row.keys() & names if row[name] is not None)
 
 
 def _classify(name: str, values: list[Value], min_count: int) -> tuple[bool, Reason | None]:
