@@ -7,6 +7,7 @@ import pytest
 from scipy.special import expit
 
 from monitor.assessment.incidents import PAGE, SEGMENT, WARNING
+from monitor.assessment.pages import assess_pages
 from tests.support import Rig, replay
 
 START = datetime(2021, 1, 1, tzinfo=UTC)
@@ -115,6 +116,16 @@ def test_retiring_a_version_resolves_its_page():
     [page] = named(first, PAGE)
     assert page.resolved_at == first.retired_at is not None
     assert not named(second)
+
+
+def test_provisional_zeros_that_retirement_settles_give_no_page_to_any_reader(tmp_path):
+    cohort = Cohort(30)
+    with Rig(tmp_path, horizon="30d") as rig:
+        rig.load(cohort.predictions(), cohort.outcomes(0, shift=-50))
+        rig.assess()
+        rig.ledger.retire(rig.ledger.versions()[0])
+        assert rig.assess().models[0].online.oe_ratio == 0
+        assert assess_pages(rig.assessor.history(rig.ledger.versions()[0])).alerts == []
 
 
 def test_weighted_sampling_does_not_page():

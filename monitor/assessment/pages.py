@@ -43,7 +43,7 @@ class _Checkpoint(Result):
 def assess_pages(history: History) -> PageFindings:
     watch = _catch_up(history)
     gate = watch.gates.get(ALL) or Gate(history.start)
-    alerts = [_with_end(alert, history, watch) for alert in watch.alerts]
+    alerts = [_with_end(alert, history, watch) for alert in watch.alerts if _was_known(alert, history)]
     alerts.sort(key=lambda alert: (alert.fired_at, alert.name, alert.segment or ""))
     onsets = [alert.since for alert in alerts if alert.name == PAGE and not alert.resolved_at]
     coverage, notes = gate.coverage(history.settings), gate.notes(history.settings)
@@ -102,6 +102,14 @@ def _resume(history: History) -> _Checkpoint | None:
 
     older = (valid(_slot(step, multiple)) for step in _STEPS for multiple in (0, 1))
     return valid(_LATEST) or max(filter(None, older), key=lambda saved: saved.through, default=None)
+
+
+def _was_known(alert: Alert, history: History) -> bool:
+    """Retirement settles ticks early, when their zeros may be provisional. Those raise no alert."""
+    retired_at, maturity = history.version.retired_at, history.settings.maturity
+    if retired_at is None or maturity is None or history.settings.labels_final:
+        return True
+    return micros(alert.fired_at + maturity) <= (history.version.outcome_clock or retired_at)
 
 
 def _with_end(alert: Alert, history: History, watch: Watch) -> Alert:

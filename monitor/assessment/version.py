@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from monitor.assessment.base import Alert, Note
+from monitor.assessment.base import Note
 from monitor.assessment.calibration import assess_calibration
 from monitor.assessment.decay import DecayFindings, assess_decay
 from monitor.assessment.drift import assess_drift
@@ -12,7 +12,6 @@ from monitor.assessment.history import History
 from monitor.assessment.pages import assess_pages
 from monitor.assessment.result import Stratum
 from monitor.assessment.schedules import assess_recalibration
-from monitor.periods import micros
 from monitor.summaries.reservoir import Reservoir
 
 
@@ -33,10 +32,9 @@ def find(history: History, reference: Reservoir | None) -> Findings:
         drift = coming.result()
     line = drift.summary.trajectory
     tau = line.at(decay.t_star) if line and decay.t_star is not None else None
-    page_alerts = [alert for alert in pages.alerts if _was_known(alert, history)]
-    firing = (alert for alert in page_alerts if alert.name == "RecalibrationNeeded" and not alert.resolved_at)
+    firing = (alert for alert in pages.alerts if alert.name == "RecalibrationNeeded" and not alert.resolved_at)
     recalibration = assess_recalibration(history, next(firing, None), drift)
-    alerts = [*page_alerts, *drift.alerts, *due]
+    alerts = [*pages.alerts, *drift.alerts, *due]
     fields = {
         "strata": tuple(
             Stratum.model_construct(**dict(stratum), drift=drift.by_stratum.get(span.start))
@@ -58,14 +56,6 @@ def find(history: History, reference: Reservoir | None) -> Findings:
         "notes": (*_notes(history), *pages.notes, *calibration.notes, *decay.notes, *drift.notes),
     }
     return Findings(fields, decay)
-
-
-def _was_known(alert: Alert, history: History) -> bool:
-    """Retirement settles ticks early, when their zeros may be provisional. Those raise no alert."""
-    retired_at, maturity = history.version.retired_at, history.settings.maturity
-    if retired_at is None or maturity is None or history.settings.labels_final:
-        return True
-    return micros(alert.fired_at + maturity) <= (history.version.outcome_clock or retired_at)
 
 
 def _notes(history: History) -> list[Note]:
