@@ -73,6 +73,16 @@ def test_small_cases():
     assert found.ece and found.brier and found.slope is None and found.auc is None and found.reason
 
 
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_the_scale_of_the_weights_does_not_matter(scale):
+    y, p = stream(500, 0.3)
+    plain, scaled = (monitor.calibration(y, p, weight=(1 + p) * each) for each in (1, scale))
+    for name in ("ece_interval", "noise_floor", "oe_interval", "slope_interval", "auc"):
+        assert getattr(scaled, name) == pytest.approx(getattr(plain, name))
+    with pytest.raises(monitor.UsageError, match="weight"):
+        monitor.calibration(y, p, weight=np.where(p < 0.3, scale, 1))
+
+
 @pytest.mark.parametrize(
     ("y", "p"),
     [

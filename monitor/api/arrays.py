@@ -43,7 +43,12 @@ def calibration(
     >>> found.auc, round(found.brier, 4)
     (0.75, 0.1581)
     """
-    tally, cuts = Tally.of(*_vectors(y_prob=y_prob, y_true=y_true, weight=weight)), tuple(thresholds)
+    p, y, w = checked_rows(*_vectors(y_prob=y_prob, y_true=y_true, weight=weight))
+    # Only ratios of weights matter, and their squares must stay in range. A power of two changes no digit.
+    w = np.ldexp(w, -np.frexp(w.max())[1])
+    if w.min() < 1e-100 * w.max():
+        raise UsageError("the largest weight must be at most 1e100 times the smallest")
+    tally, cuts = Tally.of(p, y, w), tuple(thresholds)
     if not all(0 < cut < 1 for cut in cuts):
         raise UsageError("thresholds must lie between 0 and 1")
     return measure(tally, cuts, min_count=1, bootstrap=True)
