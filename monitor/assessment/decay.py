@@ -120,9 +120,8 @@ def _assess(history: History) -> DecayFindings:
     strata = [stratum for stratum in measured_strata(history) if stratum.calibration.in_fit]
     ages, tolerance = [stratum.calibration.t or 0 for stratum in strata], history.settings.tolerance
     series = Series.of(ages, [unpack_bins(stratum.segments[ALL]) for stratum in strata])
-    pooled, since_turn = series.signed_errors(), series.errors_since_turn()
-    errors = pooled if since_turn is None else since_turn
-    line = fit_line(series.t, pooled, series.rows)
+    errors = series.current_errors()
+    line = fit_line(series.t, series.signed_errors(), series.rows)
     statistics = [test.c for stratum in strata if (test := stratum.calibration.hosmer_lemeshow)]
     reaches = Z * np.sqrt(series.variance)
     cdi = Cdi(
@@ -131,7 +130,7 @@ def _assess(history: History) -> DecayFindings:
         alpha_se=line.se,
         alpha_interval=line.interval,
         r2=line.r2,
-        changed_direction=since_turn is not None or series.reverses(pooled),
+        changed_direction=series.changed_direction(),
         paper=_paper_cdi(series, strata, tolerance),
         points=tuple(
             FitPoint(
@@ -211,15 +210,14 @@ def _group_cdi(history: History, name: str, by_age: dict[float, Sums]) -> GroupC
         reason = f"it has fewer than {settings.min_rows} rows or {settings.min_events} events in all"
         return GroupCdi(name=name, strata=len(usable), reason=reason)
     series = Series.of(list(usable), list(usable.values()))
-    errors = series.signed_errors()
-    line = fit_line(series.t, errors, series.rows)
+    line = fit_line(series.t, series.signed_errors(), series.rows)
     return GroupCdi(
         name=name,
         strata=len(usable),
         alpha=line.alpha,
         beta=line.beta,
         alpha_interval=line.interval,
-        changed_direction=series.reverses(errors) or series.errors_since_turn() is not None,
+        changed_direction=series.changed_direction(),
     )
 
 

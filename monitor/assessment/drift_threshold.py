@@ -90,9 +90,8 @@ def _tau(series: Series, line: Trajectory | None, tolerance: float) -> float | N
     """MMD² stands in for calibration error only where both clearly grow."""
     if line is None or line.slope_interval[0] <= 0:
         return None
-    errors = series.signed_errors()
-    decay = fit_line(series.t, errors, series.rows)
-    if decay.interval[0] <= 0 or series.reverses(errors) or series.errors_since_turn() is not None:
+    decay = fit_line(series.t, series.signed_errors(), series.rows)
+    if decay.interval[0] <= 0 or series.changed_direction():
         return None
     crossing = t_star(decay.alpha, decay.beta, tolerance)
     return None if crossing is None or crossing > _REACH * series.t[-1] else line.at(crossing)

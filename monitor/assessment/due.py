@@ -94,9 +94,7 @@ def _look(history: History, strata: list[MeasuredStratum]) -> _Look:
     nothing = _Look(start=micros(newest.start), end=micros(newest.end))
     ages = [stratum.calibration.t or 0 for stratum in strata]
     series = Series.of(ages, [unpack_bins(stratum.segments[ALL]) for stratum in strata])
-    since_turn = series.errors_since_turn()
-    errors = series.signed_errors() if since_turn is None else since_turn
-    outlook = forecast(series.t, errors, series.rows, series.variance, settings.tolerance)
+    outlook = forecast(series.t, series.current_errors(), series.rows, series.variance, settings.tolerance)
     if outlook.expected is None:
         return nothing
     # Labels that go missing look like decay.

@@ -120,3 +120,12 @@ class Series(NamedTuple):
         turned_just_now = pooled[-1] < -4 * math.sqrt(self.variance[-1])
         errors = self.signed_errors(1 if turned_just_now else math.ceil(len(self.t) / 3))
         return errors if turned_just_now or self.reverses(errors, margin=1) else None
+
+    def current_errors(self) -> Floats:
+        """What a forecast follows: the errors since a clear turn, or else those under the pooled signs."""
+        since_turn = self.errors_since_turn()
+        return self.signed_errors() if since_turn is None else since_turn
+
+    def changed_direction(self) -> bool:
+        """Whether the model has erred both ways, so that the CDI is not the growth of its ECE."""
+        return self.reverses(self.signed_errors()) or self.errors_since_turn() is not None
