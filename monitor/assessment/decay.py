@@ -16,6 +16,7 @@ from monitor.assessment.strata import (
     MeasuredStratum,
     closed_spans,
     measured_strata,
+    series_of,
     unpack,
     unpack_bins,
 )
@@ -118,8 +119,8 @@ def assess_decay(history: History, calibration: CalibrationFindings) -> DecayFin
 
 def _assess(history: History) -> DecayFindings:
     strata = [stratum for stratum in measured_strata(history) if stratum.calibration.in_fit]
-    ages, tolerance = [stratum.calibration.t or 0 for stratum in strata], history.settings.tolerance
-    series = Series.of(ages, [unpack_bins(stratum.segments[ALL]) for stratum in strata])
+    series, tolerance = series_of(strata), history.settings.tolerance
+    ages = series.t.tolist()
     errors = series.current_errors()
     line = fit_line(series.t, series.signed_errors(), series.rows)
     statistics = [test.c for stratum in strata if (test := stratum.calibration.hosmer_lemeshow)]

@@ -15,10 +15,9 @@ import numpy as np
 from monitor.assessment.base import Result
 from monitor.assessment.drift_result import Threshold, Trajectory
 from monitor.assessment.history import History
-from monitor.assessment.strata import closed_spans, measured_strata, unpack_bins
+from monitor.assessment.strata import closed_spans, measured_strata, series_of
 from monitor.periods import micros
 from monitor.stats.decay import MIN_STRATA, Series, fit_line, t_star
-from monitor.summaries.fates import ALL
 
 _DEFAULT = 0.05  # over the number of features, this is about one of them moving by 0.4 sd
 _FLOOR = 0.2  # of the default: a model that starts past its tolerance has a τ near 0
@@ -73,17 +72,15 @@ def _refits(history: History, points: list[Point]) -> Iterator[tuple[int, float 
     strata = [stratum for stratum in measured_strata(history) if stratum.calibration.in_fit]
     if len(strata) < MIN_STRATA:
         return
-    ages = [stratum.calibration.t or 0 for stratum in strata]
-    series = Series.of(ages, [unpack_bins(stratum.segments[ALL]) for stratum in strata])
+    series = series_of(strata)
     maturity = micros(history.settings.maturity or timedelta(0))
     for count in range(MIN_STRATA, len(strata) + 1):
         if count % (1 << max(count.bit_length() - 6, 0)):
             continue  # past 64 strata, refit only as the history grows by a few per cent
         end = micros(strata[count - 1].calibration.end)
         line = trajectory([point for point in points if point.end <= end])
-        so_far = Series(*(column[:count] for column in series))
         # A stratum closes after the look at its own end, even when labels come at once.
-        yield end + maturity + 1, _tau(so_far, line, history.settings.tolerance)
+        yield end + maturity + 1, _tau(series.first(count), line, history.settings.tolerance)
 
 
 def _tau(series: Series, line: Trajectory | None, tolerance: float) -> float | None:

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Iterator
 from datetime import timedelta
 
 from monitor.assessment.base import Alert, Result
@@ -11,7 +10,7 @@ from monitor.assessment.decay import DecayFindings
 from monitor.assessment.history import History
 from monitor.assessment.incidents import PAGE
 from monitor.assessment.pages import PageFindings
-from monitor.assessment.strata import MeasuredStratum, measured_strata, unpack_bins
+from monitor.assessment.strata import StratumCalibration, closed_spans, measured_strata, series_of
 from monitor.periods import DAY, YEAR, micros, moment
 from monitor.stats.decay import MIN_STRATA, Series
 from monitor.stats.forecast import forecast
@@ -27,6 +26,10 @@ class _Look(Result):
     established: bool = False
 
 
+class _Looks(Result):
+    looks: list[_Look]
+
+
 def assess_due(history: History, decay: DecayFindings, pages: PageFindings) -> list[Alert]:
     """Every incident, resolved ones too. A page ends one, and only later strata can start another."""
     if decay.forecast is None or history.settled_end is None:
@@ -40,7 +43,7 @@ def assess_due(history: History, decay: DecayFindings, pages: PageFindings) -> l
         if alert.name == PAGE
     ]
     stops = [fired for fired, _ in paged] + ([] if retired is None else [retired])
-    looks = list(_looks(history))
+    looks = history.cached("due", closed_spans(history), _Looks, lambda: _all_looks(history)).looks
     alerts: list[Alert] = []
     free_from = 0.0
     for index, look in enumerate(looks):
@@ -77,24 +80,24 @@ def _alert(history: History, expected: int, fired: int, resolved: float) -> Aler
     )
 
 
-def _looks(history: History) -> Iterator[_Look]:
+def _all_looks(history: History) -> _Looks:
     """One for each stratum in the fit. Short strata are thinned to one a month, or for a tenth more data."""
     strata = [stratum for stratum in measured_strata(history) if stratum.calibration.in_fit]
-    last_count, last_end = 0, 0
+    series, looks, last_count, last_end = series_of(strata), [], 0, 0
     for count in range(MIN_STRATA, len(strata) + 1):
         end = micros(strata[count - 1].calibration.end)
         if count >= 1.1 * last_count or end - last_end >= 27 * DAY:
             last_count, last_end = count, end
-            compute = functools.partial(_look, history, strata[:count])
-            yield history.cached(f"due/{end}", history.revision(history.start, end), _Look, compute)
+            compute = functools.partial(_look, history, series.first(count), strata[count - 1].calibration)
+            looks.append(history.cached(f"due/{end}", history.revision(history.start, end), _Look, compute))
+    return _Looks(looks=looks)
 
 
-def _look(history: History, strata: list[MeasuredStratum]) -> _Look:
-    settings, newest = history.settings, strata[-1].calibration
+def _look(history: History, series: Series, newest: StratumCalibration) -> _Look:
     nothing = _Look(start=micros(newest.start), end=micros(newest.end))
-    ages = [stratum.calibration.t or 0 for stratum in strata]
-    series = Series.of(ages, [unpack_bins(stratum.segments[ALL]) for stratum in strata])
-    outlook = forecast(series.t, series.current_errors(), series.rows, series.variance, settings.tolerance)
+    outlook = forecast(
+        series.t, series.current_errors(), series.rows, series.variance, history.settings.tolerance
+    )
     if outlook.expected is None:
         return nothing
     # Labels that go missing look like decay.

@@ -13,6 +13,7 @@ from monitor.assessment.history import History, Span
 from monitor.assessment.measures import Measures, measure, residuals_by_binning
 from monitor.periods import moment
 from monitor.stats.calibration import BINS, equal_width
+from monitor.stats.decay import Series
 from monitor.stats.performance import Deciles, score_deciles, score_psi
 from monitor.summaries.fates import ALL
 from monitor.summaries.tally import Sums, Tally
@@ -64,7 +65,7 @@ def by_risk_band(tally: Tally) -> dict[str, Sums]:
 def with_psi(measures: Measures, tally: Tally, baseline: Deciles | None) -> dict[str, object]:
     """The fields of `measures`, with `score_psi` where it can be given."""
     psi = score_psi(baseline, tally) if baseline and measures.ece is not None else None
-    return dict(measures) | {"score_psi": psi}
+    return vars(measures) | {"score_psi": psi}
 
 
 def measured_strata(history: History) -> list[MeasuredStratum]:
@@ -78,6 +79,11 @@ def measured_strata(history: History) -> list[MeasuredStratum]:
     return strata
 
 
+def series_of(strata: list[MeasuredStratum]) -> Series:
+    ages = [stratum.calibration.t or 0 for stratum in strata]
+    return Series.of(ages, [unpack_bins(stratum.segments[ALL]) for stratum in strata])
+
+
 def closed_spans(history: History) -> list[Span]:
     """The stamp of whatever rests on the closed strata alone."""
     return [span for span in history.strata if span.closed]
@@ -86,6 +92,7 @@ def closed_spans(history: History) -> list[Span]:
 def _measure_stratum(history: History, span: Span, baseline: Deciles | None) -> MeasuredStratum:
     settings, min_count = history.settings, history.shared.min_count
     totals = history.totals(span.start, span.end, segments=span.closed)
+    fates = history.fates(span.start, span.end, segments=span.closed)  # as the page rule will ask for them
     tally = totals[ALL]
     is_large = span.closed and tally.rows >= max(settings.min_rows, min_count)
     measures = measure(tally, settings.thresholds, min_count, bootstrap=span.closed)
@@ -94,7 +101,7 @@ def _measure_stratum(history: History, span: Span, baseline: Deciles | None) -> 
         "end": moment(span.end),
         "closed": span.closed,
         "in_fit": is_large and tally.events >= settings.min_events,
-        "t": history.age(history.fates(span.start, span.end)[ALL]) if tally.rows >= min_count else None,
+        "t": history.age(fates[ALL]) if tally.rows >= min_count else None,
     }
     calibration = StratumCalibration.model_validate(fields)
     if not span.closed:

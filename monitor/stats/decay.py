@@ -90,6 +90,9 @@ class Series(NamedTuple):
             residual_variance(bins).sum(axis=1) / total**2,
         )
 
+    def first(self, count: int) -> "Series":
+        return Series(*(column[:count] for column in self))
+
     def plain_errors(self) -> Floats:
         errors: Floats = np.abs(self.residuals).sum(axis=1)
         return errors
@@ -100,9 +103,9 @@ class Series(NamedTuple):
         Plain ECE takes the sign that each stratum's noise suggests, and so grows as strata shrink.
         """
         first = -latest if latest else 0
-        pooled = np.pad(self.rows[first:] @ self.residuals[first:], 1)
+        pooled = self.rows[first:] @ self.residuals[first:]
         # Rounding gives residuals that cancel exactly the sign 0, in whatever order they were added.
-        smoothed = np.convolve(pooled, [1, 2, 1], "valid").round(7)
+        smoothed = np.convolve(pooled, [1, 2, 1], "same").round(7)
         errors: Floats = self.residuals @ np.sign(smoothed)
         return errors
 

@@ -11,6 +11,7 @@ from monitor.stats.forms import Curve, fit_forms, supported
 Status = Literal["already_passed", "expected", "uncertain", "not_in_sight", "no_decay_seen"]
 
 _LOWER, _MIDDLE, _UPPER = range(3)
+_AHEAD = np.append(0, np.geomspace(1e-4, NEVER, 255))
 
 
 class Outlook(NamedTuple):
@@ -18,9 +19,22 @@ class Outlook(NamedTuple):
     """Best first."""
     established: bool
     status: Status
-    earliest: float | None
     expected: float | None
-    latest: float | None
+    tolerance: float
+    fitted: tuple[float, float]
+    """The first age and the last."""
+
+    @property
+    def earliest(self) -> float | None:
+        return min((age for age in self._crossings(_UPPER) if age is not None), default=None)
+
+    @property
+    def latest(self) -> float | None:
+        ages = self._crossings(_LOWER)
+        return None if None in ages else max(age for age in ages if age is not None)
+
+    def _crossings(self, edge: int) -> list[float | None]:
+        return [crossing(curve, edge, self.tolerance, *self.fitted) for curve in supported(self.curves)]
 
     def range_at(self, t: Floats) -> Floats:
         """Three rows: the lowest edge of the supported bands, the best curve, and the highest edge."""
@@ -35,7 +49,7 @@ def crossing(curve: Curve, edge: int, tolerance: float, first: float, last: floa
     If it is above at `last`, this is when it last rose above, and no earlier than `first`.
     """
     passed = curve.band(np.array([last]))[edge, 0] >= tolerance
-    ages = np.linspace(last, first, 256) if passed else last + np.append(0, np.geomspace(1e-4, NEVER, 255))
+    ages = np.linspace(last, first, 256) if passed else last + _AHEAD
     for _ in range(3):
         beyond = (curve.band(ages)[edge] >= tolerance) != passed
         if not beyond.any():
@@ -61,10 +75,6 @@ def forecast(t: Floats, error: Floats, rows: Floats, variance: Floats, tolerance
     )
     established = bool(rises and (flat_is_out or fit_line(t, error, rows).interval[0] > 0))
     expected = crossing(best, _MIDDLE, tolerance, first, last)
-    soonest, slowest = (
-        [age for curve in rivals if (age := crossing(curve, edge, tolerance, first, last)) is not None]
-        for edge in (_UPPER, _LOWER)
-    )
     status: Status
     if now >= tolerance:
         status = "already_passed"
@@ -72,5 +82,4 @@ def forecast(t: Floats, error: Floats, rows: Floats, variance: Floats, tolerance
         status = "expected" if established else "uncertain"
     else:
         status = "not_in_sight" if established else "no_decay_seen"
-    latest = max(slowest) if len(slowest) == len(rivals) else None
-    return Outlook(curves, established, status, min(soonest, default=None), expected, latest)
+    return Outlook(curves, established, status, expected, tolerance, (first, last))

@@ -47,7 +47,7 @@ class Curve:
 
 
 def _design(basis: Basis, t: Floats) -> Floats:
-    return np.column_stack([np.ones_like(t), *basis(t)])
+    return np.array([np.ones(len(t)), *basis(t)]).T
 
 
 def fit_forms(t: Floats, error: Floats, rows: Floats, variance: Floats) -> list[Curve]:
@@ -62,15 +62,16 @@ def fit_forms(t: Floats, error: Floats, rows: Floats, variance: Floats) -> list[
 
     def fit(form: Form, basis: Basis, parameters: int, shape: float | None = None) -> Curve:
         design = _design(basis, t)
-        solver = np.linalg.pinv(design * root[:, None], rcond=1e-14)
-        coefficients = solver @ (error * root)
+        left, singular, right = np.linalg.svd(design * root[:, None], full_matrices=False)
+        spread = right.T / np.where(singular > 1e-14 * singular[0], singular, np.inf)
+        coefficients = spread @ (error * root @ left)
         if form == "power":  # its last column only carries the doubt about the exponent into the band
             coefficients = np.append(np.linalg.lstsq(design[:, :2] * root[:, None], error * root)[0], 0)
         mean_square = float(share @ (error - design @ coefficients) ** 2)
         scatter, df = max(mean_square, noise), strata - min(parameters, 4)
         bic = strata * (math.log(scatter) + mean_square / scatter) + parameters * math.log(strata)
         scale = stdtrit(df, (1 + BAND) / 2) * math.sqrt(max(mean_square / df, noise / strata))
-        return Curve(form, basis, coefficients, np.linalg.qr(solver.T).R.T * scale, mean_square, bic, shape)
+        return Curve(form, basis, coefficients, spread * scale, mean_square, bic, shape)
 
     curves = [
         fit("none", lambda t: [], 1),
