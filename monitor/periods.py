@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from monitor.arrays import Ints
+from monitor.arrays import Bools, Ints
 from monitor.config.settings import ModelSettings, Stratum
 
 SECOND = 1_000_000
@@ -25,6 +25,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PART_OF_DAY = {"5min": HOUR // 12, "hour": HOUR}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _DAYS = {"day": 1, "week": 7}
+_BATCH_DAYS = 64
 
 
 def micros(value: datetime | timedelta) -> int:
@@ -34,6 +35,11 @@ def micros(value: datetime | timedelta) -> int:
 
 def moment(time: float) -> datetime:
     return _EPOCH + timedelta(microseconds=int(time))
+
+
+def is_among(times: Ints, rising: Ints) -> Bools:
+    """As `np.isin`, which is slow for not knowing the order."""
+    return rising.searchsorted(times) < rising.searchsorted(times, side="right")
 
 
 @functools.cache
@@ -67,7 +73,9 @@ class Calendar:
         """The start and the end of the period that holds each time."""
         if not len(times):
             return times, times
-        edges = self._edges(int(times.min()), int(times.max()))
+        # Rounded outward, so that most calls find their edges made.
+        first, last = (int(time) // (_BATCH_DAYS * DAY) for time in (times.min(), times.max()))
+        edges = _edges(self, first * _BATCH_DAYS - 1, (last + 1) * _BATCH_DAYS)
         index = edges.searchsorted(times, side="right")
         start, end = edges[index - 1], edges[index]
         if step := _PART_OF_DAY.get(self.unit):
@@ -79,17 +87,18 @@ class Calendar:
         start, end = self.spans(np.array([time]))
         return int(start[0]), int(end[0])
 
-    def _edges(self, first: int, last: int) -> Ints:
-        """The midnights at which periods start, with a period to spare on each side."""
-        low, high = first // DAY - 1, last // DAY + 1
-        if step := _MONTHS.get(self.unit):
-            low, high = np.array([low, high], "M8[D]").astype("M8[M]").astype(np.int64)
-            months = np.arange(low - low % step, high + step + 1, step)
-            days = months.astype("M8[M]").astype("M8[D]").astype(np.int64)
-        else:
-            step = _DAYS.get(self.unit, 1)
-            days = np.arange(low - (low + 3) % step, high + step + 1, step)  # day 0 is a Thursday
-        return np.array([_midnight(self.zone, day) for day in days.tolist()])
+
+@functools.lru_cache(maxsize=256)
+def _edges(calendar: Calendar, low: int, high: int) -> Ints:
+    """The midnights at which periods start, from one by day `low` to one after day `high`."""
+    if step := _MONTHS.get(calendar.unit):
+        low, high = np.array([low, high], "M8[D]").astype("M8[M]").astype(np.int64)
+        months = np.arange(low - low % step, high + step + 1, step)
+        days = months.astype("M8[M]").astype("M8[D]").astype(np.int64)
+    else:
+        step = _DAYS.get(calendar.unit, 1)
+        days = np.arange(low - (low + 3) % step, high + step + 1, step)  # day 0 is a Thursday
+    return np.array([_midnight(calendar.zone, day) for day in days.tolist()])
 
 
 def tick_unit(settings: ModelSettings) -> Unit:

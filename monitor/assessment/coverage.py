@@ -15,7 +15,7 @@ from monitor.assessment.base import Note, Result
 from monitor.assessment.history import History
 from monitor.config import ModelSettings
 from monitor.ledger.versions import SettledTicks
-from monitor.periods import moment
+from monitor.periods import is_among, moment
 from monitor.stats.evidence import Vector
 from monitor.summaries.fates import LABELLED_FATES, Fates
 
@@ -67,17 +67,17 @@ class Gate:
         for leak, (lost, among, allowed) in enumerate(_leaks(ticks.fates, history.settings)):
             debts[leak] = _run_debt(self.debts[leak], lost - allowed * among, among)
         debts[-1] = _FULL_DEBT * (
-            np.isin(ticks.start, history.silenced) & (ticks.fates.assumed_non_event > 0)
+            is_among(ticks.start, history.silenced) & (ticks.fates.assumed_non_event > 0)
         )
         worst, shut = debts.max(axis=0), debts >= _BLIND_DEBT
-        for tick in np.flatnonzero((worst < 1) | (worst >= _FULL_DEBT)).tolist():
-            if worst[tick] < 1:
+        for end, debt in zip(ticks.end.tolist(), worst.tolist(), strict=True):
+            if debt < 1:
                 self.blind_since = None
-            elif self.blind_since is None:
-                self.blind_since = int(ticks.end[tick])
+            elif debt >= _FULL_DEBT and self.blind_since is None:
+                self.blind_since = end
 
         rows = counts.sum(axis=0) - ticks.fates.repeat
-        fading = 0.5 ** ((rows.sum() - np.cumsum([0, *rows])) / _RECENT_HALF_LIFE)
+        fading = 0.5 ** ((rows.sum() - np.append(0, rows).cumsum()) / _RECENT_HALF_LIFE)
         self.recent = self.recent * fading[0] + counts @ fading[1:]
         self.totals = self.totals + counts.sum(axis=1)
         self.debts, self.through = debts[:, -1].tolist(), int(ticks.end[-1])

@@ -7,12 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from monitor.arrays import Bools
+from monitor.arrays import Ints
 from monitor.assessment.base import Alert
 from monitor.assessment.coverage import Gate
 from monitor.assessment.doubts import Doubt, doubt
 from monitor.assessment.history import History
-from monitor.periods import moment
+from monitor.periods import is_among, moment
 from monitor.stats.evidence import Evidence, Labels, Page, Resolution, Rule
 from monitor.stats.faults import BAND_EDGES, describe, stands_out
 from monitor.summaries.fates import ALL
@@ -47,14 +47,13 @@ class Watch:
                 admitted[name] = ticks.start[gate.admit(ticks, history)]
         rule = Rule.of(history.settings)
         for block in history.blocks(start, end, segments=True):
-            whole = _labels(block[ALL], np.isin(block[ALL].start, admitted[ALL]))
+            whole = _labels(block[ALL], admitted[ALL])
             self._watch_whole(rule, whole, history)
             for name, (low, high) in BANDS.items():
                 self._watch_part(rule, name, whole.within(low, high), whole, history)
             for name in sorted(block.keys() - {ALL}):
-                usable = np.isin(block[name].start, np.intersect1d(admitted[name], whole.start))
-                part = _labels(block[name], usable)
-                self._watch_part(rule, name, part, whole.take(whole.start.searchsorted(part.start)), history)
+                usable = admitted[name][is_among(admitted[name], whole.start)]
+                self._watch_part(rule, name, _labels(block[name], usable), whole, history)
 
     def _watch_whole(self, rule: Rule, labels: Labels, history: History) -> None:
         """The warning runs only between pages, and starts afresh after each."""
@@ -115,8 +114,8 @@ class Watch:
                     self.alerts[index] = alert.model_copy(update={"resolved_at": moment(change.at)})
 
 
-def _labels(ticks: TickTallies, usable: Bools) -> Labels:
-    return Labels.of(ticks).take(usable)
+def _labels(ticks: TickTallies, usable: Ints) -> Labels:
+    return Labels.of(ticks.take(is_among(ticks.start, usable)))
 
 
 def _alert(name: str, segment: str | None, page: Page, min_count: int) -> Alert:

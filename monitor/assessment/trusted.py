@@ -25,14 +25,8 @@ class TrustedTicks:
         for block in self._history.blocks(self._start, self._end):
             ticks = block[ALL]
             kept = self._admitted[self._starts.searchsorted(ticks.start)]
-            if kept.all():
-                yield ticks
-            elif kept.any():
-                entries = kept[ticks.tick]
-                tick = (kept.cumsum() - 1)[ticks.tick[entries]]
-                yield TickTallies(
-                    ticks.start[kept], ticks.end[kept], tick, ticks.cell[entries], ticks.sums.take(entries)
-                )
+            if kept.any():
+                yield ticks.take(kept)
 
     def explain(self, shortage: str) -> str:
         """Add to a complaint of too little data why ticks were left out, if they were."""

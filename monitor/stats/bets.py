@@ -15,6 +15,7 @@ CELL_EDGES = np.unique(np.concatenate([np.arange(61) / 60, _RARE_CUTS]))
 CELLS = len(CELL_EDGES) - 1
 _LOW, _HIGH = CELL_EDGES[:-1], CELL_EDGES[1:]
 BIN_OF_CELL = ((_LOW + _HIGH) / 2 * BINS).astype(np.int64)
+_BIN_OF_SUM = BIN_OF_CELL.repeat(4)
 
 SIZES = np.array([0.05, 0.1, 0.2, 0.4, 0.8])
 _SIZE_PRIOR = np.array([1, 2, 4, 4, 4]) / 15
@@ -45,7 +46,7 @@ class Shape(NamedTuple):
     def payoffs(self) -> Floats:
         """A column for each size λ, such that `sums @ payoffs` never exceeds Σ ln(1 + λZ) over the rows.
 
-        `sums` holds Σy of each cell, then Σpy, Σ(1 − y) and Σp(1 − y). The logarithm is concave in p,
+        `sums` holds Σy, Σpy, Σ(1 − y) and Σp(1 − y) of each cell in turn. The logarithm is concave in p,
         so its chord bounds it within a cell.
         """
         size = np.minimum(SIZES, 0.9 / (1 + abs(self.d)))[:, None]  # no label may take a whole stake
@@ -54,7 +55,7 @@ class Shape(NamedTuple):
             low, high = (np.log1p(size * (self.u * y + self.v * p - self.d)) for p in (_LOW, _HIGH))
             slope = (high - low) / (_HIGH - _LOW)
             chords += [low - slope * _LOW, slope]
-        return np.hstack(chords).T
+        return np.transpose(chords, (2, 0, 1)).reshape(-1, len(SIZES))
 
 
 def _fixed_shapes(tolerance: float, factor: float) -> Iterator[tuple[Shape, float]]:
@@ -81,15 +82,18 @@ class Bets:
         self._tolerance = tolerance
         self._shapes, weights = zip(*_fixed_shapes(tolerance, factor), strict=True)
         self.prior: Floats = np.outer([*weights, _LEARNED_PRIOR], _SIZE_PRIOR).ravel()
-        self._payoffs = np.hstack([shape.payoffs() for shape in self._shapes])
-        self._up, self._down = (Shape.absolute(np.full(CELLS, s), tolerance).payoffs() for s in (1.0, -1.0))
+        up, down = (Shape.absolute(np.full(CELLS, s), tolerance).payoffs() for s in (1.0, -1.0))
+        # The learned shape is paid as if its signs were all down, and then the difference where they are up.
+        self._payoffs = np.hstack([*(shape.payoffs() for shape in self._shapes), down])
+        self._if_up = up - down
 
     def gains(self, sums: Floats, signs: Floats) -> Floats:
         """The log gain of each bet in each tick, given the ticks' sums and learned signs by bin."""
-        used = np.flatnonzero(sums.any(axis=0))  # a risk band or a rare outcome leaves most cells empty
-        up = np.tile(signs[:, BIN_OF_CELL] > 0, 4)
-        learned = (sums * up) @ self._up + (sums * ~up) @ self._down
-        return np.hstack([sums[:, used] @ self._payoffs[used], learned])
+        held = np.flatnonzero(sums.any(axis=0))  # a risk band or a rare outcome leaves most cells empty
+        used = slice(held[0], held[-1] + 1) if len(held) else slice(0)
+        gains: Floats = sums[:, used] @ self._payoffs[used]
+        gains[:, -len(SIZES) :] += (sums[:, used] * (signs > 0)[:, _BIN_OF_SUM[used]]) @ self._if_up[used]
+        return gains
 
     def leader(self, support: Floats, signs: Floats) -> Shape:
         """The shape whose bets have the most support."""

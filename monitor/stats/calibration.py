@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import gammaln, xlog1py, xlogy
 
 from monitor.arrays import Floats, Ints
-from monitor.summaries.tally import EDGES, Sums, Tally
+from monitor.summaries.tally import Sums, Tally, bin_of_cells
 
 BINS = 15
 Z = 1.96
@@ -24,7 +24,7 @@ def equal_edges(bins: int = BINS) -> Floats:
 
 @functools.cache
 def _bin_of_every_cell(bins: int) -> Ints:
-    return equal_edges(bins)[1:-1].searchsorted(EDGES[:-1], side="right")
+    return bin_of_cells(equal_edges(bins))
 
 
 def width_bin(tally: Tally, bins: int) -> Ints:

@@ -7,6 +7,7 @@ raised the purse to 1. docs/page-rule.md has the proof.
 import base64
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from monitor.arrays import Bools, Floats, Ints
 from monitor.config import ModelSettings
 from monitor.periods import YEAR
 from monitor.stats.bets import BIN_OF_CELL, BINS, CELL_EDGES, CELLS, SIZES, Shape, bets_for
-from monitor.summaries.tally import TickTallies
+from monitor.summaries.tally import TickTallies, bin_of_cells
 
 MAX_GAIN = 3.0
 """In logarithms, for one tick, so that one bad day cannot page."""
@@ -27,8 +28,11 @@ _CALM = 1.0  # the suspicion that a calibrated model seldom exceeds
 _HALF_STAKE = 1.4  # the suspicion at which half of the purse is staked
 _CONVINCED = 100.0  # the least suspicion that pages, however full the purse
 _MAX_SAVINGS = 0.05
-_CHUNK_TICKS = 128
+_FORGOTTEN = 1e-300  # a smaller residual may have underflowed to 0 or not, depending on the batching
+_CHUNK_TICKS = 256
 _EMPTY = np.zeros(0)
+_EVERY_CELL = np.ones(CELLS)  # a product with this is the quickest sum of short rows
+_CELL_OF_GRID = bin_of_cells(CELL_EDGES)
 _IN_BIN = np.eye(BINS)[BIN_OF_CELL]
 
 Vector = Annotated[
@@ -53,17 +57,21 @@ class Labels(NamedTuple):
 
     @classmethod
     def of(cls, ticks: TickTallies) -> "Labels":
-        sums = ticks.binned(CELL_EDGES)
-        return cls(ticks.start, ticks.end, sums.rows, sums.w, sums.wy, sums.wp, sums.wpp, sums.wpy)
+        sums, shape = ticks.sums, (len(ticks.start), CELLS)
+        place = ticks.tick * CELLS + _CELL_OF_GRID[ticks.cell]
+        columns = sums.rows, sums.w, sums.wy, sums.wp, sums.wpp, sums.wpy
+        binned = (np.bincount(place, column, shape[0] * CELLS).reshape(shape) for column in columns)
+        return cls(ticks.start, ticks.end, *(column.astype(np.float64, copy=False) for column in binned))
 
     def take(self, ticks: Ints | Bools | slice) -> "Labels":
         return Labels._make(column[ticks] for column in self)
 
     def by_outcome(self) -> Floats:
-        return np.hstack([self.wy, self.wpy, self.w - self.wy, self.wp - self.wpy])
+        return np.stack([self.wy, self.wpy, self.w - self.wy, self.wp - self.wpy], -1).reshape(-1, 4 * CELLS)
 
     def totals(self) -> Floats:
-        return np.hstack([self.rows, self.w, self.wy, self.wp])
+        """The rows, Σw, Σwy and Σwp of each cell, over all the ticks."""
+        return np.concatenate([column.sum(axis=0) for column in (self.rows, self.w, self.wy, self.wp)])
 
     def within(self, low: float, high: float) -> "Labels":
         """Only the predictions in [low, high)."""
@@ -162,91 +170,113 @@ class Rule:
     ) -> list[Page | Resolution]:
         """Move `evidence` over the next ticks. Pages and resolutions alternate.
 
-        A segment passes its `share` of the budget and the `whole` model's labels of the same ticks.
+        A segment passes its `share` of the budget and the `whole` model's labels, which must have its ticks.
         A page that `accept` refuses is dropped together with its evidence.
         """
-        labelled = np.flatnonzero(labels.rows.any(axis=1))
-        budget = np.broadcast_to(self.budget * share, len(labels.start))
+        labelled = np.flatnonzero(labels.rows @ _EVERY_CELL)
+        budget = np.full(len(labels.start), self.budget * share)
         changes = []
         for first in range(0, len(labelled), _CHUNK_TICKS):
             chunk = labelled[first : first + _CHUNK_TICKS]
-            own = labels.take(chunk)
-            totals = np.hstack([own.totals(), whole.take(chunk).totals()]) if whole else own.totals()
-            changes += self._bet(evidence, own, totals, budget[chunk], accept)
+            changes += self._bet(evidence, labels.take(chunk), whole, budget[chunk], accept)
         return changes
 
     def _bet(
-        self, state: Evidence, labels: Labels, totals: Floats, budget: Floats, accept: Callable[[Page], bool]
+        self,
+        state: Evidence,
+        labels: Labels,
+        whole: Labels | None,
+        budget: Floats,
+        accept: Callable[[Page], bool],
     ) -> list[Page | Resolution]:
         bets = bets_for(self.tolerance, self.oe_tolerance)
         signs, damping, hazards = _learn(self, state, labels)
         # By concavity ln(1 + λωZ) ≥ ω·ln(1 + λZ) for a weight ω ≤ 1, so weighted sums serve as they are.
-        sums = labels.by_outcome() * (damping / self.max_weight)[:, None]
-        growth = _growth(bets.gains(sums, signs))
+        sums = labels.by_outcome()
+        sums *= (damping / self.max_weight)[:, None]
 
         previous = labels.start[0] if state.through is None else state.through
-        income = budget * np.diff(labels.end, prepend=previous) / YEAR
+        income = budget * (labels.end - np.append(previous, labels.end[:-1])) / YEAR
         state.rows, state.through = state.rows + int(labels.rows.sum()), int(labels.end[-1])
 
-        support = state.support if len(state.support) else np.zeros_like(bets.prior)
-        state.support, payoffs = support, None
+        def since_onset(first: int, stop: int) -> Floats:
+            own = labels.take(slice(first, stop))
+            sums = np.append(
+                own.totals(), whole.take(whole.start.searchsorted(own.start)).totals() if whole else []
+            )
+            return state.since_onset + sums if len(state.since_onset) else sums
+
+        state.support = support = state.support if len(state.support) else np.zeros_like(bets.prior)
+        suspicion, purse, weigh, regrowth = state.suspicion, state.purse, bets.prior.dot, None
+        first = 0  # the first tick that `since_onset` lacks
         changes: list[Page | Resolution] = []
-        steps = zip(hazards.tolist(), income.tolist(), np.minimum(budget, _MAX_SAVINGS).tolist(), strict=True)
-        for tick, (hazard, paid, savings) in enumerate(steps):
-            before = state.suspicion
+        steps = hazards.tolist(), income.tolist(), np.minimum(budget, _MAX_SAVINGS).tolist()
+        for tick, growth, hazard, paid, savings in zip(count(), _growth(bets.gains(sums, signs)), *steps):
+            before = suspicion
             support += hazard
-            support *= growth[tick]
+            support *= growth
             if recovery := state.recovery:
                 np.minimum(support, _CONVINCED, out=support)  # or a long fault would take as long to forget
-                state.suspicion = float(support.dot(bets.prior))
-                if payoffs is None:
-                    payoffs = Shape(recovery.u, recovery.v, recovery.d).payoffs()
-                recovery.wealth = np.minimum((recovery.wealth + paid) * _growth(sums[tick] @ payoffs), 100)
-                if state.suspicion <= _CALM and recovery.wealth.mean() >= 1:
+                suspicion, first = float(weigh(support)), tick + 1
+                if regrowth is None:
+                    regrowth = _growth(sums @ Shape(recovery.u, recovery.v, recovery.d).payoffs())
+                recovery.wealth = np.minimum((recovery.wealth + paid) * regrowth[tick], 100)
+                if suspicion <= _CALM and recovery.wealth.mean() >= 1:
                     changes.append(Resolution(int(labels.end[tick])))
-                    state.recovery = payoffs = None
+                    state.recovery = regrowth = None
                 continue
 
-            state.suspicion = float(support.dot(bets.prior))
-            staked = before**4 / (before**4 + _HALF_STAKE**4)
-            purse = (state.purse + paid) * (1 - staked + staked * state.suspicion / (before + hazard))
-            state.purse = min(purse, max(savings, state.suspicion / _CONVINCED))
-            if state.suspicion <= _CALM:
-                state.since_onset = _EMPTY
+            suspicion = float(weigh(support))
+            staked = (power := before**4) / (power + _HALF_STAKE**4)
+            purse = (purse + paid) * (1 - staked + staked * suspicion / (before + hazard))
+            if purse > savings:
+                purse = min(purse, max(savings, suspicion / _CONVINCED))
+            if suspicion <= _CALM:
+                state.since_onset, first = _EMPTY, tick + 1
             elif before <= _CALM:
-                state.onset, state.since_onset = int(labels.start[tick]), totals[tick].copy()
-            else:
-                state.since_onset = state.since_onset + totals[tick]
-            if state.purse >= 1:
-                page = Page(int(labels.end[tick]), state.onset, state.since_onset.reshape(-1, CELLS))
-                state.purse, state.since_onset = 0, _EMPTY
+                state.onset = int(labels.start[tick])
+            if purse >= 1:
+                page = Page(
+                    int(labels.end[tick]), state.onset, since_onset(first, tick + 1).reshape(-1, CELLS)
+                )
+                purse, state.since_onset, first = 0, _EMPTY, tick + 1
                 if accept(page):
                     changes.append(page)
                     fault = bets.leader(support, signs[tick])
                     state.recovery = Recovery(*fault.opposite(), np.zeros(len(SIZES)))
                 else:
-                    support[:] = state.suspicion = 0
+                    support[:] = suspicion = 0
+        state.suspicion, state.purse = suspicion, purse
+        if first < len(hazards):
+            state.since_onset = since_onset(first, len(hazards))
         return changes
 
 
 def _growth(gains: Floats) -> Floats:
-    return np.exp(np.minimum(gains, MAX_GAIN))
+    """In place."""
+    return np.exp(np.minimum(gains, MAX_GAIN, out=gains), out=gains)
+
+
+def _fade(sums: Floats, fading: Floats) -> None:
+    """Add to each row the finished row before it times `fading`. Rows go in pairs, to need no loop."""
+    if len(sums) > 1:
+        sums[1::2] += fading[1::2] * sums[:-1:2]
+        _fade(sums[1::2], fading[1::2] * fading[:-1:2])
+        sums[2::2] += fading[2::2] * sums[1:-1:2]
 
 
 def _learn(rule: Rule, state: Evidence, labels: Labels) -> tuple[Floats, Floats, Floats]:
     """Each tick's learned signs, damping and hazard. To be fair, they rest on earlier labels and a count."""
-    rows = labels.rows.sum(axis=1)
-    moments = [
-        column.sum(axis=1) / rule.max_weight for column in (labels.w, labels.wp, labels.wp - labels.wpp)
-    ]
-    news = np.column_stack([(labels.wy - labels.wp) @ _IN_BIN, *moments, rows])
-    past = np.empty_like(news)
-    for tick, fading in enumerate((0.5 ** (rows / _HALF_LIFE_ROWS)).tolist()):
-        past[tick] = state.recent
-        state.recent = state.recent * fading + news[tick]
+    rows, w, wp, wpp = (column @ _EVERY_CELL for column in (labels.rows, labels.w, labels.wp, labels.wpp))
+    recent = np.empty((len(rows) + 1, len(state.recent)))
+    recent[0], recent[1:, :BINS] = state.recent, (labels.wy - labels.wp) @ _IN_BIN
+    recent[1:, BINS:-1], recent[1:, -1] = np.array([w, wp, wp - wpp]).T / rule.max_weight, rows
+    _fade(recent, np.exp2(np.append(0, rows) / -_HALF_LIFE_ROWS)[:, None])
+    past, state.recent = recent[:-1], recent[-1].copy()
     # One made-up row with p = 0.5 stands in for the past of the first tick.
     weight, events, variance = (past[:, BINS:-1] + [1, 0.5, 0.25]).T * rows / (past[:, -1] + 1)
     damping = np.minimum(1, MAX_VARIANCE / variance)
     # A fault is as likely to begin in a tick as the tick can tell, so that suspicion has one scale.
     margin = np.minimum(rule.tolerance * weight, (1 - 1 / rule.oe_tolerance) * events)
-    return np.where(past[:, :BINS] < 0, -1.0, 1.0), damping, np.minimum(1, 0.2 * damping * margin)
+    signs = np.where(past[:, :BINS] < -_FORGOTTEN, -1.0, 1.0)
+    return signs, damping, np.minimum(1, 0.2 * damping * margin)

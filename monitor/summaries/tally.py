@@ -1,6 +1,6 @@
 """Tallies: sums over a fixed grid of probabilities, from which every calibration statistic comes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -54,14 +54,15 @@ class Sums(NamedTuple):
         return cls(np.ones_like(p), y, w, w * w, w * y, wp, wp * p, wp * y)
 
     def take(self, index: Ints | Bools | slice) -> "Sums":
-        return Sums(*(column[index] for column in self))
+        return Sums(*[column[index] for column in self])
 
     def grouped(self, group: Ints, groups: int) -> "Sums":
-        return Sums(*(np.bincount(group, column, groups).astype(np.float64, copy=False) for column in self))
+        return Sums(*[np.bincount(group, column, groups).astype(np.float64, copy=False) for column in self])
 
 
-def _bin_of(cell: Ints, edges: Floats) -> Ints:
-    return edges[1:-1].searchsorted(EDGES[:-1], side="right")[cell]
+def bin_of_cells(edges: Floats) -> Ints:
+    """The bin of each cell of the grid. Bins are closed on the left, and exact where the edges lie on it."""
+    return edges[1:-1].searchsorted(EDGES[:-1], side="right")
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Tally:
     """Sums for the occupied cells, in rising order.
 
     >>> tally = Tally.of([0.1, 0.1, 0.7], [0, 1, 1])
-    >>> (tally + tally).binned(np.array([0, 0.5, 1])).events
+    >>> (tally + tally).sums.events
     array([2., 2.])
     """
 
@@ -84,13 +85,14 @@ class Tally:
     @classmethod
     def gather(cls, cell: Ints, sums: Sums) -> "Tally":
         """Add up the entries that share a cell."""
-        dense = sums.grouped(cell, CELLS)
-        occupied = np.flatnonzero(dense.rows)
-        return cls(occupied, dense.take(occupied))
+        occupied = np.flatnonzero(np.bincount(cell) > 0)
+        place = np.zeros(CELLS, np.int64)
+        place[occupied] = np.arange(len(occupied))
+        return cls(occupied, sums.grouped(place[cell], len(occupied)))
 
     @classmethod
     def total(cls, tallies: Iterable["Tally"]) -> "Tally":
-        parts = [cls.of([], []), *tallies]
+        parts = [_EMPTY, *tallies]
         sums = Sums(*map(np.concatenate, zip(*(part.sums for part in parts), strict=True)))
         return cls.gather(np.concatenate([part.cell for part in parts]), sums)
 
@@ -110,9 +112,8 @@ class Tally:
         inside = (EDGES[self.cell] >= low) & (EDGES[self.cell] < high)
         return Tally(self.cell[inside], self.sums.take(inside))
 
-    def binned(self, edges: Floats) -> Sums:
-        """Sums for each bin, closed on the left. Exact where the edges lie on the grid."""
-        return self.sums.grouped(_bin_of(self.cell, edges), len(edges) - 1)
+
+_EMPTY = Tally.of([], [])
 
 
 @dataclass(frozen=True)
@@ -138,11 +139,28 @@ class TickTallies:
             self.sums.take(entries),
         )
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        firsts = np.cumsum([0, *(len(part.start) for part in parts[:-1])])
+        columns = (
+            (part.start, part.end, part.tick + first, part.cell, *part.sums)
+            for part, first in zip(parts, firsts, strict=True)
+        )
+        start, end, tick, cell, *sums = map(np.concatenate, zip(*columns, strict=True))
+        return cls(start, end, tick, cell, Sums(*sums))
+
+    @property
+    def entries(self) -> int:
+        return len(self.cell)
+
     def total(self) -> Tally:
         return Tally.gather(self.cell, self.sums)
 
-    def binned(self, edges: Floats) -> Sums:
-        """Sums with a row for each tick and a column for each bin."""
-        shape = len(self.start), len(edges) - 1
-        flat = self.sums.grouped(self.tick * shape[1] + _bin_of(self.cell, edges), shape[0] * shape[1])
-        return Sums(*(column.reshape(shape) for column in flat))
+    def take(self, kept: Bools) -> "TickTallies":
+        if kept.all():
+            return self
+        entries = kept[self.tick]
+        tick = (kept.cumsum() - 1)[self.tick[entries]]
+        return TickTallies(
+            self.start[kept], self.end[kept], tick, self.cell[entries], self.sums.take(entries)
+        )
