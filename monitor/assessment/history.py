@@ -11,10 +11,11 @@ import numpy as np
 from monitor.arrays import Ints
 from monitor.assessment.base import Result
 from monitor.assessment.memory import Memory
+from monitor.assessment.shelf import Shelf
 from monitor.assessment.silences import silenced
 from monitor.config import Settings
 from monitor.ledger.reader import Reader
-from monitor.ledger.versions import SamplePeriod, SettledTicks, Ticks, Version
+from monitor.ledger.versions import NO_TICKS, SamplePeriod, SettledTicks, Ticks, Version
 from monitor.periods import SECOND, YEAR, Calendar, sample_unit
 from monitor.summaries.fates import ALL, LABELLED_FATES
 from monitor.summaries.reservoir import Reservoir
@@ -24,6 +25,7 @@ ResultT = TypeVar("ResultT", bound=Result)
 
 _BLOCK_TICKS = 128, 512  # the fewest and the most
 _BLOCK_ROWS = 100_000
+_RUN_ROWS = 250_000
 _PERIODS_AT_ONCE = 12
 
 
@@ -52,13 +54,12 @@ class History:
         self.start = self.tick_calendar.span(self.developed)[0]
         """The start of the first tick that counts."""
         self._reservoirs: dict[int, Reservoir] = {}
-        self._block = functools.lru_cache(maxsize=4)(functools.partial(reader.tallies, version))
 
     def release(self) -> None:
         """Let go of what has been read."""
-        self._block.cache_clear()
         self._reservoirs = {}
-        vars(self).pop("_all_fates", None)
+        for shelf in ("_tallies", "_fates"):
+            vars(self).pop(shelf, None)
 
     def at(self, version: Version) -> "History":
         """The same summaries under newer clocks."""
@@ -73,10 +74,11 @@ class History:
     @functools.cached_property
     def strata(self) -> list[Span]:
         starts, ends = self.calendar.spans(self.ticks.start)
+        _, firsts = np.unique(starts, return_index=True)
         through = self.version.settled_through
         return [
             Span(start, end, through is not None and end <= through, self.revision(start, end))
-            for start, end in sorted(set(zip(starts.tolist(), ends.tolist(), strict=True)))
+            for start, end in zip(starts[firsts].tolist(), ends[firsts].tolist(), strict=True)
         ]
 
     @functools.cached_property
@@ -101,33 +103,42 @@ class History:
 
         The key `ALL` holds every row. A tick with no labelled row is left out.
         """
-        inside = self.ticks.settled & (self.ticks.start >= start) & (self.ticks.start < end)
-        starts = self.ticks.start[inside].tolist()
-        size = int(np.clip(_BLOCK_ROWS // self.ticks.rows[inside].max(initial=1), *_BLOCK_TICKS))
+        inside = slice(*self.ticks.start.searchsorted([start, end]))
+        starts, rows = (
+            each[inside][self.ticks.settled[inside]] for each in (self.ticks.start, self.ticks.rows)
+        )
+        size = int(np.clip(_BLOCK_ROWS // rows.max(initial=1), *_BLOCK_TICKS))
         for first in range(0, len(starts), size):
             block = starts[first : first + size]
-            if tallies := self._block(block[0], block[-1] + 1, segments):
+            if tallies := self._tallies.between(int(block[0]), int(block[-1]) + 1, segments):
                 yield tallies
 
     def totals(self, start: int, end: int, *, segments: bool = False) -> dict[str, Tally]:
         """One tally for each segment over [start, end). `ALL` is always there."""
-        totals = {ALL: Tally.total([])}
+        totals: dict[str, Tally] = {}
         for block in self.blocks(start, end, segments=segments):
             for segment, tallies in block.items():
                 total = tallies.total()
                 totals[segment] = totals[segment] + total if segment in totals else total
-        return totals
+        return totals or {ALL: Tally.total([])}
 
     def fates(self, start: int, end: int, *, segments: bool = False) -> dict[str, SettledTicks]:
         """What became of the predictions of each settled tick in [start, end). `ALL` is always there."""
-        if segments:
-            return self._reader.fates(self.version, max(start, self.start), end, segments)
-        return {ALL: self._all_fates.between(start, end)}
+        return self._fates.between(start, end, segments) or {ALL: NO_TICKS}
 
     @functools.cached_property
-    def _all_fates(self) -> SettledTicks:
-        """Whoever asks for one stratum mostly asks for all, and one query costs little more than each."""
-        return self._reader.fates(self.version, self.start, self.settled_end or self.start, False)[ALL]
+    def _tallies(self) -> Shelf[TickTallies]:
+        return Shelf(functools.partial(self._reader.tallies, self.version), *self._runs())
+
+    @functools.cached_property
+    def _fates(self) -> Shelf[SettledTicks]:
+        return Shelf(functools.partial(self._reader.fates, self.version), *self._runs())
+
+    def _runs(self) -> tuple[list[int], int]:
+        """The edges of the runs in which ticks are read, and a time before the latest stratum-length."""
+        starts, end = self.ticks.start[self.ticks.settled], self.settled_end or self.start
+        size = max(_RUN_ROWS // int(self.ticks.rows.max(initial=1)), _BLOCK_TICKS[0])
+        return [*starts[::size].tolist(), end], end - self.calendar.length * 11 // 10
 
     def age(self, ticks: SettledTicks) -> float | None:
         """t: the mean time of the labelled predictions in these ticks, in years since `developed`."""

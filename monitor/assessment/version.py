@@ -32,12 +32,14 @@ def find(history: History, reference: Reservoir | None) -> Findings:
         drift = coming.result()
     line = drift.summary.trajectory
     tau = line.at(decay.t_star) if line and decay.t_star is not None else None
-    firing = (alert for alert in pages.alerts if alert.name == "RecalibrationNeeded" and not alert.resolved_at)
+    firing = (
+        alert for alert in pages.alerts if alert.name == "RecalibrationNeeded" and not alert.resolved_at
+    )
     recalibration = assess_recalibration(history, next(firing, None), drift)
     alerts = [*pages.alerts, *drift.alerts, *due]
     fields = {
         "strata": tuple(
-            Stratum.model_construct(**dict(stratum), drift=drift.by_stratum.get(span.start))
+            Stratum(**vars(stratum), drift=drift.by_stratum.get(span.start))
             for span, stratum in zip(history.strata, calibration.strata, strict=True)
         ),
         "before_developed": history.version.settled - int(history.ticks.rows[history.ticks.settled].sum()),

@@ -13,7 +13,7 @@ from monitor.ledger.clocks import Clocks
 from monitor.ledger.series import Series
 from monitor.ledger.store import Session
 from monitor.ledger.versions import Count, SamplePeriod, SettledTicks, Ticks, Version
-from monitor.periods import YEAR, Calendar
+from monitor.periods import SECOND, YEAR, Calendar
 from monitor.summaries.fates import ALL, Fates
 from monitor.summaries.reservoir import SIZE, Reservoir
 from monitor.summaries.tally import CELLS, Sums, TickTallies
@@ -86,37 +86,32 @@ class Reader:
         return {tuple(row[:3]): Count(*row[3:]) for row in self._session.rows("FROM counts ORDER BY ALL")}
 
     def ticks(self, version: Version, start: int) -> Ticks:
-        return Ticks(
-            *self._session.columns(
-                """SELECT tick, until, rows, settled_at IS NOT NULL, revision FROM ticks
-                WHERE series = $series AND tick >= $start ORDER BY tick""",
-                series=version.series,
-                start=start,
-            )
+        columns = self._session.columns(
+            f"""SELECT tick, until, rows, settled_at IS NOT NULL, revision FROM ticks
+            WHERE series = {version.series} AND tick >= {int(start)}"""
         )
+        order = columns[0].argsort(kind="stable")
+        return Ticks(*(column[order] for column in columns))
 
     def tallies(self, version: Version, start: int, end: int, segments: bool) -> dict[str, TickTallies]:
         found = {}
         for segment, (tick, cell, *sums) in self._by_segment("tallies", version, start, end, segments):
-            starts, number = np.unique(tick, return_inverse=True)
-            order = (number * CELLS + cell).argsort(kind="stable")
+            is_first = np.append(True, tick[1:] != tick[:-1])
+            starts = tick[is_first]
             found[segment] = TickTallies(
                 starts,
                 self._ends(version, starts),
-                number[order],
-                cell[order].astype(np.int64),
-                Sums(*(column[order].astype(np.float64, copy=False) for column in sums)),
+                is_first.cumsum() - 1,
+                cell.astype(np.int64),
+                Sums(*(column.astype(np.float64, copy=False) for column in sums)),
             )
         return found
 
     def fates(self, version: Version, start: int, end: int, segments: bool) -> dict[str, SettledTicks]:
-        none = np.empty(0, np.int64)
-        found = {ALL: SettledTicks(none, none, Fates(*[none] * len(Fates._fields)), np.empty(0))}
-        for segment, columns in self._by_segment("fates", version, start, end, segments):
-            order = columns[0].argsort()
-            tick, *counts, seconds = (column[order] for column in columns)
-            found[segment] = SettledTicks(tick, self._ends(version, tick), Fates(*counts), seconds)
-        return found
+        return {
+            segment: SettledTicks(tick, self._ends(version, tick), Fates(*counts), seconds)
+            for segment, (tick, *counts, seconds) in self._by_segment("fates", version, start, end, segments)
+        }
 
     def heard(self, version: Version, start: int, end: int) -> Ints:
         """The periods of outcome time in [start, end) in which the model's outcome feed was alive."""
@@ -139,20 +134,17 @@ class Reader:
     def _by_segment(
         self, name: str, version: Version, start: int, end: int, segments: bool
     ) -> Iterator[tuple[str, list[Any]]]:
-        query = f"FROM {name} WHERE series = {version.series} AND tick >= {int(start)} AND tick < {int(end)}"
-        if not segments:
-            columns = self._session.columns(
-                f"SELECT * EXCLUDE (series, segment) {query} AND segment = '{ALL}'"
-            )
-            if len(columns[0]):
-                yield ALL, columns
-            return
-        table = self._session.table(f"SELECT * EXCLUDE (series) {query}")
+        """The columns in order of tick and cell, so that sums do not depend on how they were stored."""
+        table = self._session.table(
+            f"""SELECT * EXCLUDE (series) FROM {name} WHERE series = {version.series}
+            AND tick >= {int(start)} AND tick < {int(end)} AND ({segments} OR segment = '{ALL}')"""
+        )
         encoded = table["segment"].combine_chunks().dictionary_encode()
-        names = encoded.dictionary.to_pylist()
         columns = [column.to_numpy() for column in table.drop_columns("segment").columns]
-        for code, rows in sorted(groups(encoded.indices.to_numpy()), key=lambda group: names[group[0]]):
-            yield names[code], [column[rows] for column in columns]
+        place = columns[0] // SECOND * CELLS + columns[1] if name == "tallies" else columns[0]
+        for code, rows in groups(encoded.indices.to_numpy()):
+            ordered = rows[place[rows].argsort(kind="stable")]
+            yield encoded.dictionary[code].as_py(), [column[ordered] for column in columns]
 
     def sample_periods(self, version: Version) -> list[SamplePeriod]:
         rows = self._session.rows(

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from monitor.arrays import Bools, Floats, Ints
 from monitor.errors import UsageError
@@ -84,6 +86,19 @@ class SettledTicks(NamedTuple):
         rows = slice(*self.start.searchsorted([start, end]))
         fates = Fates._make(column[rows] for column in self.fates)
         return SettledTicks(self.start[rows], self.end[rows], fates, self.seconds[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        start, end, fates, seconds = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
+        return cls(start, end, Fates(*fates), seconds)
+
+    @property
+    def entries(self) -> int:
+        return len(self.start)
+
+
+_NONE = np.empty(0, np.int64)
+NO_TICKS = SettledTicks(_NONE, _NONE, Fates(*[_NONE] * len(Fates._fields)), np.empty(0))
 
 
 class SamplePeriod(NamedTuple):
