@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, kolmogorov
 
 from monitor.arrays import Floats, Ints
 from monitor.stats.features import Feature, Row
@@ -241,16 +241,14 @@ def _count(cells: Ints, size: int) -> Ints:
 
 
 def _kolmogorov_smirnov(x: Floats, y: Floats) -> Floats:
-    """The p-value for each pair of ordered rows, from Kolmogorov's series."""
+    """The p-value for each pair of ordered rows."""
     m, n, pooled = x.shape[1], y.shape[1], np.hstack([x, y])
     order = pooled.argsort(kind="stable")  # this merges the two runs
     lead = np.repeat([n, -m], [m, n])[order].cumsum(axis=1)
     pooled = np.take_along_axis(pooled, order, 1)
     distance = np.abs(lead[:, :-1] * (pooled[:, :-1] != pooled[:, 1:])).max(axis=1) / (m * n)
     root = math.sqrt(m * n / (m + n))
-    score = np.maximum(distance * root + 1 / (6 * root), 0.15)  # below that p is 1, and the series is slow
-    terms = np.arange(1, 33)
-    return np.asarray(np.exp(-2 * np.outer(score, terms) ** 2) @ (-2 * (-1.0) ** terms))
+    return np.asarray(kolmogorov(distance * root + 1 / (6 * root)))
 
 
 def _mmd2(x: Ints, y: Ints, kernel_x: Floats, kernel_y: Floats) -> Floats:
