@@ -90,6 +90,9 @@ class Batch:
     senders: Ints | int = 0
     """Where requests share a batch, the number of each event's. They are then all of one kind."""
 
+    def senders_of(self, rows: Ints) -> Ints:
+        return np.full(len(rows), self.senders) if isinstance(self.senders, int) else self.senders[rows]
+
 
 @dataclass(frozen=True)
 class FeedStatus:

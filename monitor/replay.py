@@ -14,7 +14,6 @@ from monitor.config import ModelSettings, Settings
 from monitor.errors import UsageError
 from monitor.events import Batch, Rejection, note_weights
 from monitor.ledger.ledger import Ledger
-from monitor.threads import read_ahead
 
 if TYPE_CHECKING:
     from monitor.spark.backfill import Backfill
@@ -56,7 +55,7 @@ def _fill(ledger: Ledger, batches: Iterable[Batch]) -> tuple[list[Rejection], di
         note_weights(batch, heaviest)
         return batch
 
-    return ledger.append(read_ahead(map(weighed, batches))).rejections, heaviest
+    return ledger.append(map(weighed, batches)).rejections, heaviest
 
 
 def _for_history(settings: Settings) -> Settings:

@@ -1,7 +1,7 @@
 """Overlapping the stages of a job. DuckDB, Arrow and numpy leave the interpreter free while they work."""
 
 import collections
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -28,7 +28,7 @@ def map_ahead(work: Callable[[In], Out], items: Iterable[In], lead: int) -> Gene
             yield coming.popleft().result()
 
 
-def read_ahead(items: Iterable[Out]) -> Iterator[Out]:
+def read_ahead(items: Iterable[Out]) -> Generator[Out, None, None]:
     """Make each item on another thread, while the one before is used. None ends them."""
     remaining = iter(items)
     with ThreadPoolExecutor(1) as reader:

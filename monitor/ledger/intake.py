@@ -1,8 +1,9 @@
 """Storing a batch: its rows, its samples, its counts and its Kafka offsets."""
 
 import collections
+import contextlib
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -13,17 +14,15 @@ import pyarrow.compute as pc
 from monitor.arrays import Bools, Ints, groups
 from monitor.config import Settings
 from monitor.events import Batch, Kind, Rejection, by_sender
+from monitor.ledger.hashing import Hashed, hash_batch
 from monitor.ledger.samples import add_samples
 from monitor.ledger.series import Series, read_series
-from monitor.ledger.store import Session, digest
+from monitor.ledger.store import Session
 from monitor.ledger.versions import RECENT_SECONDS
 from monitor.periods import Calendar, tick_unit
+from monitor.threads import read_ahead
 
 CountKey = tuple[str, str, str]
-
-_KEYED_ID = digest("$key || id")
-_RANK = digest("concat(time, ' ', version, ' ', id)")
-_PIECE_ROWS = 2**14
 
 REFUSALS = {
     "too_many_models": ("model", "the limit on models is reached; see limits.models"),
@@ -97,29 +96,42 @@ class Intake:
             "SELECT share, left_at + $seconds FROM sampling WHERE left_at NOTNULL",
             seconds=(longest + settings.retention).total_seconds(),
         )
-        self._shares = {"predictions": settings.sample}
         self._counts: collections.Counter[CountKey] = collections.Counter()
         self._accepted: collections.Counter[int] = collections.Counter()
 
     def append(self, batches: Iterable[Batch], now: float) -> Receipt:
         """The one place that orders durability: rows, counts and offsets commit together or not at all."""
         self._counts, self._accepted = collections.Counter(), collections.Counter()
-        self._shares["outcomes"] = max(
-            [self._settings.sample, *(share for share, at in self._owed if now < at)]
-        )
         rejections: list[Rejection] = []
-        with self._session.transaction():
-            for batch in batches:
-                refused = [*batch.rejections, *self._add_predictions(batch)]
-                self._add_outcomes(batch)
-                self._add_positions(batch)
+        with (
+            contextlib.closing(read_ahead(self._hashed(batches, now))) as hashed,
+            self._session.transaction(),
+        ):
+            for batch, predictions, outcomes in hashed:
+                self._counts["predictions", "sampled_out", ""] += len(batch.predictions) - len(
+                    predictions.rows
+                )
+                self._counts["outcomes", "sampled_out", ""] += len(batch.outcomes) - len(outcomes.rows)
                 self._counts["records", "lost", ""] += batch.lost
+                refused = [*batch.rejections, *self._add_predictions(batch, predictions)]
+                self._add_outcomes(batch, outcomes)
+                self._add_positions(batch)
                 for rejection in refused:
                     self._counts[rejection.kind, "rejected", rejection.reason] += rejection.events
                 rejections += refused
             add_counts(self._session, self._counts, now)
             self._session.rows("UPDATE appended SET seq = $seq", seq=self.seq)
         return Receipt(self._accepted, rejections)
+
+    def _hashed(self, batches: Iterable[Batch], now: float) -> Iterator[tuple[Batch, Hashed, Hashed]]:
+        sample = self._settings.sample
+        owed = max([sample, *(share for share, until in self._owed if now < until)])
+        with contextlib.closing(self._session.another()) as session:
+            for batch in batches:
+                yield (
+                    batch,
+                    *hash_batch(session, batch, self._id_key, {"predictions": sample, "outcomes": owed}),
+                )
 
     def _add_positions(self, batch: Batch) -> None:
         if batch.positions:
@@ -131,20 +143,19 @@ class Intake:
             )
             self._session.insert("offsets", batch.positions)
 
-    def _add_outcomes(self, batch: Batch) -> None:
-        if len(batch.outcomes) and (kept := self._sampled(batch.outcomes, "outcomes")).any():
+    def _add_outcomes(self, batch: Batch, outcomes: Hashed) -> None:
+        if len(outcomes.rows):
             self._session.rows(
-                f"""INSERT INTO outcomes SELECT seq, model, outcome_type, {_KEYED_ID},
-                time, until, outcome, false FROM arrived""",
-                arrived=self._accept(batch.outcomes, kept, "outcomes", batch.senders),
-                key=self._id_key,
+                """INSERT INTO outcomes
+                SELECT seq, model, outcome_type, id, time, until, outcome, false FROM arrived""",
+                arrived=self._accept(outcomes.table, "outcomes", batch.senders_of(outcomes.rows)),
             )
 
-    def _add_predictions(self, batch: Batch) -> list[Rejection]:
-        table = batch.predictions
+    def _add_predictions(self, batch: Batch, predictions: Hashed) -> list[Rejection]:
+        table = predictions.table
         if not len(table):
             return []
-        kept = self._sampled(table, "predictions")
+        kept, senders = np.ones(len(table), bool), batch.senders_of(predictions.rows)
         series, tick = np.zeros((2, len(table)), np.int64)
         time, weight = table["time"].to_numpy(), table["weight"].to_numpy()
         refused: dict[str, Bools] = collections.defaultdict(lambda: np.zeros(len(table), bool))
@@ -170,32 +181,20 @@ class Intake:
             field, advice = REFUSALS[reason]
             rejections += [
                 Rejection("predictions", reason, field, count, "a prediction", advice, sender)
-                for sender, _, count in by_sender(rows_refused & kept, batch.senders)
+                for sender, _, count in by_sender(rows_refused & kept, senders)
             ]
             kept &= ~rows_refused
         if kept.any():
-            table = self._accept(table, kept, "predictions", batch.senders)
+            table = self._accept(table if kept.all() else table.filter(kept), "predictions", senders[kept])
             segments = self._admit_segments(table["segments"].combine_chunks(), models, model_code[kept])
-            table = self._hashed(table).drop_columns("segments").append_column("segments", segments)
             self._session.rows(
                 """INSERT INTO predictions SELECT seq, series, tick, id, time,
                 probability, weight, segments, outcome, outcome_time, outcome_until FROM arrived""",
-                arrived=table,
+                arrived=table.drop_columns("segments").append_column("segments", segments),
             )
-            rows = np.flatnonzero(kept)
+            rows = predictions.rows[kept]
             add_samples(self._session, self._settings, known, table, lambda some: batch.features(rows[some]))
         return rejections
-
-    def _hashed(self, predictions: pa.Table) -> pa.Table:
-        """With the id's hash in its place, and the `rank` in the reservoirs."""
-        # This is the dearest step, and DuckDB shares work among its threads by the piece.
-        pieces = predictions.select(["time", "version", "id"]).to_batches(_PIECE_ROWS)
-        ids, ranks = self._session.columns(
-            f"SELECT {_KEYED_ID}, {_RANK} FROM arrived",
-            arrived=pa.Table.from_batches(pieces),
-            key=self._id_key,
-        )
-        return predictions.drop_columns("id").append_column("id", [ids]).append_column("rank", [ranks])
 
     def find_series(self, model: str, version: str) -> Series | str:
         """The series, made if need be, or the reason why there can be none."""
@@ -257,22 +256,9 @@ class Intake:
         self._session.insert("segments", new)
         return [name in self._segments[model] for model, name in segments]
 
-    def _sampled(self, table: pa.Table, kind: Kind) -> Bools:
-        """Which rows `sample` keeps. The hash has no key, so that installations choose alike."""
-        if self._shares[kind] == 1:
-            return np.ones(len(table), bool)
-        kept: Bools = self._session.columns(
-            f"SELECT coalesce({digest('id')} / 2 ** 64 < $share, true) FROM ids",
-            ids=table.select(["id"]),
-            share=self._shares[kind],
-        )[0].copy()
-        self._counts[kind, "sampled_out", ""] += int((~kept).sum())
-        return kept
-
-    def _accept(self, table: pa.Table, kept: Bools, kind: Kind, senders: Ints | int) -> pa.Table:
-        """The kept rows, counted and numbered."""
-        table = table if kept.all() else table.filter(kept)
-        self._accepted.update({sender: count for sender, _, count in by_sender(kept, senders)})
+    def _accept(self, table: pa.Table, kind: Kind, senders: Ints) -> pa.Table:
+        """Count and number the rows."""
+        self._accepted.update(dict(enumerate(np.bincount(senders).tolist())))
         self._counts[kind, "accepted", ""] += len(table)
         self.seq += len(table)
         return table.append_column("seq", [np.arange(self.seq - len(table), self.seq) + 1])

@@ -21,11 +21,6 @@ FILE_NAME = "ledger.duckdb"
 _STORAGE_FAULTS = (duckdb.OperationalError, duckdb.FatalException)
 
 
-def digest(text: str) -> str:
-    """SQL for a 64-bit hash of some text. It is stored, and DuckDB's own `hash` may change with a release."""
-    return f"('0x' || left(sha256({text}), 16))::UBIGINT"
-
-
 class StoreInUse(UsageError):
     """Another process holds the store's lock."""
 

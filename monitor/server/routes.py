@@ -32,7 +32,6 @@ from monitor.outputs.runbook import runbook_page
 from monitor.server.posts import Posts
 from monitor.sources.files import read_tables
 from monitor.spark.messages import Call, Heartbeat
-from monitor.threads import read_ahead
 
 MAX_REQUEST_BYTES = 32 * 2**20
 MAX_HISTORY_BYTES = 16 * 2**30
@@ -224,6 +223,6 @@ class _Routes:
         settings = self._daemon.settings
         settings = settings.model_copy(update={"input": settings.input.under(form)})
         try:
-            return self._daemon.load(read_ahead(read_tables(tables[0], tables[1], settings, time.time())))
+            return self._daemon.load(read_tables(tables[0], tables[1], settings, time.time()))
         except UsageError as error:
             raise UsageError(str(error).replace(f"{folder}/", "")) from None
