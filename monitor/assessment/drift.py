@@ -12,6 +12,7 @@ from monitor.assessment.drift_result import Drift, DriftFindings, DriftSummary, 
 from monitor.assessment.drift_samples import Periods, Samples
 from monitor.assessment.drift_threshold import Point, Thresholds, trajectory
 from monitor.assessment.history import History
+from monitor.assessment.strata import closed_spans
 from monitor.ledger.versions import SamplePeriod
 from monitor.periods import ROLLING_PERIODS, YEAR, Calendar, moment, sample_unit
 from monitor.stats.features import never_sent, parse
@@ -25,8 +26,10 @@ def assess_drift(history: History, reference: Reservoir | None) -> DriftFindings
     version = history.version
     # Strings remember their hashes, so that this tells one reference from another at almost no cost.
     given = None if reference is None else hash(tuple(reference.features))
-    clocks = _reached(history), _over_through(history), version.retired_at
-    stamp = version.revision, clocks, given, choices_for(version.model, history.shared)
+    clocks = version.first, _reached(history), _over_through(history), version.retired_at
+    # Of the ticks, only the count of rows and the closed strata matter, so most that settle change nothing.
+    ticks = version.pending + version.settled, hash(tuple(closed_spans(history)))
+    stamp = version.sample_revision, clocks, ticks, given, choices_for(version.model, history.shared)
     return history.cached("drift", stamp, DriftFindings, lambda: _assess(history, reference))
 
 

@@ -76,7 +76,7 @@ class Arrivals:
             found["fresh"] = session.table(
                 """SELECT series, tick, min(time) AS first, max(time) AS last, count(*) AS rows FROM (
                     SELECT series, tick, time FROM predictions WHERE time BETWEEN $first AND $last
-                    AND (seq > $seq OR id IN (SELECT id FROM predictions WHERE seq > $seq))
+                    AND (seq > $seq OR id IN (SELECT id FROM predictions WHERE seq > $seq AND $seq > 0))
                     GROUP BY series, tick, id, time HAVING min(seq) > $seq
                 ) GROUP BY ALL ORDER BY ALL""",
                 seq=self.since,
@@ -118,10 +118,10 @@ class NewestOutcomes:
                 ) AS o USING (id)
                 UNION ALL SELECT series, NULL, outcome_type, time FROM unnamed JOIN (
                     SELECT DISTINCT series, id FROM predictions WHERE seq > $since
-                ) USING (id) WHERE seq <= $since
+                ) USING (id) WHERE seq <= $since AND $since > 0
                 UNION ALL SELECT series, model, outcome_type, time FROM series JOIN (
                     SELECT model, outcome_type, max(time) AS time FROM outcomes
-                    WHERE seq > $since GROUP BY ALL
+                    WHERE seq > $since AND model NOTNULL GROUP BY ALL
                 ) USING (model)
                 UNION ALL SELECT series, NULL, NULL, outcome_time FROM predictions
                 WHERE seq > $since AND outcome_time IS NOT NULL

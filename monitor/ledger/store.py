@@ -129,6 +129,7 @@ def _connect(database: str, folder: Path, settings: Settings, read_only: bool = 
         config={
             "memory_limit": f"{settings.limits.store_memory_mb}MB",
             "threads": min(4, pa.cpu_count()),  # each takes its share of that memory
+            "checkpoint_threshold": "64MB",  # each checkpoint compresses the newest rows anew
             "temp_directory": str(folder / "spill"),
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,

@@ -44,11 +44,6 @@ class Version:
     outcomes_seen_at: float | None
     """The wall time, in seconds, at which the outcome clock last moved."""
 
-    @property
-    def revision(self) -> int:
-        """Rises whenever a tally or a sample of it changes."""
-        return self.tally_revision + self.sample_revision
-
 
 def pick_version(versions: Sequence[Version], model: str | None, version: str | None) -> Version:
     """The version that the user means. A name may be left out where that leaves one, or one in service."""

@@ -193,7 +193,10 @@ class Validation:
             return np.ones(len(column))
         weight = np.where(cells.present(column), cells.numbers(column, self.form.decimal), 1.0)
         self.faults.add(
-            ~((weight > 0) & (weight < np.inf)), "bad_weight", "weight", "must be a number above 0"
+            ~((weight >= 1e-50) & (weight <= 1e50)),
+            "bad_weight",
+            "weight",
+            "must be a number from 1e-50 to 1e50",
         )
         return weight
 

@@ -12,8 +12,9 @@ SIZE = 1000
 
 def lowest(rank: Hashes, size: int = SIZE) -> Ints:
     """Where the `size` lowest distinct ranks stand, in rising order. The last of equals wins."""
-    _, first_from_end = np.unique(rank[::-1], return_index=True)
-    return len(rank) - 1 - first_from_end[:size]
+    order = rank.argsort()
+    is_first = np.append(True, np.diff(rank[order]) > 0)[: len(rank)]
+    return np.maximum.reduceat(order, np.flatnonzero(is_first))[:size]
 
 
 @dataclass(frozen=True)
