@@ -19,7 +19,7 @@ from monitor.ledger.settle import settle
 from monitor.ledger.store import Session
 from monitor.periods import Calendar
 
-ROWS_AT_ONCE = 250_000
+ROWS_AT_ONCE = 200_000
 
 Answer = Mapping[str, pa.Table]
 

@@ -29,7 +29,7 @@ _KAFKA = "kafka:"
 
 @dataclass
 class Messages:
-    values: Sequence[bytes | None]
+    values: Sequence[bytes | None] | pa.Array
     locate: Callable[[int], str]
     """Words for where a record stands, given its index here."""
     keys: Sequence[bytes | None] | None = None
@@ -89,11 +89,12 @@ class Decoder:
     def decode(self, messages: Messages, now: float) -> Batch:
         """Raises `Unavailable` if the same messages should be tried again later."""
         faults = Faults(len(messages.values))
-        values = messages.values
+        values = pa.array(messages.values, pa.binary())
         if self._registry:
-            values = self._registry.to_json(values, messages.header("__value_schema_id"), faults)
+            frames = messages.header("__value_schema_id")
+            values = pa.array(self._registry.to_json(values.to_pylist(), frames, faults), pa.large_binary())
         metadata = {place: self._from_record(place, messages) for place in self._metadata}
-        return self._batch(pa.array(values, pa.large_binary()), metadata, faults, messages.locate, now)
+        return self._batch(values, metadata, faults, messages.locate, now)
 
     def decode_bodies(self, bodies: Sequence[Body], now: float) -> Batch:
         """One batch, in which each body is a sender."""

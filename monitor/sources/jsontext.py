@@ -36,8 +36,9 @@ def screen(records: pa.Array, faults: Faults, max_bytes: int) -> pa.Array:
     faults.add(size == 0, "empty_record", "event", "is null or empty")
     faults.add(size > max_bytes, "too_large", "event", f"is over input.max_event_bytes ({max_bytes:,})")
     records = cells.only(records, faults.valid).cast(pa.binary())
-    is_object = cells.matches(records, r"^\s*\{")
+    is_object = cells.flags(pc.starts_with(records, "{"))
     if not is_object.all():
+        is_object = cells.matches(records, r"^\s*\{")
         advice = "looks like Avro; set input.schema_registry"
         faults.add(cells.flags(pc.starts_with(records, "\0")), "bad_json", "event", advice)
     texts = cells.utf8(records)
@@ -55,7 +56,8 @@ def too_deep(texts: pa.Array) -> Bools:
         return deep
     _, offsets, data = texts.buffers()
     edges = np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4)
-    opening = np.flatnonzero(np.frombuffer(data, np.uint8) | 0x20 == ord("{"))  # { and [ differ in that bit
+    folded = np.frombuffer(data, np.uint8) | 0x20  # { and [ differ in that bit
+    opening = np.flatnonzero(np.equal(folded, ord("{"), out=folded.view(bool)))
     suspects = np.flatnonzero(np.diff(opening.searchsorted(edges)) > MAX_DEPTH)
     if len(suspects):
         brackets = pc.replace_substring_regex(texts.take(suspects), r'"(?:[^"\\]|\\.)*"?|[^"\[\]{}]+', "")

@@ -117,8 +117,9 @@ def _decoded(plan: Plan, polled: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
     for mixed in polled:
         for topic in pc.unique(mixed["topic"]).to_pylist():
             some = mixed.filter(pc.equal(mixed["topic"], topic))
-            names = ["value", "partition", "offset"]
-            records = Records(*(some[name].to_numpy(zero_copy_only=False).tolist() for name in names))
+            records = Records(
+                [some["value"]], *(some[name].to_numpy().tolist() for name in ("partition", "offset"))
+            )
             if topic in decoders.detailed:
                 records.keys, records.timestamps = some["key"].to_pylist(), some["timestamp"].to_pylist()
                 records.headers = [

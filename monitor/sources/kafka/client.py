@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
+import pyarrow as pa
+
 TIMEOUT_SECONDS = 10
 FETCH_BYTES = 8 * 2**20
 
@@ -34,12 +36,17 @@ class Layout(NamedTuple):
 class Records:
     """Columns of the records read from one topic. The last three are filled only on request."""
 
-    values: list[bytes | None] = field(default_factory=list)
+    pieces: list[pa.Array] = field(default_factory=list)
     partitions: list[int] = field(default_factory=list)
     offsets: list[int] = field(default_factory=list)
     keys: list[bytes | None] = field(default_factory=list)
     headers: list[Any] = field(default_factory=list)
     timestamps: list[int] = field(default_factory=list)
+
+    def add_values(self, values: list[bytes | None]) -> int:
+        """Gives their size. They are packed at once, while they are still in the processor's cache."""
+        self.pieces.append(pa.array(values, pa.binary()))
+        return int(self.pieces[-1].total_values_length)
 
 
 class Client(Protocol):

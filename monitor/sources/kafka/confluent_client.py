@@ -148,10 +148,10 @@ class ConfluentClient:
             messages: list[Any] = self._consumer.consume(limit, seconds)
         if any(map(Message.error, messages)):
             messages = [message for message in messages if self._is_record(message)]
-        size = sum(map(len, messages))
+        size = 0
         for topic, run in groupby(messages, Message.topic):
             polled, records = list(run), into[str(topic)]
-            records.values += map(Message.value, polled)
+            size += records.add_values(list(map(Message.value, polled)))
             records.partitions += [message.partition() for message in polled]
             records.offsets += [message.offset() for message in polled]
             if topic in self._detailed:

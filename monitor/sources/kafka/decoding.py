@@ -1,5 +1,7 @@
 """Records to event columns, each topic by its own settings."""
 
+import pyarrow as pa
+
 from monitor.config.settings import Settings
 from monitor.events import Batch
 from monitor.sources.decode import Decoder, Messages
@@ -19,4 +21,4 @@ class TopicDecoders:
             return f"{topic} partition {records.partitions[row]} offset {records.offsets[row]}"
 
         details = (records.keys, records.headers, records.timestamps) if topic in self.detailed else ()
-        return self._decoders[topic].decode(Messages(records.values, locate, *details), now)
+        return self._decoders[topic].decode(Messages(pa.concat_arrays(records.pieces), locate, *details), now)

@@ -179,19 +179,17 @@ class PythonClient:
     @broker_errors()
     def poll(self, into: Mapping[str, Records], limit: int, seconds: float) -> tuple[int, int]:
         count = size = 0
-        for (topic, _), polled in self._consumer.poll(int(seconds * 1000), limit).items():
-            column = dict(zip(polled[0]._fields, zip(*polled, strict=True), strict=True))
+        for (topic, partition), polled in self._consumer.poll(int(seconds * 1000), limit).items():
             records = into[topic]
-            records.values += column["value"]
-            records.partitions += column["partition"]
-            records.offsets += column["offset"]
+            size += records.add_values([record.value for record in polled])
+            records.partitions += [partition] * len(polled)
+            records.offsets += [record.offset for record in polled]
             count += len(polled)
-            size += sum(column["serialized_value_size"])
             if topic in self._detailed:
-                records.keys += column["key"]
-                records.headers += column["headers"]
-                records.timestamps += column["timestamp"]
-                size += sum(column["serialized_key_size"]) + sum(column["serialized_header_size"])
+                records.keys += [record.key for record in polled]
+                records.headers += [record.headers for record in polled]
+                records.timestamps += [record.timestamp for record in polled]
+                size += sum(each.serialized_key_size + each.serialized_header_size for each in polled)
         return count, size
 
     @broker_errors()

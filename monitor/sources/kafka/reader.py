@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 ROUND_SECONDS = 1.0
 PARCEL_RECORDS = 100_000
 PARCEL_BYTES = 16 * 2**20
-_POLL_RECORDS = 256  # few enough that their objects are gone before the garbage collector looks
+_POLL_RECORDS = 1000  # few enough that their objects are gone before the garbage collector looks
 _POLL_SECONDS = 0.05
 _MARKS = 1000
 

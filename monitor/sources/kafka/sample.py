@@ -29,7 +29,7 @@ def sample_topics(settings: Settings, records: int) -> Iterator[tuple[Topic, Bat
                 for polled in _oldest(client, topic.name, records):
                     yield (
                         topic,
-                        decoders.decode(topic.name, polled, time.time()) if polled.values else Batch(),
+                        decoders.decode(topic.name, polled, time.time()) if polled.offsets else Batch(),
                     )
         except BrokerError as error:
             raise UsageError(f"cannot read from the broker at {settings.kafka.brokers}: {error}") from None
@@ -50,7 +50,7 @@ def _oldest(client: Client, topic: str, limit: int) -> Iterator[Records]:
     while count < limit and not reached(client.positions(), ends):
         if polled := gather(client, ends, limit - count).get(topic):
             yield polled
-            count, deadline = count + len(polled.values), time.monotonic() + TIMEOUT_SECONDS
+            count, deadline = count + len(polled.offsets), time.monotonic() + TIMEOUT_SECONDS
         elif time.monotonic() > deadline:
             break
     if not count:
