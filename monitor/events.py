@@ -124,6 +124,17 @@ def merge_rejections(rejections: Iterable[Rejection]) -> list[Rejection]:
 
 def note_weights(batch: Batch, heaviest: dict[str, float]) -> None:
     """Raise each model's largest weight to the batch's."""
-    weights = batch.predictions.group_by("model", use_threads=False).aggregate([("weight", "max")])
-    for model, weight in zip(*weights.to_pydict().values(), strict=True):
-        heaviest[model] = max(heaviest.get(model, 0), weight)
+    weights = batch.predictions["weight"].to_numpy()
+    for model, rows in rows_by_value(batch.predictions["model"]):
+        heaviest[model] = max(heaviest.get(model, 0), float(weights[rows].max()))
+
+
+def encode(column: pa.ChunkedArray | pa.Array) -> tuple[list[str], Ints]:
+    """The distinct texts of a column, and each row's place among them."""
+    encoded = pa.chunked_array(column).combine_chunks().dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy().astype(np.int64)
+
+
+def rows_by_value(column: pa.ChunkedArray) -> Iterator[tuple[str, Ints]]:
+    values, codes = encode(column)
+    return ((values[code], rows) for code, rows in groups(codes))

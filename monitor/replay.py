@@ -13,7 +13,7 @@ from monitor.assessment.result import Assessment
 from monitor.config import ModelSettings, Settings
 from monitor.errors import UsageError
 from monitor.events import Batch, Rejection, note_weights
-from monitor.ledger.ledger import Ledger
+from monitor.ledger.ledger import Ledger, release_unused
 
 if TYPE_CHECKING:
     from monitor.spark.backfill import Backfill
@@ -41,7 +41,9 @@ def replay(
         rejections, heaviest = (
             _fill(ledger, source) if isinstance(source, Iterable) else source.fill(ledger, settings)
         )
+        release_unused()
         ledger.advance(lambda now: math.inf, ended=True, progress=lambda share: progress("Settling", share))
+        release_unused()
         _require_horizon(ledger, settings)
         assessor = Assessor(ledger, _with_weights(settings, heaviest), live=False)
         assessment = assessor.assess(time.time(), progress=lambda share: progress("Assessing", share))

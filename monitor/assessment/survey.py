@@ -9,10 +9,18 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from monitor.arrays import groups
 from monitor.assessment.drift_choice import choices_for
 from monitor.config import Settings
-from monitor.events import EVENT, NON_EVENT, OUTCOMES, PREDICTIONS, Batch, Rejection, merge_rejections
+from monitor.events import (
+    EVENT,
+    NON_EVENT,
+    OUTCOMES,
+    PREDICTIONS,
+    Batch,
+    Rejection,
+    merge_rejections,
+    rows_by_value,
+)
 from monitor.ledger.settle import applies
 from monitor.periods import DAY, HOUR, moment
 from monitor.stats.features import Selection, select
@@ -64,9 +72,8 @@ def survey(batches: Iterable[Batch], settings: Settings) -> Survey:
         tables[0].append(batch.predictions)
         tables[1].append(batch.outcomes)
         rejections += batch.rejections
-        models = batch.predictions["model"].combine_chunks().dictionary_encode()
-        for code, rows in groups(models.indices.to_numpy()):
-            sample = features[models.dictionary[code].as_py()]
+        for model, rows in rows_by_value(batch.predictions["model"]):
+            sample = features[model]
             if wanted := min(len(rows), _FEATURE_ROWS - len(sample)):
                 sample += batch.features(rows[np.linspace(0, len(rows) - 1, wanted).astype(int)])
     with duckdb.connect() as database:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from monitor.arrays import Bools, Ints, groups
 from monitor.config import Settings
-from monitor.events import Batch, Kind, Rejection, by_sender
+from monitor.events import Batch, Kind, Rejection, by_sender, encode
 from monitor.ledger.hashing import Hashed, hash_batch
 from monitor.ledger.samples import add_samples
 from monitor.ledger.series import Series, read_series
@@ -67,11 +67,6 @@ def note_sample_rate(session: Session, share: float, now: float) -> None:
     session.rows("DELETE FROM sampling WHERE share = $share OR (FROM appended) = 0", share=share)
     session.rows("UPDATE sampling SET left_at = $now WHERE left_at IS NULL", now=now)
     session.insert("sampling", [(share, None)])
-
-
-def _encoded(column: pa.Array) -> tuple[list[str], Ints]:
-    encoded = column.dictionary_encode()
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy().astype(np.int64)
 
 
 class Intake:
@@ -159,8 +154,8 @@ class Intake:
         series, tick = np.zeros((2, len(table)), np.int64)
         time, weight = table["time"].to_numpy(), table["weight"].to_numpy()
         refused: dict[str, Bools] = collections.defaultdict(lambda: np.zeros(len(table), bool))
-        models, model_code = _encoded(table["model"].combine_chunks())
-        versions, version_code = _encoded(table["version"].combine_chunks())
+        models, model_code = encode(table["model"])
+        versions, version_code = encode(table["version"])
         known = []
         for code, rows in groups(model_code * len(versions) + version_code):
             model = models[code // len(versions)]
@@ -235,7 +230,7 @@ class Intake:
         if not len(listed):
             return segments
         parent = pc.list_parent_indices(segments).to_numpy()
-        names, name_code = _encoded(listed)
+        names, name_code = encode(listed)
         pairs, pair = np.unique(model_code[parent] * len(names) + name_code, return_inverse=True)
         admitted = self.admit(
             [(models[code // len(names)], names[code % len(names)]) for code in pairs.tolist()]

@@ -24,6 +24,12 @@ from monitor.ledger.versions import Version
 from monitor.periods import Calendar
 
 
+def release_unused() -> None:
+    """The allocators keep what a large job has freed, and the next job may not be able to use it."""
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # the second is numpy's too
+        pool.release_unused()
+
+
 class Ledger:
     """Any thread may `append`. Everything else belongs to one thread at a time, and runs beside it."""
 
@@ -98,8 +104,7 @@ class Ledger:
                     self._session.rows("SET memory_limit = '16MB'")
             finally:
                 self._session.rows(f"SET memory_limit = '{self._settings.limits.store_memory_mb}MB'")
-        for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # the second is numpy's too
-            pool.release_unused()
+        release_unused()
 
     def append(self, batches: Iterable[Batch]) -> Receipt:
         """Store all the batches or none. When it returns, they are durable."""

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from monitor.arrays import Ints, groups
 from monitor.config import Settings
+from monitor.events import rows_by_value
 from monitor.ledger.clocks import Clocks
 from monitor.ledger.series import Series
 from monitor.ledger.store import Session
@@ -139,12 +140,11 @@ class Reader:
             f"""SELECT * EXCLUDE (series) FROM {name} WHERE series = {version.series}
             AND tick >= {int(start)} AND tick < {int(end)} AND ({segments} OR segment = '{ALL}')"""
         )
-        encoded = table["segment"].combine_chunks().dictionary_encode()
         columns = [column.to_numpy() for column in table.drop_columns("segment").columns]
         place = columns[0] // SECOND * CELLS + columns[1] if name == "tallies" else columns[0]
-        for code, rows in groups(encoded.indices.to_numpy()):
+        for segment, rows in rows_by_value(table["segment"]):
             ordered = rows[place[rows].argsort(kind="stable")]
-            yield encoded.dictionary[code].as_py(), [column[ordered] for column in columns]
+            yield segment, [column[ordered] for column in columns]
 
     def sample_periods(self, version: Version) -> list[SamplePeriod]:
         rows = self._session.rows(

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from monitor.arrays import Floats, Ints
 from monitor.config.joining import JoinSettings
+from monitor.events import encode
 from monitor.ledger.join import FATE, NO_LABEL, Labels, join
 from monitor.periods import SECOND
 from monitor.summaries.fates import ALL, LABELLED_FATES, Fates
@@ -64,10 +65,10 @@ def _summarise(predictions: pa.Table, fate: Ints) -> Settled:
 
     # A row counts once in the whole and once in each of its segments.
     segments = predictions["segments"].combine_chunks()
-    listed = segments.flatten().dictionary_encode()
-    names = pa.array([ALL, *listed.dictionary.to_pylist()])
+    listed, codes = encode(segments.flatten())
+    names = pa.array([ALL, *listed])
     row = np.concatenate([np.arange(len(fate)), pc.list_parent_indices(segments).to_numpy()])
-    segment = np.concatenate([np.zeros(len(fate), np.int64), listed.indices.to_numpy() + 1])
+    segment = np.concatenate([np.zeros(len(fate), np.int64), codes + 1])
     groups, group = np.unique(tick_number[row] * len(names) + segment, return_inverse=True)
 
     def named(groups: Ints) -> dict[str, object]:

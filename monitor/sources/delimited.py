@@ -60,7 +60,9 @@ def read_delimited(
         header = find_header(block, expected, delimiter)
         if len(header.names) > MAX_COLUMNS:
             raise UsageError(f"{name} has more than {MAX_COLUMNS:,} columns")
-        blocks = _shortened(itertools.chain([block.split("\n", header.lines)[-1]], blocks), len(header.names))
+        blocks = _shortened(
+            itertools.chain(iter([block.split("\n", header.lines)[-1]]), blocks), len(header.names)
+        )
         block = next(blocks)
         line, filled = header.lines + 1, re.compile(f"[^\n{re.escape(header.delimiter)}]")
         while True:

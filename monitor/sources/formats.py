@@ -161,7 +161,7 @@ def _file(path: Path, name: str, expected: Collection[str], form: InputSettings)
         start = start or re.match(r'(?:.*\n){1,5}(\{)".*\}\n', first)  # JSON Lines with a bad first line
         if start and not start[1]:
             return
-        blocks = itertools.chain([first], blocks)
+        blocks = itertools.chain(iter([first]), blocks)
         del first
         if start:
             pieces = _json(blocks, name, start[1] == "{", form)
