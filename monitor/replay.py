@@ -55,6 +55,7 @@ def _fill(ledger: Ledger, batches: Iterable[Batch]) -> tuple[list[Rejection], di
 
     def weighed(batch: Batch) -> Batch:
         note_weights(batch, heaviest)
+        release_unused()
         return batch
 
     return ledger.append(map(weighed, batches)).rejections, heaviest
