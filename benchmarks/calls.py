@@ -45,7 +45,7 @@ def routes(scale):
         for path in ROUTES:
             yield f"The first `GET {path.partition('?')[0]}`", seconds_for(lambda path=path: get(path))
         yield "`status`", command("status")
-        yield "`recalibrate`", command("recalibrate", "--model", "m0")
+        yield "`recalibrate`", command("recalibrate", "--model", "m0", "--json")
         yield "`retire`", command("retire", "--model", "m1")
         yield "`backup`", command("backup", daemon.folder / "backup")
         daemon.terminate()

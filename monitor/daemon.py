@@ -56,6 +56,8 @@ class Daemon:
         self._working = threading.RLock()
         self._rejections = RejectionLog()
         self._appended_at: float | None = time.monotonic()
+        self._refusals: list[float] = []
+        """When the store first and last refused events, since it last took some."""
         self._swept_at = time.monotonic()
         self._assessment: Assessment | None = None
         self._assessed = threading.Event()
@@ -98,8 +100,14 @@ class Daemon:
         return self._assessment
 
     def append(self, batches: Iterable[Batch]) -> Receipt:
-        receipt = self._ledger.append(batches)
-        self._appended_at = time.monotonic()
+        try:
+            receipt = self._ledger.append(batches)
+        except StoreError as error:
+            if not (refusals := self._refusals):
+                log.error("Refusing events until the store recovers: %s", error)
+            self._refusals = [*refusals[:1], time.monotonic()]
+            raise
+        self._appended_at, self._refusals = time.monotonic(), []
         self._rejections.add(receipt.rejections, time.monotonic())
         return receipt
 
@@ -147,8 +155,14 @@ class Daemon:
             self._ledger.advance(self._read_through, progress=self._check_stop)
 
     def _look(self) -> Assessment:
-        status = self._feed_status()
-        return self._assessor.assess(time.time(), status, seconds=_ASSESS_SECONDS, progress=self._check_stop)
+        refusals = self._refusals or [0]
+        return self._assessor.assess(
+            time.time(),
+            self._feed_status(),
+            refusing_seconds=refusals[-1] - refusals[0],
+            seconds=_ASSESS_SECONDS,
+            progress=self._check_stop,
+        )
 
     def _assess(self) -> None:
         self._assessment = self._look()
@@ -185,7 +199,7 @@ class Daemon:
             self._ledger.shed_memory()
 
     def _recover(self) -> None:
-        """Show the lag and its cause meanwhile, under the old date, which raises MonitorDown."""
+        """Show the pipeline's alerts meanwhile. The models' figures are stale, so the date stays."""
         with contextlib.suppress(UsageError, StoreError):
             self._ledger.reopen()
             if stale := self._assessment:

@@ -6,6 +6,8 @@ import pytest
 from scipy.spatial.distance import cdist, pdist
 
 from monitor.errors import UsageError
+from monitor.stats.drift import Comparison, Reference
+from monitor.stats.features import Feature
 from monitor.stats.mmd import Kernel, _splits, mmd_test, tail_probability
 
 
@@ -114,3 +116,10 @@ def test_memory_is_linear_in_the_rows():
 def test_bad_input_is_explained(x, y, options, message):
     with pytest.raises(UsageError, match=message):
         mmd_test(x, y, **options)
+
+
+@pytest.mark.parametrize("rows", range(500, 1000, 60))
+def test_permutations_that_all_tie_show_no_drift(rows):
+    reference = Reference([Feature("flag", False)], [{"flag": row == 0} for row in range(rows)])
+    table = reference.read([{"flag": False}] * 230)
+    assert Comparison(reference, table, [reference.prepare(table)], np.arange(230)).test.p_value == 1

@@ -89,6 +89,7 @@ class Assessor:
         now: float,
         feed: FeedStatus | None = None,
         *,
+        refusing_seconds: float = 0,
         seconds: float = math.inf,
         progress: Callable[[float], None] = lambda share: None,
     ) -> Assessment:
@@ -97,7 +98,8 @@ class Assessor:
         self._refresh(versions, now, seconds, progress)
         self._started_at = self._started_at or now
         counts, when = self._ledger.reader.counts(), moment(round(now) * SECOND)
-        status = Status(now, self._started_at, counts, feed) if self._live else Status(None, None, counts)
+        status = Status(now, self._started_at, counts, feed, refusing_seconds)
+        status = status if self._live else Status(None, None, counts)
         models = tuple(self._present(version, status, when) for version in versions)
         unheard = (
             sorted(self._settings.models.keys() - {each.model for each in versions}) if versions else None

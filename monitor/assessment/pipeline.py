@@ -1,4 +1,4 @@
-"""Alerts about the way in: events that are rejected, lost or not yet read."""
+"""Alerts about the way in: events that are rejected, lost, refused or not yet read."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -32,7 +32,13 @@ def assess_pipeline(
     silent = (
         _unheard(unheard, status.now) if is_overdue or "NoPredictions" in [a.name for a in firing] else ()
     )
-    return [*_rejected(status, status.now), *_lost(status, status.now), *lagging, *silent]
+    return [
+        *_rejected(status, status.now),
+        *_lost(status, status.now),
+        *_refused(status, status.now),
+        *lagging,
+        *silent,
+    ]
 
 
 def _alert(
@@ -70,6 +76,12 @@ def _lost(status: Status, now: float) -> Iterator[Alert]:
             "Send the missing events again, and lengthen the topic's retention."
         )
         yield _alert("EventsLost", now, summary, "critical")
+
+
+def _refused(status: Status, now: float) -> Iterator[Alert]:
+    if status.refusing_seconds >= _WAITING_SECONDS:
+        summary = "The store cannot be written, so no new event is being watched. Is its disk full?"
+        yield _alert("StoreFailing", now, summary, "critical")
 
 
 def _unheard(models: Sequence[str] | None, now: float) -> Iterator[Alert]:

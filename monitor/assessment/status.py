@@ -21,3 +21,5 @@ class Status:
     lost (kind "records": the broker deleted them unread) and unsegmented (past the limit on segments).
     """
     feed: FeedStatus | None = None
+    refusing_seconds: float = 0
+    """For how long every attempt to store events has failed."""

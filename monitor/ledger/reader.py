@@ -141,7 +141,9 @@ class Reader:
             AND tick >= {int(start)} AND tick < {int(end)} AND ({segments} OR segment = '{ALL}')"""
         )
         columns = [column.to_numpy() for column in table.drop_columns("segment").columns]
-        place = columns[0] // SECOND * CELLS + columns[1] if name == "tallies" else columns[0]
+        place = table["tick"].to_numpy() // SECOND * CELLS
+        if "cell" in table.column_names:
+            place += table["cell"].to_numpy()
         for segment, rows in rows_by_value(table["segment"]):
             ordered = rows[place[rows].argsort(kind="stable")]
             yield segment, [column[ordered] for column in columns]

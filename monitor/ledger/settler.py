@@ -42,7 +42,6 @@ class Settler:
         self._read: dict[int, Frontier] = {}
         self._waiting = True
         self._latest_due = -math.inf
-        self._context = 0
 
     @property
     def needs_reading(self) -> float:
@@ -77,30 +76,31 @@ class Settler:
             self._read, self._awaited, self._waiting = self._awaited[1], None, True
         if not self._waiting:
             return False
-        queue, blocked = self._due(read_through), set[int]()
-        total, done = sum(due.rows for due in queue), 0
-        with contextlib.closing(
-            map_ahead(self._ask, self._steps(queue, blocked), self._rows.lead)
-        ) as answers:
+        changed = self._work_through(self._due(read_through), now, progress)
+        with self._session.transaction():
+            self._move_settled_through()
+            return self._clocks.save() or changed
+
+    def _work_through(self, queue: list[Due], now: float, progress: Callable[[float], None]) -> bool:
+        total, done, context = sum(due.rows for due in queue), 0, 0
+        blocked: set[int] = set()
+
+        def steps(left: list[Due]) -> Iterator[list[Due]]:
+            while left := [due for due in left if not (due.in_line and due.series in blocked)]:
+                sizes = np.array([due.rows for due in left])
+                count = max(1, self._rows.ticks_at_once(sizes, context, self._session))
+                yield left[:count]
+                left = left[count:]
+
+        with contextlib.closing(map_ahead(self._ask, steps(queue), self._rows.lead)) as answers:
             for step, found in answers:
                 if found is None:
                     break
                 with self._session.transaction():
                     self._settle(step, found, blocked, now)
-                done, self._context = done + sum(due.rows for due in step), count_in(found)
+                done, context = done + sum(due.rows for due in step), count_in(found)
                 progress(done / total)
-        with self._session.transaction():
-            self._move_settled_through()
-            return self._clocks.save() or done > 0
-
-    def _steps(self, queue: list[Due], blocked: set[int]) -> Iterator[list[Due]]:
-        """The queue in parts, without the ticks that stand behind a blocked one by then."""
-        self._context = 0
-        while queue := [due for due in queue if not (due.in_line and due.series in blocked)]:
-            sizes = np.array([due.rows for due in queue])
-            count = max(1, self._rows.ticks_at_once(sizes, self._context, self._session))
-            step, queue = queue[:count], queue[count:]
-            yield step
+        return done > 0
 
     def _ask(self, step: list[Due]) -> tuple[list[Due], Answer | None]:
         series, ticks, *_ = zip(*step, strict=True)

@@ -37,7 +37,7 @@ Each alert has an entry here, which its notification links to. The daemon serves
 Commands that ask the daemon take its address as `--url`, and its token from `CDI_TOKEN`.
 
 Calibration alerts are dated by prediction time. Labels take a horizon and its grace to mature, so the
-onset of a new alert can lie months back. EventsRejected, EventsLost and ConsumerLagging stay on for 15
+onset of a new alert can lie months back. Alerts about the whole pipeline stay on for 15
 minutes after they end, so that a restart does not make two incidents of one.
 
 | Alert | Severity | Meaning |

@@ -92,7 +92,7 @@ class Decoder:
         values = pa.array(messages.values, pa.binary())
         if self._registry:
             frames = messages.header("__value_schema_id")
-            values = pa.array(self._registry.to_json(values.to_pylist(), frames, faults), pa.large_binary())
+            values = pa.array(self._registry.to_json(values.to_pylist(), frames, faults), pa.binary())
         metadata = {place: self._from_record(place, messages) for place in self._metadata}
         return self._batch(values, metadata, faults, messages.locate, now)
 

@@ -26,7 +26,10 @@ _MONTHS = "january february march april may june july august september october n
 _MONTH_NUMBERS = {name[:n]: i + 1 for i, name in enumerate(_MONTHS.split()) for n in (3, 4, 9)}
 
 _YEAR_LAST = r"^(?P<a>\d\d?)[-/. ]+(?P<b>\d\d?)[-/. ]+(?P<year>\d{4}|\d\d)(?:$|[^\d])"
-_ZONE = r"\s*(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zone_h>[01]?\d)(?::?(?P<zone_m>[0-5]\d))?(?:\[[\w/+-]+\])?)?"
+_ZONE = (
+    r"\s*(?:Z|UTC|GMT)?"
+    r"(?:(?P<sign>[-+])(?P<zone_h>2[0-3]|[01]?\d)(?::?(?P<zone_m>[0-5]\d))?(?:\[[\w/+-]+\])?)?"
+)
 _SPELLED = (
     r"(?i)^(?P<date>[^:]{6,32}?)(?:(?:T|,?\s+|[:_])(?P<h>\d\d?):(?P<m>[0-5]\d)"
     rf"(?::(?P<s>[0-5]\d|60)(?:[.,](?P<f>\d{{1,6}})\d*)?)?\s*(?P<half>[AP]M)?(?P<zone>{_ZONE}))?$"
@@ -145,6 +148,7 @@ def _epoch(column: pa.Array, form: InputSettings) -> Clock:
 
 
 def _spelled(column: pa.Array, form: InputSettings) -> Clock:
+    column = pc.replace_substring_regex(column, r"^(\d{4}-\d\d-\d\d[T ]\d\d)($|[-+Z])", r"\1:00\2")
     for compact, spelled in (
         (r"T?(\d\d)(\d\d)(\d\d)", r" \4:\5:\6"),
         (r"T?(\d\d)(\d\d)", r" \4:\5"),

@@ -250,7 +250,7 @@ def _compare(m: int, own: _Sums, rest: _Sums, splits: Matrix) -> tuple[float, fl
     share, linear = m / (m + n), (splits @ (by_row - total / (m + n)).astype(np.float32)).astype(float)
     within = 2 * (own.by_split + rest.by_split) + 2 * share * linear + share**2 * total
     permuted = statistic(within, linear + share * total)
-    reached = np.count_nonzero(permuted >= mmd2 - null_sd / 1000 - 1e-7)  # ties count, despite rounding
+    reached = np.count_nonzero(permuted >= mmd2 - null_sd / 1000 - 2e-6)  # ties count, despite rounding
     return mmd2, null_sd, int(reached)
 
 

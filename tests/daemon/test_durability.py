@@ -9,12 +9,13 @@ import threading
 import duckdb
 import pytest
 
-from monitor.assessment import assessor
+from monitor.assessment import assessor, pipeline
 from monitor.config import Settings
 from monitor.daemon import Daemon as InProcess
 from monitor.errors import StoreError, UsageError
 from monitor.events import FeedStatus
 from monitor.ledger import store
+from monitor.ledger.intake import Receipt
 from monitor.ledger.ledger import Ledger
 from tests.ledger.events import cohort, heartbeat, score
 from tests.support import Daemon, Rig, cli, eventually, free_address
@@ -30,6 +31,10 @@ def requests():
         for kind, events in streams.items()
         for row in range(0, len(events), 200)
     ]
+
+
+def full(*_, **__):
+    raise StoreError("no room")
 
 
 def strata(daemon):
@@ -75,7 +80,7 @@ def test_a_full_disk_refuses_events_until_there_is_room(clean):
             if "error" in answer:
                 assert "the store" in answer["error"]
                 refused.append((kind, events))
-        assert refused and daemon.request("/metrics")[0] == 200 and "Refusing posted" in daemon.log
+        assert refused and daemon.request("/metrics")[0] == 200 and "Refusing events" in daemon.log
         resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         for request in refused:
             eventually(lambda request=request: daemon.post(*request).get("accepted"))
@@ -84,9 +89,6 @@ def test_a_full_disk_refuses_events_until_there_is_room(clean):
 
 
 def test_a_store_that_cannot_be_written_shows_the_lag_under_an_old_date(tmp_path, monkeypatch):
-    def full(*_, **__):
-        raise StoreError("no room")
-
     settings = Settings(state=tmp_path, horizon="30d", assess_every="0.05s")
     with contextlib.closing(InProcess(settings, threading.Event())) as daemon:
         monkeypatch.setattr(Ledger, "advance", full)
@@ -97,6 +99,25 @@ def test_a_store_that_cannot_be_written_shows_the_lag_under_an_old_date(tmp_path
         assert daemon.assessment().assessed_at == before.assessed_at
         monkeypatch.undo()
         eventually(lambda: daemon.assessment().assessed_at > before.assessed_at)
+
+
+def test_a_store_that_keeps_refusing_events_pages(tmp_path, monkeypatch):
+    def refused():
+        with pytest.raises(StoreError):
+            daemon.append([])
+        return [(alert.name, alert.severity) for alert in daemon.assessment(30).alerts]
+
+    settings = Settings(state=tmp_path, horizon="30d", assess_every="0.05s")
+    with contextlib.closing(InProcess(settings, threading.Event())) as daemon:
+        daemon.start()
+        with monkeypatch.context() as patch:
+            patch.setattr(Ledger, "append", full)
+            assert refused() == []
+            patch.setattr(pipeline, "_WAITING_SECONDS", 0.3)
+            assert eventually(refused) == [("StoreFailing", "critical")]
+            patch.setattr(Ledger, "append", lambda *_: Receipt({}, []))
+            daemon.append([])
+            eventually(lambda: not daemon.assessment().alerts)
 
 
 def test_a_backup_of_a_running_daemon_replaces_a_damaged_store(clean, tmp_path):

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -40,6 +41,13 @@ def test_one_instant_in_many_spellings():
     for times in [spellings, *([time] for time in spellings)]:
         batch = decode(*(GOOD | {"time": time} for time in times), timezone="Europe/Paris")
         assert batch.predictions["time"].to_pylist() == [NOON] * len(times)
+
+
+def test_a_time_does_not_depend_on_its_neighbours():
+    clocks = ("12", "12:30", "12:30:15", "12:30:15.5", "12:30:15.123456", "24", "12:60", "1", "12:30:15.")
+    for parts in itertools.product(["2026-03-01"], "T ", clocks, ("", "Z", "+05", "-0230", "+23:00", "+24")):
+        event = GOOD | {"time": "".join(parts)}
+        assert decode(event).predictions == decode(event, GOOD | {"time": "?"}).predictions, parts
 
 
 def test_a_bare_date_covers_its_local_day():

@@ -240,6 +240,25 @@ groups:
       next_step: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="ConsumerLagging",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .next_step }}{{ end }}{{ end }}'
       report_url: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="ConsumerLagging",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .report }}{{ end }}{{ end }}'
       runbook_url: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="ConsumerLagging",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .runbook }}{{ end }}{{ end }}'
+  - alert: StoreFailing
+    expr: |-
+      max without (alert, summary, since, features, next_step, report, runbook) (
+        cdi_alert_firing{alert="StoreFailing"} == 1
+        or last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="StoreFailing"}[1d]) == on (job, instance) group_left ()
+        max by (job, instance) (last_over_time(cdi_assessment_timestamp_seconds[1d]))
+      )
+    keep_firing_for: 15m
+    labels:
+      severity: critical
+    annotations:
+      summary: cdi-monitor{{ with $labels.instance }} at {{ . }}{{ end }} cannot store events
+      description: |-
+        {{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="StoreFailing",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .summary }}
+        Since {{ .since }}.{{ with .features }}
+        Leading drifted features: {{ . }}.{{ end }}{{ end }}{{ end }}
+      next_step: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="StoreFailing",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .next_step }}{{ end }}{{ end }}'
+      report_url: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="StoreFailing",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .report }}{{ end }}{{ end }}'
+      runbook_url: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="StoreFailing",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .runbook }}{{ end }}{{ end }}'
   - alert: MonitorDown
     expr: |-
       present_over_time(up{job="cdi-monitor"}[1d])
