@@ -9,11 +9,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import pyarrow as pa
 
 from benchmarks.peers import resident_megabytes
 from benchmarks.simulated import START, bodies, scores
 from benchmarks.tables import table
+from monitor.allocators import share_heaps
 from monitor.sources.decode import Body, Decoder
 from tests.support import Rig
 
@@ -41,7 +41,7 @@ def soak(folder, years=10, rows_a_day=2000):
 
 
 def main():
-    pa.set_memory_pool(pa.system_memory_pool())  # as in the daemon
+    share_heaps()  # as in the daemon
     with tempfile.TemporaryDirectory() as folder:
         rows = [[f"{value:,.0f}" for value in row] for row in soak(Path(folder))]
     print(table(["Year", "Predictions so far", "Rows held", "Store MB", "Process MB"], rows))

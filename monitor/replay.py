@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from monitor.allocators import release_unused
 from monitor.assessment.assessor import Assessor
 from monitor.assessment.result import Assessment
 from monitor.config import ModelSettings, Settings
 from monitor.errors import UsageError
 from monitor.events import Batch, Rejection, note_weights
-from monitor.ledger.ledger import Ledger, release_unused
+from monitor.ledger.ledger import Ledger
 
 if TYPE_CHECKING:
     from monitor.spark.backfill import Backfill
@@ -53,12 +54,12 @@ def replay(
 def _fill(ledger: Ledger, batches: Iterable[Batch]) -> tuple[list[Rejection], dict[str, float]]:
     heaviest: dict[str, float] = {}
 
-    def weighed(batch: Batch) -> Batch:
+    def noted(batch: Batch) -> Batch:
         note_weights(batch, heaviest)
         release_unused()
         return batch
 
-    return ledger.append(map(weighed, batches)).rejections, heaviest
+    return ledger.append(map(noted, batches)).rejections, heaviest
 
 
 def _for_history(settings: Settings) -> Settings:

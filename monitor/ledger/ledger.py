@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from monitor.allocators import release_unused
 from monitor.config import Settings
 from monitor.errors import StoreError, UsageError
 from monitor.events import Batch, Position
@@ -22,12 +23,6 @@ from monitor.ledger.settler import Settler
 from monitor.ledger.store import Session, open_store
 from monitor.ledger.versions import Version
 from monitor.periods import Calendar
-
-
-def release_unused() -> None:
-    """The allocators keep what a large job has freed, and the next job may not be able to use it."""
-    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # the second is numpy's too
-        pool.release_unused()
 
 
 class Ledger:

@@ -8,9 +8,9 @@ import socket
 import threading
 from collections.abc import Iterator
 
-import pyarrow as pa
 import uvicorn
 
+from monitor.allocators import share_heaps
 from monitor.config import Settings
 from monitor.daemon import Daemon
 from monitor.errors import UsageError
@@ -31,7 +31,7 @@ def serving(settings: Settings, *, simulated: bool = False) -> Iterator[Daemon]:
             "set CDI_TOKEN or token_file, or listen on 127.0.0.1"
         )
     os.umask(0o077)  # the store makes and remakes files as it runs
-    pa.set_memory_pool(pa.system_memory_pool())  # the default keeps memory for each thread, even at rest
+    share_heaps()
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
