@@ -12,9 +12,10 @@ from monitor.assessment.assessor import Assessor, log_failure
 from monitor.assessment.result import Assessment
 from monitor.config import Settings
 from monitor.errors import StoreError, UsageError
-from monitor.events import Batch, FeedStatus, Rejection
+from monitor.events import Batch, FeedStatus
 from monitor.ledger.intake import Receipt
 from monitor.ledger.ledger import Ledger
+from monitor.refusals import Refusals
 from monitor.sources.kafka import KafkaFeed
 from monitor.spark.exchange import Exchange
 from monitor.spark.messages import Briefing, Call
@@ -26,21 +27,6 @@ _ASSESS_SECONDS = 4
 _QUIET_SECONDS = 10
 _BACKLOG_RECORDS, _BACKLOG_SECONDS = 10_000, 6
 _CATCH_UP_SECONDS = 0.25
-_REJECTION_LOG_SECONDS = 10
-
-
-class RejectionLog:
-    """Logs each kind of rejection at most once in ten seconds. The metrics count them all."""
-
-    def __init__(self) -> None:
-        self._logged_at: dict[tuple[str, str], float] = {}
-
-    def add(self, rejections: Iterable[Rejection], now: float) -> None:
-        for rejection in rejections:
-            key = rejection.kind, rejection.reason
-            if now - self._logged_at.get(key, -math.inf) >= _REJECTION_LOG_SECONDS:
-                self._logged_at[key] = now
-                log.warning("Rejected %s: %s", rejection.kind, rejection)
 
 
 class Daemon:
@@ -54,16 +40,14 @@ class Daemon:
         self.scratch.mkdir()
         self._assessor = Assessor(self._ledger, settings, live=True, simulated=simulated)
         self._working = threading.RLock()
-        self._rejections = RejectionLog()
+        self._refusals = Refusals()
         self._appended_at: float | None = time.monotonic()
-        self._refusals: list[float] = []
-        """When the store first and last refused events, since it last took some."""
         self._swept_at = time.monotonic()
         self._assessment: Assessment | None = None
         self._assessed = threading.Event()
         self._threads: list[threading.Thread] = []
         reads_kafka = settings.kafka.brokers and not self.spark
-        self._feed = KafkaFeed(settings, self._ledger.positions(), self._store) if reads_kafka else None
+        self._feed = KafkaFeed(settings, self._ledger.positions(), self.append) if reads_kafka else None
 
     def start(self) -> None:
         self.spawn("assessment", self._assess_forever)
@@ -100,19 +84,11 @@ class Daemon:
         return self._assessment
 
     def append(self, batches: Iterable[Batch]) -> Receipt:
-        try:
+        with self._refusals.storing():
             receipt = self._ledger.append(batches)
-        except StoreError as error:
-            if not (refusals := self._refusals):
-                log.error("Refusing events until the store recovers: %s", error)
-            self._refusals = [*refusals[:1], time.monotonic()]
-            raise
-        self._appended_at, self._refusals = time.monotonic(), []
-        self._rejections.add(receipt.rejections, time.monotonic())
+        self._appended_at = time.monotonic()
+        self._refusals.log(receipt.rejections)
         return receipt
-
-    def _store(self, batches: Iterable[Batch]) -> None:
-        self.append(batches)
 
     def load(self, batches: Iterable[Batch]) -> Receipt:
         """Add history. It is whole, so the ticks that it matures need not wait for a backlog."""
@@ -126,9 +102,9 @@ class Daemon:
             return receipt
 
     def receive(self, spark: Exchange, call: Call) -> Briefing:
-        with self._working:
+        with self._working, self._refusals.storing():
             briefing, rejections = spark.receive(call, self._ledger, self._assessor.assessed_versions())
-        self._rejections.add(rejections, time.monotonic())
+        self._refusals.log(rejections)
         return briefing
 
     @contextlib.contextmanager
@@ -155,11 +131,10 @@ class Daemon:
             self._ledger.advance(self._read_through, progress=self._check_stop)
 
     def _look(self) -> Assessment:
-        refusals = self._refusals or [0]
         return self._assessor.assess(
             time.time(),
             self._feed_status(),
-            refusing_seconds=refusals[-1] - refusals[0],
+            refusing_seconds=self._refusals.seconds,
             seconds=_ASSESS_SECONDS,
             progress=self._check_stop,
         )

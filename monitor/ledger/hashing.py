@@ -3,14 +3,12 @@
 The hashes are stored, so they are SHA-256, which no library can change. They are the dearest step of intake.
 """
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from monitor.arrays import Ints
-from monitor.events import Batch, Kind
 from monitor.ledger.store import Session
 
 _PIECE_ROWS = 2**14  # DuckDB shares work among its threads by the piece
@@ -33,16 +31,12 @@ class Hashed(NamedTuple):
     """Their places in the batch."""
 
 
-def hash_batch(
-    session: Session, batch: Batch, key: str, shares: Mapping[Kind, float]
-) -> tuple[Hashed, Hashed]:
-    """Its predictions and its outcomes."""
-    return (
-        _hashed(
-            session, batch.predictions, f"{_KEYED_ID} AS id, {_RANK} AS rank", key, shares["predictions"]
-        ),
-        _hashed(session, batch.outcomes, f"{_KEYED_ID} AS id", key, shares["outcomes"]),
-    )
+def hash_predictions(session: Session, predictions: pa.Table, key: str, share: float) -> Hashed:
+    return _hashed(session, predictions, f"{_KEYED_ID} AS id, {_RANK} AS rank", key, share)
+
+
+def hash_outcomes(session: Session, outcomes: pa.Table, key: str, share: float) -> Hashed:
+    return _hashed(session, outcomes, f"{_KEYED_ID} AS id", key, share)
 
 
 def _hashed(session: Session, table: pa.Table, hashes: str, key: str, share: float) -> Hashed:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from monitor.arrays import Bools, Ints, groups
 from monitor.config import Settings
 from monitor.events import Batch, Kind, Rejection, by_sender, encode
-from monitor.ledger.hashing import Hashed, hash_batch
+from monitor.ledger.hashing import Hashed, hash_outcomes, hash_predictions
 from monitor.ledger.samples import add_samples
 from monitor.ledger.series import Series, read_series
 from monitor.ledger.store import Session
@@ -103,10 +103,6 @@ class Intake:
             self._session.transaction(),
         ):
             for batch, predictions, outcomes in hashed:
-                self._counts["predictions", "sampled_out", ""] += len(batch.predictions) - len(
-                    predictions.rows
-                )
-                self._counts["outcomes", "sampled_out", ""] += len(batch.outcomes) - len(outcomes.rows)
                 self._counts["records", "lost", ""] += batch.lost
                 refused = [*batch.rejections, *self._add_predictions(batch, predictions)]
                 self._add_outcomes(batch, outcomes)
@@ -123,10 +119,8 @@ class Intake:
         owed = max([sample, *(share for share, until in self._owed if now < until)])
         with contextlib.closing(self._session.another()) as session:
             for batch in batches:
-                yield (
-                    batch,
-                    *hash_batch(session, batch, self._id_key, {"predictions": sample, "outcomes": owed}),
-                )
+                predictions = hash_predictions(session, batch.predictions, self._id_key, sample)
+                yield batch, predictions, hash_outcomes(session, batch.outcomes, self._id_key, owed)
 
     def _add_positions(self, batch: Batch) -> None:
         if batch.positions:
@@ -139,6 +133,7 @@ class Intake:
             self._session.insert("offsets", batch.positions)
 
     def _add_outcomes(self, batch: Batch, outcomes: Hashed) -> None:
+        self._counts["outcomes", "sampled_out", ""] += len(batch.outcomes) - len(outcomes.rows)
         if len(outcomes.rows):
             self._session.rows(
                 """INSERT INTO outcomes
@@ -148,6 +143,7 @@ class Intake:
 
     def _add_predictions(self, batch: Batch, predictions: Hashed) -> list[Rejection]:
         table = predictions.table
+        self._counts["predictions", "sampled_out", ""] += len(batch.predictions) - len(table)
         if not len(table):
             return []
         kept, senders = np.ones(len(table), bool), batch.senders_of(predictions.rows)

@@ -29,7 +29,7 @@ class KafkaFeed:
     """Reads on from `positions`. `store` must commit its batches, positions included, in one transaction."""
 
     def __init__(
-        self, settings: Settings, positions: Sequence[Position], store: Callable[[Sequence[Batch]], None]
+        self, settings: Settings, positions: Sequence[Position], store: Callable[[Sequence[Batch]], object]
     ) -> None:
         self._store = store
         self._decoders = TopicDecoders(settings)

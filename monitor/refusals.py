@@ -1,0 +1,48 @@
+"""Telling of the events that the daemon does not take, without flooding its log."""
+
+import contextlib
+import logging
+import math
+import time
+from collections.abc import Iterable, Iterator
+
+from monitor.errors import StoreError
+from monitor.events import Rejection
+
+log = logging.getLogger(__name__)
+
+_LOG_SECONDS = 10
+
+
+class Refusals:
+    def __init__(self) -> None:
+        self._logged_at: dict[tuple[str, str], float] = {}
+        self._failures: tuple[float, float] | None = None
+
+    def log(self, rejections: Iterable[Rejection]) -> None:
+        """Each kind of rejection at most once in ten seconds. The metrics count them all."""
+        now = time.monotonic()
+        for rejection in rejections:
+            key = rejection.kind, rejection.reason
+            if now - self._logged_at.get(key, -math.inf) >= _LOG_SECONDS:
+                self._logged_at[key] = now
+                log.warning("Rejected %s: %s", rejection.kind, rejection)
+
+    @contextlib.contextmanager
+    def storing(self) -> Iterator[None]:
+        """Around each attempt to store events."""
+        try:
+            yield
+        except StoreError as error:
+            now, failures = time.monotonic(), self._failures
+            if not failures:
+                log.error("Refusing events until the store recovers: %s", error)
+            self._failures = failures[0] if failures else now, now
+            raise
+        self._failures = None
+
+    @property
+    def seconds(self) -> float:
+        """From the first to the last attempt that failed since one succeeded."""
+        first, last = self._failures or (0, 0)
+        return last - first
