@@ -142,12 +142,13 @@ class Ledger:
         ended: bool = False,
         progress: Callable[[float], None] = lambda share: None,
     ) -> bool:
-        """Move the clocks by what has been appended, and settle what has matured. Says whether more would
-        settle if `read_through` were the present.
+        """Move the clocks by what has been appended, and settle what has matured.
 
         `read_through` is given the wall time, and returns the latest wall time such that everything
         sent by then had been appended before this call. `whole` says that no backlog follows what was
         just appended, and `ended` that no more input will come at all.
+
+        Says whether something that has fallen due still waits for `read_through`.
         """
         with self._working() as (clocks, settler):
             now = self._clock()

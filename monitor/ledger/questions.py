@@ -73,6 +73,7 @@ class Arrivals:
             "SELECT min(time), max(time) FROM predictions WHERE seq > $seq", seq=self.since
         )[0]
         if first is not None:
+            # A duplicate has an older row of its id. `$seq > 0` spares the first scan that search.
             found["fresh"] = session.table(
                 """SELECT series, tick, min(time) AS first, max(time) AS last, count(*) AS rows FROM (
                     SELECT series, tick, time FROM predictions WHERE time BETWEEN $first AND $last
@@ -110,6 +111,7 @@ class NewestOutcomes:
 
     def answer(self, session: Session, settings: Settings) -> Answer:
         # One side of each join has a row for each id, so that a busy id costs linear time.
+        # `$since > 0` spares the first scan a join with no earlier outcomes.
         newest = session.table(
             """WITH unnamed AS NOT MATERIALIZED (FROM outcomes WHERE model IS NULL AND time > $oldest)
             SELECT series, model, outcome_type, max(time) AS time FROM (
