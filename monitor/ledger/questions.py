@@ -162,7 +162,10 @@ class NewestOutcomes:
 
 @dataclass(frozen=True)
 class Tallies:
-    """The `tallies` and `fates` of some ticks, and the count of `rows` that had to be read."""
+    """The `tallies` and `fates` of some ticks, and the count of `rows` that had to be read.
+
+    It leaves temporary tables, so ask it in a session of its own.
+    """
 
     series: tuple[int, ...]
     ticks: tuple[int, ...]
@@ -188,7 +191,6 @@ class Tallies:
             self._tally(predictions, outcomes, settings, models, ticks)
             for predictions, outcomes in _in_shards(session, queries, shards)
         ]
-        session.rows("DROP TABLE ids")
         return merge(session, [*parts, counted(context)])
 
     def _tally(
@@ -221,8 +223,6 @@ def _in_shards(session: Session, queries: Mapping[str, str], shards: int) -> Ite
             session.rows(f"CREATE OR REPLACE TEMP TABLE sharded_{name} AS {sharded}")
         for shard in range(shards):
             yield [session.table(f"FROM sharded_{name} WHERE shard = {shard}") for name in queries]
-        for name in queries:
-            session.rows(f"DROP TABLE sharded_{name}")
 
 
 @dataclass(frozen=True)
