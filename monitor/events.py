@@ -13,6 +13,8 @@ Kind = Literal["predictions", "outcomes"]
 
 NON_EVENT, EVENT, CENSORED = 0, 1, 2
 DEFAULT_MODEL = "default"
+UNDATED = -(2**62), 2**60
+"""The `time` and `until` of an outcome that has no time: it may have come at any moment."""
 
 # Times are microseconds since 1970 in UTC. An outcome holds from `time` to `until`, which differ
 # only for a bare date: that covers its whole day, up to the last microsecond.

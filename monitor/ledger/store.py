@@ -14,7 +14,7 @@ import pyarrow as pa
 from monitor.config import Settings
 from monitor.errors import StoreError, UsageError
 
-FORMAT = 1
+FORMAT = 2
 """`format_N.sql` takes a store from format N - 1 to N. A released script is never changed."""
 FILE_NAME = "ledger.duckdb"
 

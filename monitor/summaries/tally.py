@@ -47,11 +47,12 @@ class Sums(NamedTuple):
     wp: Floats
     wpp: Floats
     wpy: Floats
+    pairs: Floats
 
     @classmethod
     def of_rows(cls, p: Floats, y: Floats, w: Floats) -> Self:
         wp = w * p
-        return cls(np.ones_like(p), y, w, w * w, w * y, wp, wp * p, wp * y)
+        return cls(np.ones_like(p), y, w, w * w, w * y, wp, wp * p, wp * y, np.ones_like(p))
 
     def take(self, index: Ints | Bools | slice) -> "Sums":
         return Sums(*[column[index] for column in self])

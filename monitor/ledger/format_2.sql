@@ -1,0 +1,5 @@
+-- Tallies count the pairs of scores that share an id. In format 1, each score stood alone.
+ALTER TABLE tallies ADD COLUMN pairs DOUBLE;
+UPDATE tallies SET pairs = rows;
+-- The join and its defaults differ from those of format 1, so ticks that still have their rows settle again.
+UPDATE clocks SET rules = '';
