@@ -101,7 +101,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _flags(arguments: argparse.Namespace) -> dict[str, object]:
-    from monitor.config.settings import parse_value
+    from monitor.config.loading import parse_value
 
     flags = {}
     for pair in arguments.set:

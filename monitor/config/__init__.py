@@ -1,5 +1,6 @@
 """Settings, merged from a TOML file, variables and flags."""
 
-from monitor.config.settings import ModelSettings, Settings, load_settings
+from monitor.config.loading import load_settings
+from monitor.config.settings import ModelSettings, Settings
 
 __all__ = ["ModelSettings", "Settings", "load_settings"]

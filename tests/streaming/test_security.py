@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
-from monitor.config.settings import load_settings
+from monitor.config import load_settings
 from monitor.errors import UsageError
 from monitor.sources.kafka import sample_topics
 from monitor.sources.kafka.confluent_client import confluent_options

@@ -1,0 +1,87 @@
+"""Settings, merged from a TOML file, variables and flags, with a plain message for each fault."""
+
+import contextlib
+import difflib
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from monitor.config.base import Group
+from monitor.config.settings import Settings
+from monitor.errors import UsageError
+
+
+def load_settings(
+    file: Path | None = None,
+    flags: Mapping[str, Any] | None = None,
+    environment: Mapping[str, str] = os.environ,
+) -> Settings:
+    """Merge the three sources. Keys of `flags` are dotted, such as `kafka.brokers`."""
+    values = _read_toml(file) if file else {}
+    places: dict[tuple[str, ...], str] = {(): str(file or "the settings")}
+    given = [
+        (tuple(name.removeprefix("CDI_").lower().split("__")), parse_value(value), f"the variable {name}")
+        for name, value in environment.items()
+        if _is_setting(name)
+    ]
+    given += [(tuple(key.split(".")), value, "the options") for key, value in (flags or {}).items()]
+    for path, value, place in given:
+        table = values
+        for key in path[:-1]:
+            table = table.setdefault(key, {})
+            if not isinstance(table, dict):
+                raise UsageError(f"{key} must be a table of settings, to take {path[-1]} from {place}")
+        table[path[-1]] = _merged(table.get(path[-1]), value)
+        places[path] = place
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise UsageError("\n".join(_describe(dict(fault), places) for fault in error.errors())) from None
+
+
+def _merged(old: object, new: object) -> object:
+    """Tables merge key by key, into a copy: the caller's own must not change."""
+    if not isinstance(new, dict):
+        return new
+    old = old if isinstance(old, dict) else {}
+    return old | {key: _merged(old.get(key), value) for key, value in new.items()}
+
+
+def _is_setting(variable: str) -> bool:
+    # Kubernetes sets CDI_MONITOR_PORT and the like for a service of that name.
+    return (
+        variable.startswith("CDI_") and variable != "CDI_CONFIG" and not variable.startswith("CDI_MONITOR_")
+    )
+
+
+def parse_value(text: str) -> object:
+    """A value from a flag or a variable: a TOML list or table if it is one, and text otherwise."""
+    with contextlib.suppress(tomllib.TOMLDecodeError):
+        if text.startswith(("[", "{")):
+            return tomllib.loads(f"value = {text}")["value"]
+    return text
+
+
+def _read_toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise UsageError(f"{file} is not UTF-8 text; save it as UTF-8") from None
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise UsageError(f"cannot read the settings in {file}: {error}") from None
+
+
+def _describe(fault: dict[str, Any], places: Mapping[tuple[str, ...], str]) -> str:
+    path = tuple(map(str, fault["loc"]))
+    place = next(places[path[:depth]] for depth in range(len(path), -1, -1) if path[:depth] in places)
+    problem = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] == "extra_forbidden":
+        groups: list[type[Group]] = [Settings, *Group.__subclasses__()]
+        known = {key for group in groups for key in group.model_fields}
+        guesses = difflib.get_close_matches(path[-1], known - {path[-1]}, n=1, cutoff=0.75)
+        problem = "unknown setting" + "".join(f"; did you mean {guess}?" for guess in guesses)
+    return f"{'.'.join(path)} in {place}: {problem}"
