@@ -109,9 +109,10 @@ class Reader:
         return found
 
     def fates(self, version: Version, start: int, end: int, segments: bool) -> dict[str, SettledTicks]:
+        found = self._by_segment("fates", version, start, end, segments)
         return {
-            segment: SettledTicks(tick, self._ends(version, tick), Fates(*counts), seconds)
-            for segment, (tick, *counts, seconds) in self._by_segment("fates", version, start, end, segments)
+            segment: SettledTicks(tick, self._ends(version, tick), Fates(*counts), seconds, pairs)
+            for segment, (tick, *counts, seconds, pairs) in found
         }
 
     def heard(self, version: Version, start: int, end: int) -> Ints:
@@ -120,11 +121,14 @@ class Reader:
         return np.sort(self._session.columns(query, model=version.model, start=start, end=end)[0])
 
     def events(self, version: Version, start: int) -> list[Any]:
-        """Columns: the ticks, and their expected and observed events at a mean weight of 1."""
+        """Columns: the ticks, and their expected and observed events, counted in cases."""
         return self._session.columns(
-            f"""SELECT tick, sum(wp) * sum(rows) / sum(w), sum(wy) * sum(rows) / sum(w) FROM tallies
-            WHERE series = $series AND segment = '{ALL}' AND tick >= $start
-            GROUP BY tick HAVING sum(w) > 0""",
+            f"""SELECT tick, expected * cases, observed * cases FROM (
+                SELECT tick, sum(wp) / sum(w) AS expected, sum(wy) / sum(w) AS observed,
+                    sum(rows) ** 2 / sum(pairs) AS cases
+                FROM tallies WHERE series = $series AND segment = '{ALL}' AND tick >= $start
+                GROUP BY tick HAVING sum(w) > 0
+            )""",
             series=version.series,
             start=start,
         )

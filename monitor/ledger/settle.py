@@ -78,7 +78,11 @@ def _summarise(predictions: pa.Table, fate: Ints) -> Settled:
     labelled = fate[row] < LABELLED_FATES
     row, group = row[labelled], group[labelled]
     seconds = np.bincount(group, (time - tick)[row] // SECOND, len(groups)).astype(np.float64)
-    fates = named(groups) | Fates(*counts.reshape(len(FATE), len(groups)))._asdict() | {"seconds": seconds}
+    fates = (
+        named(groups)
+        | Fates(*counts.reshape(len(FATE), len(groups)))._asdict()
+        | {"seconds": seconds, "pairs": counts.reshape(len(FATE), -1)[:-1].sum(axis=0)}
+    )
 
     entries, entry = np.unique(group * CELLS + cell_of(p)[row], return_inverse=True)
     terms = Sums.of_rows(_exact(p[row]), (fate[row] == FATE["event"]).astype(np.float64), weight[row])

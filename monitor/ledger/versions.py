@@ -76,16 +76,24 @@ class SettledTicks(NamedTuple):
     fates: Fates
     seconds: Floats
     """The sum, over labelled rows, of the seconds from the tick's start to the prediction."""
+    pairs: Floats
+    """As in a tally, over all predictions but the repeats."""
+
+    @property
+    def scores_per_case(self) -> Floats:
+        """By how much each tick's counts overstate the number of independent cases."""
+        counted = np.sum(self.fates, axis=0) - self.fates.repeat
+        return np.maximum(self.pairs, 1) / np.maximum(counted, 1)
 
     def between(self, start: int, end: int) -> "SettledTicks":
         rows = slice(*self.start.searchsorted([start, end]))
         fates = Fates._make(column[rows] for column in self.fates)
-        return SettledTicks(self.start[rows], self.end[rows], fates, self.seconds[rows])
+        return SettledTicks(self.start[rows], self.end[rows], fates, self.seconds[rows], self.pairs[rows])
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        start, end, fates, seconds = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
-        return cls(start, end, Fates(*fates), seconds)
+        start, end, fates, *sums = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
+        return cls(start, end, Fates(*fates), *sums)
 
     @property
     def entries(self) -> int:
@@ -93,7 +101,7 @@ class SettledTicks(NamedTuple):
 
 
 _NONE = np.empty(0, np.int64)
-NO_TICKS = SettledTicks(_NONE, _NONE, Fates(*[_NONE] * len(Fates._fields)), np.empty(0))
+NO_TICKS = SettledTicks(_NONE, _NONE, Fates(*[_NONE] * len(Fates._fields)), np.empty(0), np.empty(0))
 
 
 class SamplePeriod(NamedTuple):
