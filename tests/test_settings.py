@@ -51,6 +51,12 @@ def test_a_fault_is_named_with_its_place(file, text, environment, message):
         load_settings(file, {}, environment)
 
 
+def test_a_topic_adds_to_the_categorical_features(file):
+    file.write_text("[[kafka.topics]]\nname = 'a'\nholds = 'both'\ninput.categorical = ['ward']")
+    settings = load_settings(file, {}, {"CDI_INPUT__CATEGORICAL": "drg, zip"})
+    assert settings.input.under(settings.kafka.topics[0].input).categorical == ("drg", "zip", "ward")
+
+
 def test_a_refused_token_is_not_printed():
     with pytest.raises(UsageError, match="token") as refusal:
         load_settings(None, {}, {"CDI_TOKEN": "hunter2"})

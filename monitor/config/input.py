@@ -60,6 +60,8 @@ class InputSettings(Group):
     """The only features to store and watch, even if they look like ids, times or text. All if not set."""
     ignore: Places = ()
     """Features that are neither stored nor watched. A topic's list, or that of `load`, adds to this one."""
+    categorical: Places = ()
+    """Features whose numbers are codes, not amounts. A topic's list, or that of `load`, adds to this one."""
 
     scale: Literal["probability", "percent", "logit"] = "probability"
     """How scores are written. It is never guessed."""
@@ -102,7 +104,8 @@ class InputSettings(Group):
     def under(self, changes: Self) -> Self:
         """These, with whatever the user set in `changes`. What is ignored stays so: it may be private."""
         own = {key: getattr(changes, key) for key in changes.model_fields_set}
-        return self.model_copy(update=own | {"ignore": self.ignore + changes.ignore})
+        added = {key: getattr(self, key) + getattr(changes, key) for key in ("ignore", "categorical")}
+        return self.model_copy(update=own | added)
 
     def is_set(self, field: str) -> bool:
         """Whether a field was moved from its usual place."""

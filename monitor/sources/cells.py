@@ -38,9 +38,14 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """A column in one piece, with its dictionary resolved."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    if pa.types.is_dictionary(column.type):
+    if is_categorical(column):
         return whole(column.dictionary).take(column.indices)
     return column.cast(pa.string()) if pa.types.is_string_view(column.type) else column
+
+
+def is_categorical(column: pa.Array | pa.ChunkedArray) -> bool:
+    """Whether the table declared the column's values to be categories, as an Arrow dictionary does."""
+    return bool(pa.types.is_dictionary(column.type))
 
 
 def flags(column: pa.Array) -> Bools:
@@ -94,6 +99,7 @@ def is_number(column: pa.Array) -> bool:
 
 def text(column: pa.Array, missing: Sequence[str]) -> pa.Array:
     """Cells as a text file would hold them, trimmed, with null for a blank."""
+    column = whole(column)
     kind = column.type
     if pa.types.is_nested(kind):
         column = select("to_json(x)::VARCHAR", column)

@@ -1,5 +1,6 @@
 """Files and in-memory tables, opened as pieces of a table. A file's content gives its format."""
 
+import base64
 import bz2
 import gzip
 import io
@@ -89,7 +90,11 @@ def _pieces(batches: Iterable[pa.RecordBatch], name: str, total: int, size: int,
 
 def _without_views(table: pa.Table) -> pa.Table:
     """Polars keeps text in views, from which Arrow cannot pick rows."""
-    columns = [cells.text(cells.whole(c), ()) if "_view" in str(c.type) else c for c in table.columns]
+    columns = table.columns
+    for index, column in enumerate(columns):
+        if "_view" in str(column.type):
+            text = cells.text(column, ())
+            columns[index] = text.dictionary_encode() if cells.is_categorical(column) else text
     return pa.table(columns, table.column_names)
 
 
@@ -110,11 +115,23 @@ def _parquet(
         size = _piece_rows(parquet.schema)
         constants = {key: value for key, value in constants.items() if key not in parquet.schema_arrow.names}
         batches = parquet.iter_batches(size, groups, use_threads=False)
+        categorical = _categorical_columns(parquet.metadata.metadata or {})
         for rows, share in _pieces(batches, name, parquet.metadata.num_rows, size, done):
             table = rows.table
+            for index, key in enumerate(table.column_names):
+                if key in categorical:
+                    table = table.set_column(index, key, table.column(index).dictionary_encode())
             for key, value in constants.items():
                 table = table.append_column(key, pa.repeat(value, len(table)))
             yield Rows(table, rows.locate, rows.faults), share
+
+
+def _categorical_columns(metadata: dict[bytes, bytes]) -> set[str]:
+    """Those that the writer declared so. Arrow gives back only categories of text as dictionaries."""
+    if not (written := metadata.get(b"ARROW:schema")):
+        return set()
+    schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))
+    return {field.name for field in schema if pa.types.is_dictionary(field.type)}
 
 
 def _folder(folder: Path) -> Pieces:

@@ -36,4 +36,5 @@ def _column(series: Any) -> pa.ChunkedArray:
         if "extension" not in str(column.type) and str(series.dtype) != "Object":
             return column
     texts = (json.dumps(cell, default=str) if isinstance(cell, dict | list) else str(cell) for cell in series)
-    return pa.chunked_array([[None if text in _BLANKS else text for text in texts]], pa.string())
+    column = pa.chunked_array([[None if text in _BLANKS else text for text in texts]], pa.string())
+    return column.dictionary_encode() if str(series.dtype) == "category" else column

@@ -40,6 +40,7 @@ def _number_hashes(column: pa.Array) -> Hashes:
 
 def _cell_hashes(column: pa.Array, form: InputSettings) -> Hashes:
     """A blank gives 0, so that it equals a feature that is left out."""
+    column = cells.whole(column)
     if cells.is_number(column):
         return _number_hashes(column)
     column = cells.text(column, form.missing)

@@ -64,6 +64,12 @@ class Columns:
         inner = jsontext.pointer(jsontext.steps(place)[1:])
         return jsontext.extract(cells.text(column, self._form.missing), [inner])[0][0]
 
+    def feature(self, place: str) -> pa.Array | None:
+        """As `find`, but a column that is declared categorical stays a dictionary."""
+        if (index := self.index(place)) is None or not cells.is_categorical(self._table.column(index)):
+            return self.find(place)
+        return self._table.column(index).combine_chunks()
+
     def has(self, place: str) -> bool:
         if place.startswith(FIXED) or self.index(place) is not None:
             return True
@@ -121,7 +127,7 @@ class Features:
             found = columns.find(form.features_in)
             return {}, features.from_json(cells.text(found, form.missing), [], self._fields, form)
         return {
-            name: next((columns.find(place) for place in found if columns.has(place)), blank)
+            name: next((columns.feature(place) for place in found if columns.has(place)), blank)
             for name, found in self._places.items()
         }, None
 

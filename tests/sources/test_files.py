@@ -7,11 +7,12 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from monitor.config.settings import Settings
 from monitor.errors import UsageError
-from monitor.sources import delimited, formats
+from monitor.sources import cells, delimited, features, formats
 from monitor.sources.files import read_reference, read_tables
 from monitor.stats.features import canonical, parse
 
@@ -31,8 +32,8 @@ def events(source):
     for batch in read_tables(source, None, Settings(), 1.8e9):
         rejected += sum(rejection.events for rejection in batch.rejections)
         rows = batch.predictions.to_pylist()
-        for row, features in zip(rows, parse(batch.features(np.arange(len(rows)))), strict=True):
-            filled = {name: canonical(value) for name, value in features.items() if value is not None}
+        for row, own in zip(rows, parse(batch.features(np.arange(len(rows)))), strict=True):
+            filled = {name: canonical(value) for name, value in own.items() if value is not None}
             found[row["id"]] = row | {"features": filled}
     return found, rejected
 
@@ -101,6 +102,38 @@ def test_the_size_of_pieces_changes_nothing(save, monkeypatch, content, counts, 
 def test_a_feature_of_any_type(column, first):
     table = POLARS.with_columns(x=column) if isinstance(column, pl.Series) else FRAME.assign(x=column)
     assert [row["features"] for row in events(table)[0].values()][:1] == [first]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        FRAME.assign(x=pd.Categorical([110, 111])),
+        FRAME.assign(x=pd.Categorical([110.0, 111.0])),
+        FRAME.assign(x=pd.Categorical(["110", "111"])),
+        FRAME.assign(x=pd.Categorical([110, "111"])),
+        POLARS.with_columns(x=pl.Series(["110", "111"], dtype=pl.Categorical)),
+        POLARS.with_columns(x=pl.Series(["110", "111"], dtype=pl.Enum(["111", "110"]))),
+        pa.table(BASE | {"outcome": [1, 0], "x": pa.array([110, 111]).dictionary_encode()}),
+    ],
+)
+def test_a_declared_category_is_still_one_where_features_become_json(table, tmp_path, monkeypatch):
+    sources = [table]
+    if isinstance(table, pl.DataFrame):
+        table.write_parquet(tmp_path / "table")
+        sources.append(tmp_path / "table")
+    elif isinstance(table, pd.DataFrame) and table["x"].cat.categories.dtype != object:
+        table.to_parquet(tmp_path / "table", row_group_size=1)
+        sources.append(tmp_path / "table")
+    declared, from_columns = [], features.from_columns
+
+    def noting(columns, *others):
+        declared.append(cells.is_categorical(columns["x"]))
+        return from_columns(columns, *others)
+
+    monkeypatch.setattr(features, "from_columns", noting)
+    plain_ids = events(FRAME.assign(x=[110, 111]))[0].keys()
+    assert [events(source)[0].keys() for source in sources] == [plain_ids] * len(sources)
+    assert declared == [False] + [True] * len(sources)
 
 
 def test_fields_of_any_type(tmp_path):
