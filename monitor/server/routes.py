@@ -1,6 +1,7 @@
 """What each route does."""
 
 import asyncio
+import contextlib
 import functools
 import io
 import json
@@ -36,12 +37,12 @@ from monitor.spark.messages import Call, Heartbeat
 MAX_REQUEST_BYTES = 32 * 2**20
 MAX_HISTORY_BYTES = 16 * 2**30
 MAX_DELIVERY_BYTES = 2**30
-BACKUP_NAME = "backup.duckdb"
 
 _JSON, _JSON_LINES = "application/json", ("application/x-ndjson", "application/jsonl")
 _UPLOADS_AT_ONCE, _SMALL_UPLOADS_AT_ONCE = 4, 1024
 _SMALL_BYTES = 2**16
 _SILENCE_SECONDS = 30
+_COLLECT_SECONDS = 30
 
 
 def build_app(daemon: Daemon) -> Starlette:
@@ -171,13 +172,23 @@ class _Routes:
                 raise UsageError("other versions have replaced it; it is watched again as soon as it scores")
         return JSONResponse({"model": version.model, "version": version.version, "retired": retired})
 
-    def backup(self, request: Request) -> Response:
-        """The copy stays in the state folder: it holds rows, which only the folder's owner may read."""
+    async def backup(self, request: Request) -> Response:
+        """Make a copy for this request alone, say where it lies, and remove it if it is not collected.
+
+        It is not sent: it holds rows, which only the owner of the state folder may read.
+        """
+        with contextlib.ExitStack() as cleanup:
+            folder = cleanup.enter_context(tempfile.TemporaryDirectory(dir=self._daemon.scratch))
+            file = Path(folder, "backup.duckdb").resolve()
+            await run_in_threadpool(self._back_up, file)
+            if not await request.is_disconnected():
+                asyncio.get_running_loop().call_later(_COLLECT_SECONDS, cleanup.pop_all().close)
+        return JSONResponse({"file": str(file)})
+
+    def _back_up(self, file: Path) -> None:
         with self._daemon.working() as (ledger, assessor):
             assessor.save(time.time(), caches=True)
-            file = self._daemon.settings.state.resolve() / BACKUP_NAME
             ledger.back_up(file)
-        return JSONResponse({"file": str(file)})
 
     async def events(self, kind: Kind, request: Request) -> Response:
         lines = _media_type(request, *_JSON_LINES, _JSON) != _JSON

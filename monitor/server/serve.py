@@ -39,18 +39,7 @@ def serving(settings: Settings, *, simulated: bool = False) -> Iterator[Daemon]:
         contextlib.closing(Daemon(settings, stop, simulated=simulated)) as daemon,
         _bind(host, int(port)) as listener,
     ):
-        app = Guard(build_app(daemon), token, settings.public_url)
-        server = uvicorn.Server(
-            uvicorn.Config(
-                app,
-                log_config=None,
-                access_log=False,
-                lifespan="off",
-                ws="none",
-                server_header=False,
-                timeout_graceful_shutdown=10,
-            )
-        )
+        server = build_server(daemon, token)
         daemon.start()
         daemon.spawn("HTTP", lambda: server.run([listener.dup()]))
         log.info("Listening on http://%s, with state in %s", settings.listen, settings.state)
@@ -59,6 +48,20 @@ def serving(settings: Settings, *, simulated: bool = False) -> Iterator[Daemon]:
         finally:
             server.should_exit = True
             log.info("Stopping")
+
+
+def build_server(daemon: Daemon, token: str | None) -> uvicorn.Server:
+    """The daemon's HTTP server, ready to run on a socket."""
+    config = uvicorn.Config(
+        Guard(build_app(daemon), token, daemon.settings.public_url),
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        server_header=False,
+        timeout_graceful_shutdown=10,
+    )
+    return uvicorn.Server(config)
 
 
 def _bind(host: str, port: int) -> socket.socket:
