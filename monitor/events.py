@@ -103,7 +103,7 @@ class FeedStatus:
     waiting_for: str | None = None
     """What keeps the feed from reading, such as "the topic outcomes"."""
     lag: Mapping[tuple[str, int], int] = field(default_factory=dict)
-    """Committed records not yet stored, by topic and partition."""
+    """Records not yet stored, by topic and partition, with those that an open transaction hides."""
     read_through: float | None = None
     """The latest wall time, in seconds, at which all that the broker then held is known to be stored."""
 

@@ -103,4 +103,7 @@ def _lagging(status: Status, now: float) -> Iterator[Alert]:
     elif behind >= _LAG_SECONDS:
         unread = sum(feed.lag.values())
         summary = f"The monitor is {behind / 60:.0f} minutes behind Kafka, with {unread:,} records unread."
+        if unread:
+            topic, number = max(feed.lag, key=feed.lag.__getitem__)
+            summary += f" The longest backlog is on {topic} partition {number}."
         yield _alert("ConsumerLagging", now, summary)

@@ -6,7 +6,6 @@ import json
 import logging
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -20,9 +19,8 @@ from monitor.events import Batch
 from monitor.sources.decode import Unavailable
 from monitor.sources.kafka import connection
 from monitor.sources.kafka.client import BrokerError, Client, Offsets, Records
-from monitor.sources.kafka.cursors import partitions_of
 from monitor.sources.kafka.decoding import TopicDecoders
-from monitor.sources.kafka.reader import Survey, reached
+from monitor.sources.kafka.watermarks import Watermarks
 from monitor.spark.job import Job, Send
 from monitor.spark.messages import Heartbeat
 from monitor.spark.summary import Parcel, Plan, take
@@ -35,7 +33,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 2
-_MARKS = 1000
 _RULES = {"kafka.isolation.level": "read_committed", "kafka.allow.auto.create.topics": "false"}
 
 
@@ -144,7 +141,7 @@ class _Watch:
     def __init__(self, settings: Settings, job: Job, send: Send) -> None:
         self._kafka, self._job, self._send = settings.kafka, job, send
         self._connect = connection.connector(settings.kafka, ())
-        self._marks: deque[Survey] = deque()
+        self._watermarks = Watermarks([topic.name for topic in settings.kafka.topics])
         self._lag: list[tuple[str, int, int]] = []
         self._waiting_for: str | None = None
         self.has_topics = False
@@ -173,18 +170,13 @@ class _Watch:
         return None
 
     def _look(self, client: Client, now: float) -> None:
-        topics = [topic.name for topic in self._kafka.topics]
-        layouts = client.describe(topics)
-        if missing := [topic for topic in topics if topic not in layouts]:
-            self._wait_for(f"the topic {missing[0]}")
-            return
-        self._waiting_for, self.has_topics = None, True
-        ends, stored = client.offsets(partitions_of(layouts), "end"), self._stored()
-        if len(self._marks) < _MARKS:
-            self._marks.append(Survey(now, layouts, ends))
-        while self._marks and reached(stored, self._marks[0].ends):
-            self._job.read_through = self._marks.popleft().time
-        self._lag = [(*key, max(0, end - stored[key])) for key, end in ends.items() if key in stored]
+        watermarks = self._watermarks
+        watermarks.mark(client, now)
+        stored = self._stored()
+        self._job.read_through = watermarks.advance(stored) or self._job.read_through
+        self._lag = [(*partition, records) for partition, records in watermarks.lag(stored).items()]
+        self._wait_for(watermarks.waiting_for)
+        self.has_topics = not watermarks.missing_topics
 
     def _stored(self) -> Offsets:
         """Spark reports a batch's progress once it has been delivered."""
@@ -193,7 +185,7 @@ class _Watch:
         ends = sources[0]["endOffset"] or {} if sources else {}
         return {(topic, int(number)): end for topic in ends for number, end in ends[topic].items()}
 
-    def _wait_for(self, what: str) -> None:
-        if what != self._waiting_for:
+    def _wait_for(self, what: str | None) -> None:
+        if what and what != self._waiting_for:
             log.warning("Waiting for %s", what)
         self._waiting_for = what

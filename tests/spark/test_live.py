@@ -51,14 +51,21 @@ class Both:
     def assessment(self, daemon):
         return json.loads(daemon.request("/v1/assessment", headers={"Authorization": f"Bearer {TOKEN}"})[1])
 
+    def read_through(self, daemon):
+        through = self.assessment(daemon)["kafka"]["read_through"]
+        return datetime.fromisoformat(through).timestamp() if through else 0
+
+    def lag(self, daemon):
+        lags = self.assessment(daemon)["kafka"]["lag"]
+        return {(lag["topic"], lag["partition"]): lag["records"] for lag in lags if lag["records"]}
+
     def agree(self):
         now = time.time()
 
         def has_read(daemon):
             if self.job.process.poll() is not None:
                 pytest.fail("the job has ended")
-            through = self.assessment(daemon)["kafka"]["read_through"]
-            return through and datetime.fromisoformat(through).timestamp() > now + 2
+            return self.read_through(daemon) > now + 2
 
         eventually(lambda: has_read(self.single) and has_read(self.fed), 300)
         eventually(lambda: not assert_agree(self.assessment(self.fed), self.assessment(self.single)), 120)
@@ -71,18 +78,25 @@ def both(broker, tmp_path):
 
 
 def test_the_job_gives_the_single_daemons_assessment(both):
+    def is_all_that_is_unread(*partition):
+        lag = both.lag(both.fed)
+        return list(lag) == [partition] and lag[partition] > 1 and lag == both.lag(both.single)
+
     scores, labels = mixed_events()
     both.send(scores[50:], labels[50:])
-    aborted = both.topics.producer(transactional_id=both.topics.group)
-    aborted.init_transactions()
-    aborted.begin_transaction()
-    both.topics.send(both.topics.predictions, predictions(range(9)), producer=aborted)
-    aborted.abort_transaction()
+    both.topics.open_transaction(both.topics.predictions, predictions(range(9))).abort_transaction()
     with both.job:
         both.agree()
         assert len(both.job.executors()) == 2
+        undecided = both.topics.open_transaction(both.topics.outcomes, ["{}"], partition=1)
+        opened = time.time()
         both.send(scores[:50], labels[:50])  # late, for ticks that have settled
+        eventually(lambda: is_all_that_is_unread(both.topics.outcomes, 1), 120)
+        time.sleep(5)  # two rounds of the job's watch
+        assert both.read_through(both.fed) < opened
+        undecided.abort_transaction()
         both.agree()
+        assert not both.lag(both.fed)
         assert both.assessment(both.fed)["events"]["accepted"] == len(scores) + len(labels) - 1
         assert both.fed.request("/v1/spark", b"{}", {"Content-Type": "application/json"})[0] == 401
 

@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from tests.disk import SmallDisk
-from tests.streaming.topics import Topics
-from tests.support import Daemon, eventually
+from tests.streaming.topics import Topics, daemon_on, read_through
+from tests.support import eventually
 
 START = datetime.fromisoformat("2023-01-01T00:00:00Z")
 
@@ -57,24 +57,6 @@ class Traffic:
             finally:
                 done.set()
             flowed.result()
-
-
-def daemon_on(topics, client, disk=None):
-    config = f"""
-        horizon = "30d"
-        settle_pause = "0s"
-        kafka.group = "{topics.group}"
-        kafka.topics = [
-            {{ name = "{topics.predictions}", holds = "predictions" }},
-            {{ name = "{topics.outcomes}", holds = "outcomes" }},
-        ]
-    """
-    return Daemon("--kafka", topics.address, config=config, env={"CDI_KAFKA__CLIENT": client}, disk=disk)
-
-
-def read_through(daemon):
-    through = daemon.assessment()["kafka"]["read_through"]
-    return datetime.fromisoformat(through).timestamp() if through else 0
 
 
 def caught_up(daemon):

@@ -49,49 +49,6 @@ def test_an_idle_feed_reads_through_and_stores_nothing(topics, settings):
         assert list(reading.status.lag.values()) == [0] * 4
 
 
-def test_only_committed_transactions_count(topics, settings):
-    def begin(name, ids):
-        producer = topics.producer(transactional_id=topics.group + name)
-        producer.init_transactions(60)
-        producer.begin_transaction()
-        topics.send(topics.predictions, predictions(ids), 0, producer)
-        return producer
-
-    begin("committed", [0, 1]).commit_transaction(60)
-    aborted, undecided = begin("aborted", [2, 3]), begin("undecided", [4])
-    aborted.abort_transaction(60)  # its marker lies behind the open transaction
-    with Reading(settings) as reading:
-        eventually(lambda: reading.catch_up().ids == [0, 1])
-        undecided.commit_transaction(60)
-        begin("last", [5]).abort_transaction(60)
-        eventually(lambda: max(position.offset for position in reading.positions) == 6 + 4)
-        assert reading.catch_up().ids == [0, 1, 4]
-        assert not any(reading.status.lag.values())
-
-
-def test_a_transactional_producer_that_never_pauses_holds_nothing_back(topics, settings):
-    producer, done, committed = topics.producer(transactional_id=topics.group), threading.Event(), []
-    producer.init_transactions(60)
-
-    def produce():
-        while not done.is_set():
-            producer.begin_transaction()
-            topics.send(topics.predictions, predictions([len(committed)]), 0, producer)
-            producer.commit_transaction(60)
-            committed.append(len(committed))
-
-    (thread := threading.Thread(target=produce)).start()
-    try:
-        with Reading(settings) as reading:
-            eventually(lambda: len(committed) > 2)
-            for _ in range(3):
-                before = committed[:-1]  # the broker writes the last marker after it answers
-                assert reading.catch_up().ids[: len(before)] == before
-    finally:
-        done.set()
-        thread.join()
-
-
 def test_a_missing_topic_is_awaited_and_never_created(broker, client, caplog):
     topics = Topics(broker.address)
     with Reading(topics.settings(client)) as reading:

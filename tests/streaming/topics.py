@@ -1,17 +1,18 @@
-"""Topics of a test's own on the real broker, and a feed that stores in memory."""
+"""Topics of a test's own on the real broker, a feed that stores in memory, and a daemon that reads them."""
 
 import json
 import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from monitor.config.settings import Settings
 from monitor.sources.kafka import KafkaFeed
-from tests.support import eventually
+from tests.support import Daemon, eventually
 
 CLIENTS = ("kafka-python", "confluent-kafka")
 
@@ -91,6 +92,14 @@ class Topics:
         assert producer.flush(90) == 0
         assert not any(outcomes)
 
+    def open_transaction(self, topic, values, partition=0, **record):
+        """A new producer that has written the values, and has yet to commit or abort."""
+        producer = self.producer(transactional_id=uuid.uuid4().hex, transaction_timeout_ms=900_000)
+        producer.init_transactions(60)
+        producer.begin_transaction()
+        self.send(topic, values, partition, producer, **record)
+        return producer
+
 
 class Reading:
     """A running feed, in a `with` block. `before_store` may block or raise."""
@@ -146,3 +155,21 @@ class Reading:
 def read_all(settings, positions=()):
     with Reading(settings, positions) as reading:
         return reading.catch_up()
+
+
+def daemon_on(topics, client, disk=None, config=""):
+    config += f"""
+        horizon = "30d"
+        settle_pause = "0s"
+        kafka.group = "{topics.group}"
+        kafka.topics = [
+            {{ name = "{topics.predictions}", holds = "predictions" }},
+            {{ name = "{topics.outcomes}", holds = "outcomes" }},
+        ]
+    """
+    return Daemon("--kafka", topics.address, config=config, env={"CDI_KAFKA__CLIENT": client}, disk=disk)
+
+
+def read_through(daemon):
+    through = daemon.assessment()["kafka"]["read_through"]
+    return datetime.fromisoformat(through).timestamp() if through else 0

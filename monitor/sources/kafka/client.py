@@ -11,6 +11,7 @@ FETCH_BYTES = 8 * 2**20
 
 Partition = tuple[str, int]
 Offsets = Mapping[Partition, int]
+Edge = Literal["start", "stable", "high"]
 
 
 class BrokerError(Exception):
@@ -55,8 +56,8 @@ class Client(Protocol):
     def describe(self, topics: Sequence[str]) -> dict[str, Layout]:
         """Those of the topics that exist."""
 
-    def offsets(self, partitions: Collection[Partition], edge: Literal["start", "end"]) -> Offsets:
-        """Where the committed records of each partition start or end."""
+    def offsets(self, partitions: Collection[Partition], edge: Edge) -> Offsets:
+        """Each partition's first offset, its last stable offset or its high watermark."""
 
     def assign(self, offsets: Offsets) -> None:
         """Begin to read at these offsets. Called once."""

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any
 
 from confluent_kafka import (
     Consumer,
@@ -26,6 +26,7 @@ from monitor.sources.kafka.client import (
     FETCH_BYTES,
     TIMEOUT_SECONDS,
     BrokerError,
+    Edge,
     Layout,
     Offsets,
     OutOfRange,
@@ -126,14 +127,15 @@ class ConfluentClient:
                     raise failure
         return layouts
 
-    def offsets(self, partitions: Collection[Partition], edge: Literal["start", "end"]) -> Offsets:
+    def offsets(self, partitions: Collection[Partition], edge: Edge) -> Offsets:
         spec = OffsetSpec.earliest() if edge == "start" else OffsetSpec.latest()  # type: ignore[no-untyped-call]
+        isolation = IsolationLevel.READ_COMMITTED if edge == "stable" else IsolationLevel.READ_UNCOMMITTED
         if not partitions:
             return {}
         with self._broker_errors():
             asked = self._admin.list_offsets(
                 {TopicPartition(*partition): spec for partition in partitions},
-                isolation_level=IsolationLevel.READ_COMMITTED,
+                isolation_level=isolation,
                 request_timeout=TIMEOUT_SECONDS,
             )
             return {(key.topic, key.partition): answer.result().offset for key, answer in asked.items()}

@@ -39,11 +39,10 @@ class KafkaFeed:
 
     @property
     def status(self) -> FeedStatus:
-        read_through, survey = self._read_through, self._reader.survey
-        stored = self._reader.stored.offsets(survey.layouts)
+        read_through, watermarks = self._read_through, self._reader.watermarks
         return FeedStatus(
             waiting_for=next(filter(None, self._waiting_for.values()), self._reader.waiting_for),
-            lag={key: max(0, end - stored[key]) for key, end in survey.ends.items() if key in stored},
+            lag=watermarks.lag(self._reader.stored.offsets(watermarks.latest.layouts)),
             read_through=read_through,
         )
 

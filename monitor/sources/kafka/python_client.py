@@ -5,7 +5,7 @@ import pkgutil
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, Literal
+from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 from kafka.net.compat import KafkaNetClient
@@ -19,6 +19,7 @@ from monitor.sources.kafka.client import (
     FETCH_BYTES,
     TIMEOUT_SECONDS,
     BrokerError,
+    Edge,
     Layout,
     Offsets,
     OutOfRange,
@@ -164,10 +165,11 @@ class PythonClient:
         return layouts
 
     @broker_errors()
-    def offsets(self, partitions: Collection[Partition], edge: Literal["start", "end"]) -> Offsets:
+    def offsets(self, partitions: Collection[Partition], edge: Edge) -> Offsets:
         spec = OffsetSpec.EARLIEST if edge == "start" else OffsetSpec.LATEST
         specs = {TopicPartition(*partition): spec for partition in partitions}
-        found = self._admin.list_partition_offsets(specs, isolation_level="read_committed")
+        isolation = "read_committed" if edge == "stable" else "read_uncommitted"
+        found = self._admin.list_partition_offsets(specs, isolation_level=isolation)
         return {partition: answer.offset for partition, answer in found.items()}
 
     @broker_errors()

@@ -4,11 +4,10 @@ import logging
 import queue
 import threading
 import time
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from monitor.config.kafka import KafkaSettings
 from monitor.events import Position
@@ -22,6 +21,7 @@ from monitor.sources.kafka.client import (
     Records,
 )
 from monitor.sources.kafka.cursors import Cursors, partitions_of
+from monitor.sources.kafka.watermarks import Mark, Watermarks, reached
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,6 @@ PARCEL_RECORDS = 100_000
 PARCEL_BYTES = 16 * 2**20
 _POLL_RECORDS = 1000  # few enough that their objects are gone before the garbage collector looks
 _POLL_SECONDS = 0.05
-_MARKS = 1000
 
 
 @dataclass(frozen=True)
@@ -41,18 +40,6 @@ class Parcel:
     positions: Sequence[Position] = ()
     lost: int = 0
     read_through: float | None = None
-
-
-class Survey(NamedTuple):
-    """What the brokers held, at least, at a wall time."""
-
-    time: float
-    layouts: Mapping[str, Layout]
-    ends: Offsets
-
-
-def reached(offsets: Offsets, ends: Offsets) -> bool:
-    return all(offsets.get(partition, -1) >= end for partition, end in ends.items())
 
 
 def gather(client: Client, ends: Offsets, limit: int = PARCEL_RECORDS) -> Mapping[str, Records]:
@@ -84,12 +71,11 @@ class Reader(threading.Thread):
         """Set it to begin the next round at once."""
         self._finish = threading.Event()
         self.failure: BaseException | None = None
-        self.survey = Survey(0, {}, {})
         self.waiting_for: str | None = f"the broker at {settings.brokers}"
         self._settings, self._connect = settings, connect
         self._topics = [topic.name for topic in settings.topics]
+        self.watermarks = Watermarks(self._topics)
         self._handed = Cursors(positions)
-        self._marks: deque[Survey] = deque()
         self._refused: Sequence[Position] = ()
         self._committed: Offsets = {}
         self._commit_after, self._failed_commits = 0.0, 0
@@ -119,17 +105,18 @@ class Reader(threading.Thread):
         while not self._finish.is_set():
             began = time.monotonic()
             self.hurry.clear()
-            _, found, ends = self._look(client)
-            if found != layouts or (read := self._round(client, layouts, ends)) is None:
+            mark = self._mark(client)
+            ends = mark.stable
+            if mark.layouts != layouts or (read := self._round(client, layouts, ends)) is None:
                 return
             records, offsets = read
             positions = self._handed.changes(layouts, offsets)
-            self._hand_over(client, Parcel(records, positions, read_through=self._passed(offsets)))
+            self._hand_over(client, Parcel(records, positions, read_through=self.watermarks.advance(offsets)))
             if positions or offsets == ends:
                 moved_at = time.monotonic()
             elif began > moved_at + 3 * TIMEOUT_SECONDS:
                 raise BrokerError("it has records, but delivers none")
-            self._wait_for(self._missing(layouts))
+            self._wait_for(self.watermarks.waiting_for)
             if time.monotonic() >= self._commit_after:
                 self._commit(client)
             if reached(offsets, ends):  # a trickle is fetched and stored once a round, not record by record
@@ -154,42 +141,30 @@ class Reader(threading.Thread):
     def _begin(self, client: Client) -> Mapping[str, Layout]:
         layouts = client.describe(self._topics)
         starts = client.offsets(partitions_of(layouts), "start")
-        self._marks.clear()
         offsets, lost = self._handed.resume(layouts, starts, self._refused)
         self._hand_over(client, Parcel(positions=self._handed.changes(layouts, offsets), lost=lost))
         self._refused = ()
         client.assign(offsets)
         return layouts
 
-    def _look(self, client: Client) -> Survey:
-        now = time.time()
-        layouts = client.describe(self._topics)
-        self.survey = Survey(now, layouts, client.offsets(partitions_of(layouts), "end"))
-        self._handed.note_ends(layouts, self.survey.ends)
-        if not self._missing(layouts) and len(self._marks) < _MARKS:
-            self._marks.append(self.survey)
-        return self.survey
-
-    def _passed(self, offsets: Offsets) -> float | None:
-        """The time of the latest survey that has been read to its ends."""
-        passed = None
-        while self._marks and reached(offsets, self._marks[0].ends):
-            passed = self._marks.popleft().time
-        return passed
+    def _mark(self, client: Client) -> Mark:
+        mark = self.watermarks.mark(client, time.time())
+        self._handed.note_ends(mark.layouts, mark.high)
+        return mark
 
     def _hand_over(self, client: Client, parcel: Parcel) -> None:
         while not self._finish.is_set():
             try:
                 self.parcels.put(parcel, timeout=ROUND_SECONDS)
             except queue.Full:
-                self._look(client)  # so that the lag is seen to grow
+                self._mark(client)  # so that the lag is seen to grow
             else:
                 self._handed.move(parcel.positions)
                 return
 
     def _commit(self, client: Client) -> None:
         """Show the stored offsets to lag tools. Nothing else depends on them."""
-        offsets = self.stored.offsets(self.survey.layouts)
+        offsets = self.stored.offsets(self.watermarks.latest.layouts)
         if offsets == self._committed or not offsets:
             return
         try:
@@ -200,10 +175,6 @@ class Reader(threading.Thread):
             if self._failed_commits == 4:  # the first few are usual while a coordinator is elected
                 log.warning("Lag tools will not see the group %s: %s", self._settings.group, error)
         self._commit_after = time.monotonic() + 2 ** min(self._failed_commits, 6) - 0.5
-
-    def _missing(self, layouts: Mapping[str, Layout]) -> str | None:
-        missing = [topic for topic in self._topics if topic not in layouts]
-        return f"the topic{'s' * (len(missing) > 1)} {', '.join(missing)}" if missing else None
 
     def _wait_for(self, what: str | None, cause: str = "") -> None:
         self.waiting_for = what and what + cause

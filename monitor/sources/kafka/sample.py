@@ -13,7 +13,8 @@ from monitor.sources.kafka.client import TIMEOUT_SECONDS, BrokerError, Client, O
 from monitor.sources.kafka.connection import connector
 from monitor.sources.kafka.cursors import partitions_of
 from monitor.sources.kafka.decoding import TopicDecoders
-from monitor.sources.kafka.reader import gather, reached
+from monitor.sources.kafka.reader import gather
+from monitor.sources.kafka.watermarks import reached
 
 
 def sample_topics(settings: Settings, records: int) -> Iterator[tuple[Topic, Batch]]:
@@ -44,7 +45,7 @@ def sample_topics(settings: Settings, records: int) -> Iterator[tuple[Topic, Bat
 def _oldest(client: Client, topic: str, limit: int) -> Iterator[Records]:
     if not (partitions := partitions_of(client.describe([topic]))):
         raise UsageError(f"the broker has no topic {topic}; create it, or name yours in kafka.topics")
-    ends = client.offsets(partitions, "end")
+    ends = client.offsets(partitions, "stable")
     client.assign(client.offsets(partitions, "start"))
     count, deadline = 0, time.monotonic() + TIMEOUT_SECONDS
     while count < limit and not reached(client.positions(), ends):

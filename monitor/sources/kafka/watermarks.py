@@ -1,0 +1,81 @@
+"""Up to what wall time the topics have been read, for the daemon's reader and the Spark job alike."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from monitor.sources.kafka.client import Client, Layout, Offsets, Partition
+from monitor.sources.kafka.cursors import partitions_of
+
+OPEN_TRANSACTION_SECONDS = 480
+"""Stream processors keep a transaction open from one checkpoint to the next, so a younger one is no fault.
+An older one is named before ConsumerLagging would fire without a cause."""
+_MAX_MARKS = 1000
+_NAMED_PARTITIONS = 3
+
+
+class Mark(NamedTuple):
+    """Where the partitions ended, at least, at a wall time in seconds."""
+
+    time: float
+    layouts: Mapping[str, Layout]
+    high: Offsets
+    """The high watermarks: the ends of all that was written."""
+    stable: Offsets
+    """The last stable offsets: the ends of what can be read. An open transaction hides all that follows."""
+
+
+def reached(offsets: Offsets, ends: Offsets) -> bool:
+    """Whether the offsets are at or past the end in every partition."""
+    return all(offsets.get(partition, -1) >= end for partition, end in ends.items())
+
+
+class Watermarks:
+    """Marks that wait to be read to their high watermarks. Other threads may use `latest` and `lag`."""
+
+    def __init__(self, topics: Sequence[str]) -> None:
+        self.latest = Mark(0, {}, {}, {})
+        self._topics = topics
+        self._unread: deque[Mark] = deque()
+
+    def mark(self, client: Client, now: float) -> Mark:
+        """Ask the brokers where the partitions end. `now` was read before the call."""
+        layouts = client.describe(self._topics)
+        partitions = partitions_of(layouts)
+        mark = Mark(now, layouts, client.offsets(partitions, "high"), client.offsets(partitions, "stable"))
+        if layouts != self.latest.layouts or not reached(mark.high, self.latest.high):
+            self._unread.clear()  # a log that was replaced or cut short may never reach them
+        self.latest = mark
+        if not self.missing_topics and len(self._unread) < _MAX_MARKS:
+            self._unread.append(mark)
+        return mark
+
+    def advance(self, offsets: Offsets) -> float | None:
+        """Drop the marks that these offsets have reached, and give the time of the last, if any."""
+        read_through = None
+        while self._unread and reached(offsets, self._unread[0].high):
+            read_through = self._unread.popleft().time
+        return read_through
+
+    def lag(self, offsets: Offsets) -> dict[Partition, int]:
+        """How far each of the offsets is behind its high watermark."""
+        return {key: max(0, end - offsets[key]) for key, end in self.latest.high.items() if key in offsets}
+
+    @property
+    def missing_topics(self) -> list[str]:
+        """The topics that the brokers lacked at the latest mark."""
+        return [topic for topic in self._topics if topic not in self.latest.layouts]
+
+    @property
+    def waiting_for(self) -> str | None:
+        """Words for what holds the marks back, if it is something that reading cannot mend."""
+        if missing := self.missing_topics:
+            return f"the topic{'s' * (len(missing) > 1)} {', '.join(missing)}"
+        oldest, latest = self._unread[0] if self._unread else self.latest, self.latest
+        blocked = sorted(key for key, end in oldest.high.items() if latest.stable[key] < end)
+        if not blocked or latest.time - oldest.time < OPEN_TRANSACTION_SECONDS:
+            return None
+        places = ", ".join(f"{topic} partition {number}" for topic, number in blocked[:_NAMED_PARTITIONS])
+        if len(blocked) > _NAMED_PARTITIONS:
+            places += f" and {len(blocked) - _NAMED_PARTITIONS} more"
+        return f"a producer to commit or abort the transaction that it left open on {places}"
