@@ -1,9 +1,7 @@
 """`cdi-monitor load`"""
 
-import io
 import json
 import sys
-import tarfile
 import tempfile
 from argparse import Namespace
 
@@ -11,21 +9,15 @@ from monitor.commands.client import ask
 from monitor.config import Settings
 from monitor.errors import UsageError
 from monitor.events import Rejection
+from monitor.server.archive import History, pack
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
-    tables = {"predictions": arguments.file, "outcomes": arguments.outcomes}
-    if not any(tables.values()):
+    """Send one table or two to the daemon, which stores all of them or nothing."""
+    if not arguments.file and not arguments.outcomes:
         raise UsageError("give a table of predictions, --outcomes, or both")
     with tempfile.TemporaryFile() as body:
-        with tarfile.open(fileobj=body, mode="w", dereference=True) as archive:
-            form = settings.input.model_dump_json(exclude_unset=True).encode()
-            entry = tarfile.TarInfo("input.json")
-            entry.size = len(form)
-            archive.addfile(entry, io.BytesIO(form))
-            for kind, path in tables.items():
-                if path:
-                    archive.add(path, f"{kind}/{path.resolve().name}")
+        pack(History(settings.input, arguments.file, arguments.outcomes), body)
         body.seek(0)
         answer = json.loads(ask(arguments, settings, "POST", "/v1/history", body))
     for rejection in answer["rejections"]:

@@ -5,12 +5,11 @@ import contextlib
 import functools
 import io
 import json
-import tarfile
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, get_args
+from typing import get_args
 
 from pydantic import ValidationError
 from starlette.applications import Starlette
@@ -21,7 +20,6 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Route
 
 from monitor.assessment.result import Assessment
-from monitor.config.input import InputSettings
 from monitor.daemon import Daemon
 from monitor.errors import StoreError, UsageError
 from monitor.events import Kind
@@ -30,22 +28,21 @@ from monitor.ledger.versions import pick_version
 from monitor.outputs import report
 from monitor.outputs.prometheus import CONTENT_TYPE, Exporter
 from monitor.outputs.runbook import runbook_page
+from monitor.server import archive
+from monitor.server.bodies import Spool, chunks_of, writing_to_disk
 from monitor.server.posts import Posts
 from monitor.sources.files import read_tables
 from monitor.spark.messages import Call, Heartbeat
 
-MAX_REQUEST_BYTES = 32 * 2**20
 MAX_HISTORY_BYTES = 16 * 2**30
 MAX_DELIVERY_BYTES = 2**30
 
 _JSON, _JSON_LINES = "application/json", ("application/x-ndjson", "application/jsonl")
-_UPLOADS_AT_ONCE, _SMALL_UPLOADS_AT_ONCE = 4, 1024
-_SMALL_BYTES = 2**16
-_SILENCE_SECONDS = 30
 _COLLECT_SECONDS = 30
 
 
 def build_app(daemon: Daemon) -> Starlette:
+    """Every route of the daemon, with no check of who asks."""
     routes = _Routes(daemon)
     return Starlette(
         routes=[
@@ -86,20 +83,6 @@ def _media_type(request: Request, *allowed: str) -> str:
     return found
 
 
-async def _receive(request: Request, sink: IO[bytes], limit: int) -> None:
-    too_large = HTTPException(413, f"the request is over {limit >> 20:,} MB; send it in parts")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    chunks = request.stream()
-    try:
-        while chunk := await asyncio.wait_for(anext(chunks, b""), _SILENCE_SECONDS):
-            if sink.tell() + len(chunk) > limit:
-                raise too_large
-            sink.write(chunk)
-    except TimeoutError:
-        raise HTTPException(408, "the request stalled") from None
-
-
 def _answer(receipt: Receipt) -> Response:
     rejected = sum(rejection.events for rejection in receipt.rejections)
     answer = {
@@ -114,8 +97,7 @@ class _Routes:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._exporter = Exporter(daemon.settings)
-        self._uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE)
-        self._small_uploads = asyncio.Semaphore(_SMALL_UPLOADS_AT_ONCE)
+        self._spool = Spool(daemon.scratch)
         self._rendering = asyncio.Lock()  # so that readers of the report cannot take every thread from ingest
         self._posts = {kind: Posts(daemon, kind) for kind in get_args(Kind)}
 
@@ -192,18 +174,16 @@ class _Routes:
 
     async def events(self, kind: Kind, request: Request) -> Response:
         lines = _media_type(request, *_JSON_LINES, _JSON) != _JSON
-        is_small = int(request.headers.get("content-length", MAX_REQUEST_BYTES)) <= _SMALL_BYTES
-        async with self._small_uploads if is_small else self._uploads:
-            body = io.BytesIO()
-            await _receive(request, body, _SMALL_BYTES if is_small else MAX_REQUEST_BYTES)
-            return _answer(await self._posts[kind].store(body.getvalue(), lines))
+        async with self._spool.body_of(request) as body:
+            return _answer(await self._posts[kind].store(body, lines))
 
     async def spark(self, kind: type[Call | Heartbeat], request: Request) -> Response:
         if not (spark := self._daemon.spark):
             raise HTTPException(409, "the daemon takes no events from Spark; set spark.folder for it too")
         _media_type(request, _JSON)
         body = io.BytesIO()
-        await _receive(request, body, MAX_DELIVERY_BYTES)
+        async for chunk in chunks_of(request, MAX_DELIVERY_BYTES):
+            body.write(chunk)
         try:
             message = await run_in_threadpool(kind.model_validate_json, body.getvalue())
         except ValidationError:
@@ -216,24 +196,21 @@ class _Routes:
 
     async def history(self, request: Request) -> Response:
         _media_type(request, "application/x-tar")
-        with tempfile.TemporaryDirectory(dir=self._daemon.scratch) as folder:
-            with (Path(folder) / "upload").open("wb") as upload:
-                await _receive(request, upload, MAX_HISTORY_BYTES)
-            return _answer(await run_in_threadpool(self._load, Path(folder)))
+        with contextlib.ExitStack() as cleanup:
+            with writing_to_disk():
+                folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=self._daemon.scratch)))
+                with tempfile.TemporaryFile(dir=folder) as upload:
+                    async for chunk in chunks_of(request, MAX_HISTORY_BYTES):
+                        upload.write(chunk)
+                    history = await run_in_threadpool(archive.unpack, upload, folder)
+            return _answer(await run_in_threadpool(self._load, history, folder))
 
-    def _load(self, folder: Path) -> Receipt:
-        """The archive holds `input.json`, and a table in `predictions/`, in `outcomes/` or in both."""
-        try:
-            with tarfile.open(folder / "upload", "r:") as archive:
-                plain = [member for member in archive if member.isfile() and not member.issparse()]
-                archive.extractall(folder, plain, filter="data")
-            form = InputSettings.model_validate_json((folder / "input.json").read_bytes())
-        except (tarfile.TarError, ValidationError, FileNotFoundError):
-            raise UsageError("the body is not an archive that `cdi-monitor load` made") from None
-        tables = [next((folder / kind).glob("*"), None) for kind in ("predictions", "outcomes")]
+    def _load(self, history: archive.History, folder: Path) -> Receipt:
         settings = self._daemon.settings
-        settings = settings.model_copy(update={"input": settings.input.under(form)})
+        settings = settings.model_copy(update={"input": settings.input.under(history.form)})
         try:
-            return self._daemon.load(read_tables(tables[0], tables[1], settings, time.time()))
+            return self._daemon.load(
+                read_tables(history.predictions, history.outcomes, settings, time.time())
+            )
         except UsageError as error:
             raise UsageError(str(error).replace(f"{folder}/", "")) from None

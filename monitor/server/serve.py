@@ -16,6 +16,7 @@ from monitor.daemon import Daemon
 from monitor.errors import UsageError
 from monitor.server.guard import Guard, is_loopback
 from monitor.server.routes import build_app
+from monitor.server.timeouts import TimedProtocol
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,7 @@ def build_server(daemon: Daemon, token: str | None) -> uvicorn.Server:
     """The daemon's HTTP server, ready to run on a socket."""
     config = uvicorn.Config(
         Guard(build_app(daemon), token, daemon.settings.public_url),
+        http=TimedProtocol,
         log_config=None,
         access_log=False,
         lifespan="off",
