@@ -2,7 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from monitor.config import load_settings
+from monitor.config import Settings, load_settings
+from monitor.config.base import Group
 from monitor.errors import UsageError
 
 
@@ -49,6 +50,34 @@ def test_a_fault_is_named_with_its_place(file, text, environment, message):
     file.write_text(text)
     with pytest.raises(UsageError, match=message):
         load_settings(file, {}, environment)
+
+
+BAD_FORMS = {
+    "listen": ("9464", "HOST:PORT"),
+    "public_url": ("example.org", "https://"),
+    "input.id": ("a\tb", "a column or a path"),
+    "input.ignore": ([""], "a column or a path"),
+    "input.time_format": ("sas", '"seconds since 1960-01-01"'),
+    "input.outcome_time_format": ("fortnights since 1960", '"days since 1970-01-01"'),
+    "input.delimiter": (";;", "one printable"),
+    "input.schema_registry": ("registry:8081", "http://"),
+    "kafka.token_provider": ("provider", "module:Class"),
+    "kafka.topics": ([{"name": "a b", "holds": "both"}], "letters, digits"),
+}
+
+
+@pytest.mark.parametrize("key", BAD_FORMS)
+def test_a_setting_in_the_wrong_form_is_told_the_right_one_in_words(key):
+    value, advice = BAD_FORMS[key]
+    with pytest.raises(UsageError, match=advice) as refusal:
+        load_settings(None, {key: value}, {})
+    assert not set(str(refusal.value)) & set("^$\\")
+
+
+def test_every_setting_that_has_a_pattern_has_such_words():
+    fields = (pair for group in [Settings, *Group.__subclasses__()] for pair in group.model_fields.items())
+    patterned = {key for key, field in fields if "pattern=" in repr(field)}
+    assert "listen" in patterned and patterned <= {key.rpartition(".")[2] for key in BAD_FORMS} | {"name"}
 
 
 def test_a_topic_adds_to_the_categorical_features(file):

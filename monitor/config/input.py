@@ -7,12 +7,24 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
 
 from monitor.config.base import Group
+from monitor.config.counts import parse_count
 
 
 def _known_source(place: str) -> str:
+    if not re.fullmatch(r"[^\x00-\x1f]+", place):
+        raise ValueError("give a column or a path, such as outputs[0].data[1], in printable characters")
     if place.startswith("kafka:") and not re.fullmatch(r"kafka:(key|timestamp|header:.+)", place):
         raise ValueError("give kafka:key, kafka:timestamp or kafka:header:NAME")
     return place
+
+
+def _known_time_format(text: str) -> str:
+    if not parse_count(text) and not re.fullmatch(r"[^\x00%]*%[^\x00]+", text):
+        raise ValueError(
+            'give a pattern such as "%d/%m/%Y %H:%M", a unit and an origin such as "days since 1970-01-01" '
+            'or "seconds since 1960-01-01", or one of epoch_s, epoch_ms, epoch_us, epoch_ns and excel'
+        )
+    return text
 
 
 def _listed(value: object) -> object:
@@ -24,8 +36,9 @@ def _label(value: object) -> object:
     return int(value) if value in ("0", "1") else value
 
 
-Place = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$"), AfterValidator(_known_source)]
+Place = Annotated[str, AfterValidator(_known_source)]
 Places = Annotated[tuple[Place, ...], BeforeValidator(_listed)]
+TimeFormat = Annotated[str, AfterValidator(_known_time_format)]
 
 
 class InputSettings(Group):
@@ -65,14 +78,19 @@ class InputSettings(Group):
 
     scale: Literal["probability", "percent", "logit"] = "probability"
     """How scores are written. It is never guessed."""
+    unbatched: bool = False
+    """Each event is one prediction, even if its score stands in a list that looks like a batch."""
     outcome_values: dict[str, Annotated[Literal[0, 1, "censored"], BeforeValidator(_label)]] = Field(
         default_factory=dict
     )
     """Further spellings of outcomes, such as `{ died = 1, alive = 0, lost = "censored" }`."""
     date_order: Literal["dmy", "mdy"] | None = None
     """Whether `01-09-2018` has the day first (`dmy`) or the month (`mdy`)."""
-    time_format: str | None = Field(None, pattern=r"^(epoch_(s|ms|us|ns)|excel|[^\x00]*%[^\x00]+)$")
-    """A `strptime` pattern for times, or `epoch_s`, `epoch_ms`, `epoch_us`, `epoch_ns` or `excel`."""
+    time_format: TimeFormat | None = None
+    """How times are written: a `strptime` pattern; a unit and an origin, such as `days since 1960-01-01`;
+    or `epoch_s`, `epoch_ms`, `epoch_us`, `epoch_ns` or `excel`."""
+    outcome_time_format: TimeFormat | None = None
+    """How the times of outcomes are written, if not as `time_format` says."""
     missing: Annotated[tuple[str, ...], BeforeValidator(_listed)] = (
         *("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N"),
     )

@@ -14,6 +14,16 @@ from monitor.config.base import Group
 from monitor.config.settings import Settings
 from monitor.errors import UsageError
 
+# pydantic would print the regular expression that these settings must match.
+_FORMS = {
+    "listen": "give HOST:PORT, such as 127.0.0.1:9464",
+    "public_url": "give an address that starts with http:// or https://",
+    "delimiter": "give a tab, or one printable ASCII character other than the double quote",
+    "schema_registry": "give an address that starts with http:// or https://, with no user or password in it",
+    "name": "give a topic's name, of up to 249 letters, digits, dots, hyphens and underscores",
+    "token_provider": "give module:Class",
+}
+
 
 def load_settings(
     file: Path | None = None,
@@ -79,7 +89,9 @@ def _describe(fault: dict[str, Any], places: Mapping[tuple[str, ...], str]) -> s
     path = tuple(map(str, fault["loc"]))
     place = next(places[path[:depth]] for depth in range(len(path), -1, -1) if path[:depth] in places)
     problem = fault["msg"].removeprefix("Value error, ")
-    if fault["type"] == "extra_forbidden":
+    if fault["type"] == "string_pattern_mismatch":
+        problem = _FORMS.get(path[-1], "is not in the form that the manual's page of settings gives")
+    elif fault["type"] == "extra_forbidden":
         groups: list[type[Group]] = [Settings, *Group.__subclasses__()]
         known = {key for group in groups for key in group.model_fields}
         guesses = difflib.get_close_matches(path[-1], known - {path[-1]}, n=1, cutoff=0.75)

@@ -9,15 +9,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.arrays import Bools, Ints
+from monitor.arrays import Ints
 from monitor.config.input import InputSettings
 from monitor.config.settings import Settings
 from monitor.errors import UsageError
 from monitor.events import OUTCOMES, PREDICTIONS, Batch, Kind, Rejection
 from monitor.sources import cells, features, jsontext
 from monitor.sources.avro import Registry, Unavailable
+from monitor.sources.batched import BatchedScores
+from monitor.sources.paths import at_places
 from monitor.sources.rejections import Faults
-from monitor.sources.times import check_format
+from monitor.sources.times import check_formats
 from monitor.sources.validate import FIXED, Validation, places
 
 __all__ = ["Body", "Decoder", "Messages", "Unavailable"]
@@ -73,11 +75,12 @@ class Decoder:
         input: InputSettings | None = None,
     ) -> None:
         self._form = form = settings.input.under(input) if input else settings.input
-        check_format(form.time_format)
-        self._zone = settings.timezone
+        check_formats(form)
+        self._settings = settings
         self._kinds: tuple[Kind, ...] = ("predictions", "outcomes") if holds == "both" else (holds,)
         wanted = {place for kind in self._kinds for found in places(form, kind).values() for place in found}
         self._paths = sorted(place for place in wanted if not place.startswith((FIXED, _KAFKA)))
+        self._batch_signs = BatchedScores(form).places if holds != "outcomes" else []
         self._metadata = [place for place in wanted if place.startswith(_KAFKA)]
         self._registry = Registry(form) if form.schema_registry else None
 
@@ -135,15 +138,19 @@ class Decoder:
         if not len(records):
             return Batch()
         texts = jsontext.screen(records, faults, self._form.max_event_bytes)
-        columns, parsed = _at_paths(texts, self._paths)
+        columns, parsed = at_places(texts, [*self._paths, *self._batch_signs])
         faults.add(~parsed, "bad_json", "event", jsontext.BAD_JSON)
         columns |= metadata
+
+        def find(place: str) -> pa.Array | None:
+            return columns[place] if place in columns else at_places(texts, [place])[0][place]
+
         tables = {"predictions": _NO_PREDICTIONS, "outcomes": _NO_OUTCOMES}
         rejections: list[Rejection] = []
         kept = np.empty(0, np.int64)
         for kind, part in self._by_kind(columns, faults):
             if part.valid.any():
-                tables[kind] = Validation(kind, columns.get, part, self._form, self._zone, now).events()
+                tables[kind] = Validation(kind, find, part, self._form, self._settings, now).events()
             rejections += part.rejections(kind, locate, senders)
             if kind == "predictions":
                 kept = np.flatnonzero(part.valid)
@@ -168,25 +175,13 @@ class Decoder:
         if names is None:
             if form.features_in == ".":
                 return features.from_json(texts, [], self._paths, form)
-            fields = features.fields_among(self._paths, form)
-            return features.from_json(texts, jsontext.steps(form.features_in), fields, form)
+            objects = at_places(texts, [form.features_in])[0][form.features_in]
+            return features.from_json(objects, [], features.fields_among(self._paths, form), form)
         if not names:
             return pa.repeat("{}", len(texts))
-        found, _ = _at_paths(texts, [*names, *(f"{form.features_in}.{name}" for name in names)])
+        found, _ = at_places(texts, [*names, *(f"{form.features_in}.{name}" for name in names)])
         chosen = {name: pc.coalesce(found[f"{form.features_in}.{name}"], found[name]) for name in names}
         return features.from_columns(chosen, len(texts), form)
 
 
 _NO_PREDICTIONS, _NO_OUTCOMES = (pa.Table.from_batches([], schema) for schema in (PREDICTIONS, OUTCOMES))
-
-
-def _at_paths(texts: pa.Array, paths: Sequence[str]) -> tuple[dict[str, pa.Array], Bools]:
-    """What stands at each path. A key may itself hold a dot, so that reading is tried as well."""
-    readings = {path: (jsontext.pointer(jsontext.steps(path)), jsontext.pointer([path])) for path in paths}
-    pointers = sorted({pointer for pair in readings.values() for pointer in pair})
-    columns, parsed = jsontext.extract(texts, pointers)
-    found = dict(zip(pointers, columns, strict=True))
-    return {
-        path: found[nested] if nested == flat else pc.coalesce(found[nested], found[flat])
-        for path, (nested, flat) in readings.items()
-    }, parsed

@@ -4,51 +4,18 @@ import csv
 import io
 import itertools
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from monitor.errors import UsageError
+from monitor.sources.header import Header, find_header
 from monitor.sources.rejections import Faults
 from monitor.sources.tables import MAX_CELLS, MAX_COLUMNS, Rows
-from monitor.stats.features import fold
 
-_DELIMITERS = ",;\t|"
-_HEAD_ROWS = 60
-_HEAD_CHARACTERS = 2**20
-
-
-class Header(NamedTuple):
-    names: list[str]
-    delimiter: str
-    lines: int  # up to and including its own
-
-
-def find_header(text: str, expected: Collection[str], delimiter: str | None) -> Header:
-    """The first row that names most of the expected columns; failing that, the first as wide as the data."""
-    best: tuple[tuple[int, bool, int, int], Header] | None = None
-    for candidate in delimiter or _DELIMITERS:
-        reader = csv.reader(io.StringIO(text[:_HEAD_CHARACTERS]), delimiter=candidate, skipinitialspace=True)
-        rows = [Header(row, candidate, reader.line_num) for row in itertools.islice(reader, _HEAD_ROWS)]
-        rows = [row for row in rows if any(map(str.strip, row.names))] or [Header([""], candidate, 1)]
-        width, agreeing = Counter(len(row.names) for row in reversed(rows)).most_common(1)[0]
-        filled = [sum(bool(name.strip()) for name in row.names) for row in rows]
-        full = (
-            row
-            for row, n in zip(rows, filled, strict=True)
-            if len(row.names) == width and 2 * n > max(filled)
-        )
-        known = [len({fold(name) for name in row.names}.intersection(expected)) for row in rows]
-        header = rows[known.index(max(known))] if max(known) else next(full, rows[0])
-        rank = (max(known), width > 1, agreeing if len(header.names) == width else 0, width)
-        if best is None or rank > best[0]:
-            best = rank, header
-    assert best
-    return best[1]
+_LONGEST_ROW = 2**20
 
 
 def read_delimited(
@@ -93,7 +60,7 @@ def _shortened(blocks: Iterator[str], width: int) -> Iterator[str]:
 def _last_whole_row(block: str) -> int:
     """Where to cut, so that a quoted cell with line breaks stays in one piece."""
     quotes, end = '"' in block and block.count('"'), len(block)
-    while quotes % 2 and end and len(block) - end < _HEAD_CHARACTERS:
+    while quotes % 2 and end and len(block) - end < _LONGEST_ROW:
         start = block.rfind("\n", 0, end - 1) + 1
         quotes -= block.count('"', start, end)
         end = start

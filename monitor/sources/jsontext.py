@@ -67,6 +67,11 @@ def too_deep(texts: pa.Array) -> Bools:
     return deep
 
 
+def shallow(texts: pa.Array) -> pa.Array:
+    """The texts, with null for those that are nested too deep to be parsed."""
+    return cells.only(texts, ~too_deep(texts))
+
+
 def extract(texts: pa.Array, pointers: Sequence[str]) -> tuple[list[pa.Array], Bools]:
     """The text at each pointer, in one parse; and which rows are JSON at all."""
     wanted = ", ".join(map(cells.literal, pointers))

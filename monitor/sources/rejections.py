@@ -22,6 +22,7 @@ Reason = Literal[
     "bad_time",
     "ambiguous_time",
     "future_time",
+    "batched_scores",
     "bad_probability",
     "bad_weight",
     "bad_outcome",

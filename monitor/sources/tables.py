@@ -14,9 +14,10 @@ from monitor.config.input import InputSettings
 from monitor.config.settings import Settings
 from monitor.errors import UsageError
 from monitor.events import Batch, Kind
-from monitor.sources import cells, features, identity, jsontext, times
+from monitor.sources import cells, features, identity, jsontext, paths, times
 from monitor.sources.rejections import Faults
-from monitor.sources.validate import FIXED, Validation, places
+from monitor.sources.suggestions import how_to_name, likely_columns
+from monitor.sources.validate import FIXED, WHY_DATED, Validation, places
 from monitor.stats.features import Choice, fold
 
 MAX_COLUMNS = 2000
@@ -45,6 +46,7 @@ class Columns:
         self._table, self._form = table, form
         self.names = [name.strip() for name in table.column_names]
         self._folded = [fold(name) for name in self.names]
+        self._texts: dict[int, pa.Array] = {}
 
     def index(self, name: str) -> int | None:
         if name in self.names:
@@ -61,8 +63,10 @@ class Columns:
         column = cells.whole(self._table.column(root))
         if self.index(place) is not None:
             return column
-        inner = jsontext.pointer(jsontext.steps(place)[1:])
-        return jsontext.extract(cells.text(column, self._form.missing), [inner])[0][0]
+        if root not in self._texts:
+            self._texts[root] = jsontext.shallow(cells.text(column, self._form.missing))
+        inner = tuple(jsontext.steps(place)[1:])
+        return paths.values_at(self._texts[root], [inner])[0][inner]
 
     def feature(self, place: str) -> pa.Array | None:
         """As `find`, but a column that is declared categorical stays a dictionary."""
@@ -80,12 +84,17 @@ class Columns:
         positions = set(map(str, range(len(self.names))))  # as pandas names columns that have no names
         return any(_DATA.search(name) for name in self.names if name not in positions)
 
-    def describe(self) -> str:
-        """The names, unless they could be a first row of data, which must not reach a message."""
+    def shown(self) -> list[str]:
+        """The names, or none if they could be a first row of data, which must not reach a message."""
         if self.look_like_data() or any(re.search(r"\d{5}|[@{]|.{65}", name) for name in self.names):
+            return []
+        return [re.sub(r"[^ -~\w]", "?", name) for name in self.names]
+
+    def describe(self) -> str:
+        """A sentence that lists the columns."""
+        if not (names := self.shown()):
             return "Its first row looks like data, so it is not shown: the table needs a header row"
-        shown = ", ".join(re.sub(r"[^ -~\w]", "?", name) for name in self.names[:40])
-        return f"Its columns are: {shown}{', ...' * (len(self.names) > 40)}"
+        return f"Its columns are: {', '.join(names[:40])}{', ...' * (len(names) > 40)}"
 
 
 class Features:
@@ -137,8 +146,8 @@ class TableReader:
 
     def __init__(self, settings: Settings, kind: Kind, name: str = "the table", joined: bool = False) -> None:
         """`joined` says that the outcomes come in a table of their own."""
-        times.check_format(settings.input.time_format)
-        self._form, self._zone = settings.input, settings.timezone
+        times.check_formats(settings.input)
+        self._form, self._settings = settings.input, settings
         self._kind, self._name, self._joined = kind, name, joined
         self.copies = identity.Copies()
         self._has_ids: bool | None = None
@@ -153,7 +162,7 @@ class TableReader:
             self._has_ids = columns.has(self._form.id) or self._kind == "outcomes"
         self._learn_form(table)
         faults = faults.among(~faults.valid | ~blank_rows(table, self._form))
-        validation = Validation(self._kind, columns.find, faults, self._form, self._zone, now)
+        validation = Validation(self._kind, columns.find, faults, self._form, self._settings, now)
         events = validation.events(needs_id=self._has_ids)
         rejections = faults.rejections(self._kind, rows.locate)
         for rejection in rejections:
@@ -179,18 +188,31 @@ class TableReader:
             for place in form.features or ():
                 wanted[f"features.{place}"] = [place, f"{form.features_in}.{place}"]
                 needed.append(f"features.{place}")
+        taken = {columns.root(place) for found in wanted.values() for place in found}
+        unignored = Choice(ignore=features.choice_of(form).ignore)
+        free = [name for at, name in enumerate(columns.shown()) if at not in taken and unignored.keeps(name)]
         problems = [
-            f"{self._name} has no column {wanted[field][-1 if field == 'outcome_time' else 0]}: "
-            + (
-                f"check input.{field.partition('.')[0]}."
-                if "." in field
-                else f"name it with --set input.{field}=COLUMN."
-            )
+            problem
             for field in dict.fromkeys(needed)
             if wanted[field] and not any(map(columns.has, wanted[field]))
+            if (problem := self._lack_of(field, wanted[field], free))
         ]
         if problems:
             raise UsageError("\n".join([*problems, columns.describe()]))
+
+    def _lack_of(self, field: str, looked_at: list[str], free: list[str]) -> str | None:
+        """What to say of a field that has no column, or None if the table can do without it."""
+        place = looked_at[-1 if field == "outcome_time" else 0]
+        lacks, likely = f"{self._name} has no column {place}:", likely_columns(field, place, free)
+        if "." in field:
+            guesses = "".join(f" is it {name}?" for name in likely)
+            return f"{lacks}{guesses} {'Check' if likely else 'check'} input.{field.partition('.')[0]}"
+        problem = f"{lacks} {how_to_name(field, likely)}"
+        if field != "outcome_time" or self._form.is_set(field):
+            return problem
+        if self._settings.horizon:
+            return f"{problem}\n{WHY_DATED}"
+        return f"{problem}\nTo join by id alone, put that column in input.ignore." if likely else None
 
     def _learn_form(self, table: pa.Table) -> None:
         """Settle the decimal mark and the order of day and month, where the table leaves no doubt."""

@@ -1,7 +1,7 @@
 """Times as people and programs write them, read without regard to the host's zone."""
 
 import re
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -10,18 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.arrays import Bools, Ints
+from monitor.arrays import Bools, Floats, Ints
+from monitor.config.counts import Count, parse_count
 from monitor.config.input import InputSettings
 from monitor.errors import UsageError
-from monitor.periods import DAY, HOUR, SECOND, midnight
+from monitor.periods import DAY, HOUR, SECOND, micros, midnight
 from monitor.sources import cells
 
 EARLIEST = -25567 * DAY  # 1900-01-01
 _LATEST = 376200 * DAY  # 3000-01-01: any later time is as far in the future, and could overflow
 _UNREAD = -(2**62)
 _EPOCH = datetime(1970, 1, 1)
-_EXCEL_EPOCH = -25569 * DAY
-_UNITS = {"epoch_s": 1e6, "epoch_ms": 1e3, "epoch_us": 1.0, "epoch_ns": 1e-3, "excel": float(DAY)}
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:n]: i + 1 for i, name in enumerate(_MONTHS.split()) for n in (3, 4, 9)}
 
@@ -78,12 +77,14 @@ def evident_date_order(column: pa.Array) -> str | None:
     return "dmy" if day_first else "mdy"
 
 
-def check_format(pattern: str | None) -> None:
-    try:
-        if pattern and pattern not in _UNITS:
-            _by_pattern(pa.array(["?"]), pattern)
-    except duckdb.Error:
-        raise UsageError(f"input.time_format: {pattern} is not a pattern such as %d/%m/%Y %H:%M") from None
+def check_formats(form: InputSettings) -> None:
+    """Refuse a pattern that cannot be applied, before any event is blamed for it."""
+    for key in ("time_format", "outcome_time_format"):
+        try:
+            if (pattern := getattr(form, key)) and not parse_count(pattern):
+                _by_pattern(pa.array(["?"]), pattern)
+        except duckdb.Error:
+            raise UsageError(f"input.{key}: {pattern} is not a pattern such as %d/%m/%Y %H:%M") from None
 
 
 def _clock(shown: Ints, local: Bools | bool, whole_day: Bools | bool) -> Clock:
@@ -115,14 +116,21 @@ def _read_clock(column: pa.Array, form: InputSettings) -> Clock:
 def _declared(column: pa.Array, form: InputSettings) -> Clock | None:
     if not form.time_format:
         return None
-    if form.time_format not in _UNITS:
-        return _by_pattern(column, form.time_format)
-    value = cells.numbers(column, form.decimal)
+    if count := parse_count(form.time_format):
+        return _by_count(cells.numbers(column, form.decimal), count)
+    return _by_pattern(column, form.time_format)
+
+
+def _by_count(value: Floats, count: Count) -> Clock:
+    """A whole number of days from a midnight is a bare date."""
+    unit, zone = count.unit_microseconds, count.origin.tzinfo
+    origin = micros(count.origin.replace(tzinfo=zone or UTC))
     with np.errstate(over="ignore"):
-        shown = np.clip(value * _UNITS[form.time_format], -_LATEST, _LATEST)
-    excel = form.time_format == "excel"
-    shown = shown.round(-3) + _EXCEL_EPOCH if excel else shown.round()
-    return _clock(np.nan_to_num(shown, nan=_UNREAD).astype(np.int64), excel, excel & (value == value.round()))
+        elapsed = np.clip(value * unit, _UNREAD / 2, -_UNREAD / 2)
+    elapsed = elapsed.round(-3 if unit > SECOND else 0)  # a fraction of a day is seldom exact
+    shown = np.where(np.isnan(value), _UNREAD, np.nan_to_num(elapsed).astype(np.int64) + origin)
+    in_dates = unit == DAY and count.origin.time() == time()
+    return _clock(shown, zone is None, in_dates & (value == value.round()))
 
 
 def _by_pattern(column: pa.Array, pattern: str) -> Clock:

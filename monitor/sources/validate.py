@@ -9,27 +9,40 @@ import pyarrow.compute as pc
 
 from monitor.arrays import Bools, Floats
 from monitor.config.input import InputSettings
-from monitor.events import CENSORED, DEFAULT_MODEL, EVENT, NON_EVENT, OUTCOMES, PREDICTIONS, Kind
+from monitor.config.settings import Settings
+from monitor.events import CENSORED, DEFAULT_MODEL, EVENT, NON_EVENT, OUTCOMES, PREDICTIONS, UNDATED, Kind
 from monitor.periods import DAY, SECOND
 from monitor.sources import cells
+from monitor.sources.batched import BatchedScores
 from monitor.sources.rejections import Faults
 from monitor.sources.segments import CONTROL, MAX_NAME, read_segments
 from monitor.sources.times import Times, has_year_last, read_times
 
 MAX_ID = 512
+MIN_WEIGHT, MAX_WEIGHT = 1e-50, 1e50
 FIXED = "fixed:"
+WHY_DATED = (
+    "A horizon needs the time of each outcome, to tell an event within it from a later one. "
+    "If the labels already cover just the model's window, set no horizon, and they are joined by id."
+)
 SPELLINGS = {
     **dict.fromkeys(("1", "true", "t", "yes", "y"), EVENT),
     **dict.fromkeys(("0", "false", "f", "no", "n"), NON_EVENT),
     "censored": CENSORED,
 }
+_ROUNDING = 1e-6  # a few steps of float32, in which many models sum their scores
+_BATCHED = (
+    "is one of a batch of scores, and the others would be lost; send one event for each prediction, "
+    "or set input.unbatched if the list does belong to a single one"
+)
 _SCORES = {
     "probability": "must be a number from 0 to 1; for other scales set input.scale to percent or logit",
     "percent": "must be a number from 0 to 100, since input.scale is percent",
     "logit": "must be a finite number, since input.scale is logit",
 }
 # An object or a list, or a number that has lost digits on its way through a float.
-_NO_ID = CONTROL + r'|^(\{["}]|\[)|^-?\d(\.\d+[eE]\+?|[eE]\+)\d+$'
+NOT_AN_ID = CONTROL + r'|^\s*(\{["}]|\[)|^\s*-?\d(\.\d+[eE]\+?|[eE]\+)\d+\s*$'
+NOT_A_NAME = CONTROL + r'|^\s*(\{["}]|\[["\d\]{])'
 
 
 def places(form: InputSettings, kind: Kind) -> dict[str, list[str]]:
@@ -61,7 +74,7 @@ class Validation:
     """The column at a place."""
     faults: Faults
     form: InputSettings
-    zone: str
+    settings: Settings
     now: float
 
     def events(self, needs_id: bool = True) -> pa.Table:
@@ -73,7 +86,7 @@ class Validation:
     def _predictions(self, needs_id: bool) -> pa.Table:
         everywhere = np.ones(len(self.faults), bool)
         ids = self._ids("id", everywhere & needs_id)
-        time = self._times("time", everywhere).start
+        time = self._times("time", self._column("time", typed=True), everywhere).start
         columns = [
             self._name("model").fill_null(DEFAULT_MODEL),
             self._name("version").fill_null(""),
@@ -86,9 +99,11 @@ class Validation:
         ]
         labelled = cells.present(outcome)
         start = until = time
-        if labelled.any() and (dated := labelled & cells.present(self._column("outcome_time", True))).any():
-            own = self._times("outcome_time", dated)
-            start, until = np.where(dated, own.start, time), np.where(dated, own.until, time)
+        if labelled.any():
+            written = self._column("outcome_time", typed=True)
+            if (dated := labelled & cells.present(written)).any():
+                own = self._times("outcome_time", written, dated)
+                start, until = np.where(dated, own.start, time), np.where(dated, own.until, time)
         columns += [pa.array(start, mask=~labelled), pa.array(until, mask=~labelled)]
         return pa.Table.from_arrays(columns, schema=PREDICTIONS)
 
@@ -101,9 +116,24 @@ class Validation:
             beat &= cells.present(self._column("heartbeat")) & ~cells.present(self._column(id_field))
         ids = self._ids(id_field, ~beat)
         self._require("outcome", outcome, ~beat)
-        time = self._times("outcome_time", np.ones(len(beat), bool))
-        columns = [self._name("model"), self._name("outcome_type"), ids, time.start, time.until, outcome]
+        models, written = self._name("model"), self._column("outcome_time", typed=True)
+        undated = self._undated(~beat & ~cells.present(written), models)
+        start, until, _ = self._times("outcome_time", written, ~undated)
+        start[undated], until[undated] = UNDATED
+        columns = [models, self._name("outcome_type"), ids, start, until, outcome]
         return pa.Table.from_arrays(columns, schema=OUTCOMES)
+
+    def _undated(self, timeless: Bools, models: pa.Array) -> Bools:
+        """Which of the outcomes that have no time need none, since no horizon applies to them."""
+        if not timeless.any() or self.form.is_set("outcome_time"):  # then a time was promised
+            return np.zeros(len(timeless), bool)
+        settings = self.settings
+        any_horizon = any(each.horizon for each in (settings, *settings.models.values()))
+        has_horizon = cells.each_distinct(models, lambda name: bool(settings.of(name).horizon), pa.bool_())
+        needs_time = cells.flags(has_horizon.fill_null(any_horizon))
+        advice = f"is missing or blank; if it is not at {self.form.time}, set input.outcome_time. {WHY_DATED}"
+        self.faults.add(timeless & needs_time, "missing_field", "time", advice)
+        return timeless & ~needs_time
 
     def _column(self, field: str, typed: bool = False) -> pa.Array:
         """A field as text; or, if `typed`, as the floats or times that the source holds."""
@@ -134,7 +164,7 @@ class Validation:
     def _ids(self, field: str, required: Bools) -> pa.Array:
         ids = self._column(field)
         self._require(field, ids, required)
-        bad = cells.matches(ids, _NO_ID) | cells.flags(pc.greater(pc.utf8_length(ids), MAX_ID))
+        bad = cells.matches(ids, NOT_AN_ID) | cells.flags(pc.greater(pc.utf8_length(ids), MAX_ID))
         advice = f"must be an integer with all its digits, or text of at most {MAX_ID} printable characters"
         self.faults.add(bad, "bad_id", "id", advice)
         return cells.without_zero_fraction(ids)
@@ -143,18 +173,20 @@ class Validation:
         column = self._column(field)
         if column.null_count < len(column):
             names, index = cells.distinct(column)
-            bad = cells.matches(names, CONTROL + r'|^(\{["}]|\[["\d\]{])')
+            bad = cells.matches(names, NOT_A_NAME)
             bad |= cells.flags(pc.greater(pc.utf8_length(names), MAX_NAME))
             advice = f"must be text of at most {MAX_NAME} printable characters"
             self.faults.add(bad[index], "bad_name", field, advice)
         return column
 
-    def _times(self, field: str, rows: Bools) -> Times:
-        column, label = self._column(field, typed=True), self._label(field)
+    def _times(self, field: str, column: pa.Array, rows: Bools) -> Times:
+        form, label = self.form, self._label(field)
+        if field == "outcome_time" and form.outcome_time_format:
+            form = form.model_copy(update={"time_format": form.outcome_time_format})
         self._require(field, column, rows)
-        times = read_times(column, self.form, self.zone)
+        times = read_times(column, form, self.settings.timezone)
         if (unread := rows & ~times.readable).any():
-            if not self.form.date_order and not self.form.time_format:
+            if not form.date_order and not form.time_format:
                 advice = (
                     "is ambiguous, since the day or the month could come first; "
                     "set input.date_order to dmy or mdy, or give a pattern in input.time_format"
@@ -162,7 +194,7 @@ class Validation:
                 self.faults.add(unread & has_year_last(column), "ambiguous_time", label, advice)
             advice = (
                 "must be a time from 1900 on, such as 2026-03-01T12:00:00Z, 2026-03-01 or epoch seconds; "
-                "for other forms set input.time_format"
+                f'for other forms set input.{field}_format, as to "%d/%m/%Y" or "days since 1970-01-01"'
             )
             self.faults.add(unread, "bad_time", label, advice)
         future = rows & (times.start > self.now * SECOND + DAY)
@@ -171,6 +203,8 @@ class Validation:
 
     def _probability(self) -> Floats:
         column, scale = self._column("probability", typed=True), self.form.scale
+        batched = BatchedScores(self.form).rows(self.find, len(column))
+        self.faults.add(batched, "batched_scores", "probability", _BATCHED)
         self._require("probability", column, self.faults.valid)
         score = cells.numbers(column)
         if column.type == pa.string() and np.isnan(score).any():
@@ -184,20 +218,17 @@ class Validation:
             score = np.where(np.isfinite(score), 1 / (1 + np.exp(-score.clip(-700, 700))), np.nan)
         elif scale == "percent":
             score = _hundredth(score)
-        self.faults.add(~((score >= 0) & (score <= 1)), "bad_probability", "probability", _SCORES[scale])
-        return score + 0.0  # turns -0 into 0
+        in_range = (score >= -_ROUNDING) & (score <= 1 + _ROUNDING)
+        self.faults.add(~in_range, "bad_probability", "probability", _SCORES[scale])
+        return np.asarray(score.clip(0, 1) + 0.0, float)  # turns -0 into 0
 
     def _weight(self) -> Floats:
         column = self._column("weight", typed=True)
         if column.null_count == len(column):
             return np.ones(len(column))
         weight = np.where(cells.present(column), cells.numbers(column, self.form.decimal), 1.0)
-        self.faults.add(
-            ~((weight >= 1e-50) & (weight <= 1e50)),
-            "bad_weight",
-            "weight",
-            "must be a number from 1e-50 to 1e50",
-        )
+        in_range = (weight >= MIN_WEIGHT) & (weight <= MAX_WEIGHT)
+        self.faults.add(~in_range, "bad_weight", "weight", "must be a number from 1e-50 to 1e50")
         return weight
 
     def _outcome(self) -> pa.Array:

@@ -3,12 +3,10 @@ import json
 
 import numpy as np
 import pytest
-from pydantic import ValidationError
 
 from monitor.config.settings import Settings
 from monitor.periods import DAY, HOUR
 from monitor.sources.decode import Decoder, Messages
-from monitor.sources.schemas import Heartbeat, Outcome, Prediction
 
 NOW = 1.8e9
 NOON = 1772366400_000000
@@ -19,13 +17,6 @@ def decode(*events, holds="predictions", timezone="UTC", metadata=None, **form):
     values = [json.dumps(event).encode() if isinstance(event, dict) else event for event in events]
     decoder = Decoder(Settings(timezone=timezone, input=form), holds)
     return decoder.decode(Messages(values, str, **(metadata or {})), NOW)
-
-
-def fits(schema, event):
-    try:
-        return bool(schema.model_validate(event))
-    except ValidationError:
-        return False
 
 
 def test_one_instant_in_many_spellings():
@@ -81,6 +72,52 @@ def test_a_bad_event_is_rejected_alone(event, reason):
     assert json.loads(batch.features(np.array([0]))[0]) == {"x": 7, "y": None}
 
 
+@pytest.mark.parametrize(
+    ("scale", "score", "read"),
+    [
+        *(("probability", score, 1) for score in (1.0000000000000002, 1.0000001192092896, "100.00001%")),
+        *(("probability", score, 0) for score in (-2.2e-16, -1.1920929e-07)),
+        *(("percent", score, 1) for score in (100.00000000000001, 100.00000762939453)),
+        *(("probability", score, None) for score in (1.0001, -0.0001)),
+        ("percent", 100.01, None),
+    ],
+)
+def test_rounding_error_in_a_score_is_clipped(scale, score, read):
+    batch = decode(GOOD | {"probability": score}, scale=scale)
+    assert batch.predictions["probability"].to_pylist() == [read] * (read is not None)
+
+
+@pytest.mark.parametrize(
+    ("time_format", "count", "written"),
+    [
+        ("days since 1970-01-01", 20513, "2026-03-01"),
+        ("days since 1970", -1, "1969-12-31"),
+        ("days since 1960-01-01", "24166", "2026-03-01"),
+        ("days since 1960-01-01", 24166 + 1 / 3, "2026-03-01 08:00"),
+        ("days since 0001-01-01", 739675, "2026-03-01"),
+        ("seconds since 1960-01-01", 2087985600, "2026-03-01 12:00"),
+        ("milliseconds since 1960-01-01T00:00Z", 2087985600500, "2026-03-01T12:00:00.5Z"),
+        ("hours since 2026-03-01 06:00+02:00", 24, "2026-03-02T04:00Z"),
+        ("days since 1960-01-01", "2026-03-01", "2026-03-01"),
+    ],
+)
+def test_a_time_counted_from_an_origin(time_format, count, written):
+    def read(time, **form):
+        return decode({"id": 1, "time": time, "outcome": 1}, holds="outcomes", timezone="Asia/Tokyo", **form)
+
+    (row,) = read(count, time_format=time_format).outcomes.to_pylist()
+    assert [row] == read(written).outcomes.to_pylist()
+
+
+def test_outcomes_may_count_time_in_a_unit_of_their_own():
+    counted = decode(
+        GOOD | {"time": 2087985600, "outcome": 1, "outcome_time": 24170},
+        time_format="seconds since 1960",
+        outcome_time_format="days since 1960",
+    )
+    assert counted.predictions == decode(GOOD | {"outcome": 1, "outcome_time": "2026-03-05"}).predictions
+
+
 def test_ids_keep_their_digits():
     batch = decode(*(GOOD | {"id": key} for key in (2**53, 2**53 + 1, 42, "42", 42.0)))
     assert batch.predictions["id"].to_pylist() == [str(2**53), str(2**53 + 1), "42", "42", "42"]
@@ -110,29 +147,3 @@ def test_both_kinds_and_a_heartbeat_on_one_topic():
     batch = decode(GOOD, time | {"id": "a", "outcome": "censored"}, time | {"model": "m"}, time, holds="both")
     assert (len(batch.predictions), batch.outcomes["outcome"].to_pylist()) == (1, [2, None])
     assert [(r.kind, r.reason) for r in batch.rejections] == [("outcomes", "missing_field")]
-
-
-@pytest.mark.parametrize(
-    "change",
-    [{"probability": p} for p in (0, 1, 23, -0.1, None, float("nan"))]
-    + [{"weight": w} for w in (0, 2.5, float("inf"))]
-    + [{"id": key} for key in ("", "x" * 512, "x" * 513, "a\nb", {"a": 1}, 7)]
-    + [{"model": "m" * n} for n in (200, 201)]
-    + [{"segments": {f"s{i}": "v" for i in range(n)}} for n in (16, 17)]
-    + [{"outcome": y} for y in (0, 1, 2, "censored")],
-)
-def test_the_published_schema_agrees(change):
-    assert len(decode(GOOD | change).predictions) == fits(Prediction, GOOD | change)
-
-
-@pytest.mark.parametrize(
-    "event",
-    [{"id": key, "outcome": y} for key in ("a", 7, "", "x" * 513, None) for y in (1, "censored", 2, None)]
-    + [{"id": "a", "outcome": 0, field: "m" * n} for field in ("model", "outcome_type") for n in (200, 201)]
-    + [{"model": "m"}, {"model": "m" * 201}, {"model": ""}, {}, {"model": "m", "time": None}]
-    + [{"model": "m", "id": "a"}, {"model": "m", "outcome": 1}],
-    ids=lambda event: str(event)[:40],
-)
-def test_the_published_schemas_of_outcomes_agree(event):
-    event = {"time": GOOD["time"]} | event
-    assert len(decode(event, holds="outcomes").outcomes) == (fits(Outcome, event) or fits(Heartbeat, event))

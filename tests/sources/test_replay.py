@@ -57,6 +57,13 @@ def zipped(sink):
         archive.writestr("export/table.csv", CLEAN)
 
 
+def as_r_writes(rows, between):
+    """`write.table` quotes text, and gives each row a name, for which the header has no cell."""
+    quoted = '"{}"'.format
+    header, *lines = text(rows, between, quoted, "NA", time=datetime.isoformat, care_unit=quoted).splitlines()
+    return "\n".join([header, *(quoted(i) + between + line for i, line in enumerate(lines, 1))]) + "\n"
+
+
 def continental(number):
     return f"{number:,.2f}".translate(str.maketrans(",.", ".,"))
 
@@ -78,6 +85,10 @@ FORMS = {
     "header case": [text(header=lambda name: f" {name.upper().replace('_', ' ')} ")],
     "title and blanks": ["Export\n\n" + HEADER + "\n,,,,,\n".join(LINES)],
     "index": ["," + HEADER + "".join(f"{i},{line}" for i, line in enumerate(LINES))],
+    "row names": [HEADER + "".join(f"{i},{line}" for i, line in enumerate(LINES, 1))],
+    "write.table": [as_r_writes(ROWS, " ")],
+    "write.table with tabs": [as_r_writes(ROWS, "\t")],
+    "write.table without quotes": [as_r_writes(ROWS, " ").replace('"', "")],
     "words": [text(blank="NULL", outcome=["No", "YES"].__getitem__, smoker=lambda v: str(v).upper())],
     "numbers": [text(blank="NA", outcome="{:e}".format, probability="{:.0%}".format)],
     "own words": [text(outcome=["alive", "died"].__getitem__), "outcome_values={died=1,alive=0}"],
@@ -86,6 +97,10 @@ FORMS = {
     "month names": [text(time="{:%d %b %Y %I:%M %p}".format)],
     "pattern": [text(time="{:%Hh %j/%Y}".format), "time_format=%Hh %j/%Y"],
     "excel": [text(time=lambda t: str((t - datetime(1899, 12, 30)) / timedelta(1))), "time_format=excel"],
+    "sas": [
+        text(time=lambda t: f"{(t - datetime(1960, 1, 1)).total_seconds():.0f}"),
+        "time_format=seconds since 1960",
+    ],
     "utf-16": [CLEAN.encode("utf-16"), "encoding=utf-16"],
     "json lines": [json_lines(reversed(ROWS))],
     "paths": [
@@ -126,6 +141,12 @@ def test_every_form_gives_the_result_of_the_clean_file(replayed, save, reference
 
 def test_a_reference_in_another_form(replayed, save, clean):
     theirs = text(having(*FEATURES)[:40], between=";", header=str.title, cost=continental)
+    assert replayed(save(CLEAN), "--reference", save(theirs, "reference"))["models"] == [clean]
+
+
+@pytest.mark.parametrize("between", " ,\t")
+def test_a_reference_with_row_names(replayed, save, clean, between):
+    theirs = as_r_writes(having(*FEATURES)[:40], between)
     assert replayed(save(CLEAN), "--reference", save(theirs, "reference"))["models"] == [clean]
 
 
@@ -173,7 +194,9 @@ REFUSALS = {
     "no usable row": "",
     "input.scale": HEADER + "2020-01-05,23,1,2,north,1\n",
     "input.date_order": HEADER + "01-09-2018,0.2,1,2,north,1\n",
-    "input.probability=COLUMN.\nIts columns are: time, 30d_risk": CLEAN.replace("probability", "30d_risk"),
+    "input.probability=COLUMN\nIts columns are: time, 30d_x,": CLEAN.replace("probability", "30d_x"),
+    "the 6 cells of the header": HEADER + "".join(line.replace("\n", ",\n") for line in LINES),
+    "the 4 cells of the header": "id,name,time,probability\n1,north, J,2024-01-05,0.2\n2,L, K,2024-01-05,0.2",
     "needs a header": "".join(LINES),
     "--set input.outcome=COLUMN": text(having("time", "probability", "care_unit")),
     "line 2: a quote": CLEAN.replace("north", '"north', 1),

@@ -1,0 +1,44 @@
+"""Times that are written as a count of some unit from some origin."""
+
+import re
+from datetime import datetime
+from typing import NamedTuple
+
+_MICROSECONDS = {
+    "days": 86_400e6,
+    "hours": 3_600e6,
+    "minutes": 60e6,
+    "seconds": 1e6,
+    "milliseconds": 1e3,
+    "microseconds": 1.0,
+    "nanoseconds": 1e-3,
+}
+_NAMED = {
+    "epoch_s": "seconds since 1970-01-01T00:00Z",
+    "epoch_ms": "milliseconds since 1970-01-01T00:00Z",
+    "epoch_us": "microseconds since 1970-01-01T00:00Z",
+    "epoch_ns": "nanoseconds since 1970-01-01T00:00Z",
+    "excel": "days since 1899-12-30",
+}
+
+
+class Count(NamedTuple):
+    """What the number in a cell counts."""
+
+    unit_microseconds: float
+    origin: datetime
+    """With no offset, it and the times counted from it are in the monitor's `timezone`."""
+
+
+def parse_count(time_format: str) -> Count | None:
+    """The unit and origin that a format names, or None if it names none.
+
+    >>> parse_count("seconds since 1960")
+    Count(unit_microseconds=1000000.0, origin=datetime.datetime(1960, 1, 1, 0, 0))
+    """
+    unit, _, origin = _NAMED.get(time_format, time_format).partition(" since ")
+    try:
+        moment = datetime.fromisoformat(re.sub(r"^(\d{4})$", r"\1-01-01", origin))
+        return Count(_MICROSECONDS[unit.lower()], moment)
+    except (ValueError, KeyError):
+        return None
