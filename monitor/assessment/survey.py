@@ -1,6 +1,7 @@
 """A first look at a sample of events: what they hold, how they join, and what horizon would suit them."""
 
 import collections
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -16,6 +17,7 @@ from monitor.events import (
     NON_EVENT,
     OUTCOMES,
     PREDICTIONS,
+    UNDATED,
     Batch,
     Rejection,
     merge_rejections,
@@ -24,8 +26,11 @@ from monitor.events import (
 from monitor.ledger.settle import applies
 from monitor.periods import DAY, HOUR, moment
 from monitor.stats.features import Selection, select
+from monitor.stats.performance import auc
+from monitor.summaries.tally import Tally
 
 _FEATURE_ROWS = 1000
+_BEYOND_CHANCE = 3.09  # standard errors: useless scores fall this far short once in a thousand samples
 _USUAL_HORIZONS = (
     *(minutes * HOUR // 60 for minutes in (5, 15, 30, 60, 120, 240, 360, 720)),
     *(days * DAY for days in (1, 2, 3, 7, 14, 28, 30, 45, 60, 90, 120, 180, 365, 730, 1096, 1826, 3652)),
@@ -53,6 +58,8 @@ class ModelSurvey:
     event_delays: tuple[timedelta, ...]
     """The median, the 95th percentile and the longest. Empty if no event has a delay."""
     suggested_horizon: timedelta | None
+    reversed_auc: float | None
+    """The AUC, if it is below 0.5 beyond chance, as when the scores are those of the other class."""
 
 
 @dataclass
@@ -60,6 +67,7 @@ class Survey:
     models: list[ModelSurvey] = field(default_factory=list)
     outcomes: int = 0
     matched_outcomes: int = 0
+    undated_outcomes: int = 0
     heartbeats: int = 0
     outcome_types: list[str] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
@@ -81,15 +89,16 @@ def survey(batches: Iterable[Batch], settings: Settings) -> Survey:
         database.register("arrived", predictions)
         database.register("outcomes", outcomes)
         database.execute("CREATE TABLE predictions AS FROM arrived ORDER BY model")
-        ((sent, matched, beats, types),) = database.sql(
-            """SELECT count(id), count(*) FILTER (id IN (SELECT id FROM predictions)), count(*) - count(id),
+        ((sent, matched, undated, beats, types),) = database.sql(
+            f"""SELECT count(id), count(*) FILTER (id IN (SELECT id FROM predictions)),
+            count(*) FILTER (time = {UNDATED[0]}), count(*) - count(id),
             coalesce(list(DISTINCT outcome_type ORDER BY outcome_type) FILTER (outcome_type NOTNULL), [])
             FROM outcomes"""
         ).fetchall()
         found = [
             _survey_model(database, model, outcomes, features[model], settings) for model in sorted(features)
         ]
-    return Survey(found, sent, matched, beats, types, merge_rejections(rejections))
+    return Survey(found, sent, matched, undated, beats, types, merge_rejections(rejections))
 
 
 def selection(features: list[str], model: str, settings: Settings) -> Selection:
@@ -107,24 +116,24 @@ def _survey_model(
 ) -> ModelSurvey:
     rules = settings.of(model)
     database.register("its", outcomes.filter(applies(outcomes, model, rules)))
-    ((versions, count, ids, first, last, mean, weighted, joined, events, non_events, delays),) = (
-        database.execute(
-            f"""WITH own AS (FROM predictions WHERE model = $model), labelled AS (
-            SELECT own.*, coalesce(own.outcome, next.outcome) AS label, greatest(0, CASE
-                WHEN own.outcome = {EVENT} THEN outcome_time ELSE coalesce(event.time, own.time)
-            END - own.time) AS delay, own.outcome = {EVENT} OR event.id NOTNULL AS has_event
-            FROM own ASOF LEFT JOIN its AS next ON own.id = next.id AND own.time <= next.until
-            ASOF LEFT JOIN (FROM its WHERE outcome = {EVENT}) AS event
-                ON own.id = event.id AND own.time <= event.until
-        )
-        SELECT list(DISTINCT version ORDER BY version), count(*), count(DISTINCT id), min(time), max(time),
-            avg(probability), bool_or(weight <> 1),
-            count(label), count(*) FILTER (has_event), count(*) FILTER (label = {NON_EVENT}),
-            quantile_disc(delay, [0.5, 0.95, 1]) FILTER (has_event)
-        FROM labelled""",
-            {"model": model},
-        ).fetchall()
+    database.execute(
+        f"""CREATE OR REPLACE TABLE labelled AS WITH own AS (FROM predictions WHERE model = $model)
+        SELECT own.id, own.time, version, probability, weight, coalesce(own.outcome, next.outcome) AS label,
+            coalesce(own.outcome = {EVENT} OR event.id NOTNULL, false) AS has_event,
+            CASE WHEN own.outcome = {EVENT} THEN outcome_time ELSE nullif(event.time, {UNDATED[0]}) END
+                - own.time AS delay
+        FROM own ASOF LEFT JOIN its AS next ON own.id = next.id AND own.time <= next.until
+        ASOF LEFT JOIN (FROM its WHERE outcome = {EVENT}) AS event
+            ON own.id = event.id AND own.time <= event.until""",
+        {"model": model},
     )
+    ((versions, count, ids, first, last, mean, weighted, joined, events, non_events, delays),) = database.sql(
+        f"""SELECT list(DISTINCT version ORDER BY version), count(*), count(DISTINCT id),
+            min(time), max(time), avg(probability), bool_or(weight <> 1),
+            count(label), count(*) FILTER (has_event), count(*) FILTER (label = {NON_EVENT}),
+            quantile_disc(greatest(0, delay), [0.5, 0.95, 1]) FILTER (delay NOTNULL)
+        FROM labelled"""
+    ).fetchall()
     segments = database.execute(
         """SELECT name, count(*) FROM predictions, unnest(segments) AS each(name)
         WHERE model = $model GROUP BY name ORDER BY name""",
@@ -150,4 +159,18 @@ def _survey_model(
         non_events,
         tuple(timedelta(microseconds=delay) for delay in delays),
         timedelta(microseconds=suggested) if suggested else None,
+        _reversed_auc(database, rules.absent == "negative"),
     )
+
+
+def _reversed_auc(database: duckdb.DuckDBPyConnection, absent_is_negative: bool) -> float | None:
+    """Mann and Whitney's test, on the first score of each id, since an id's scores share their outcome."""
+    rows = database.sql(
+        f"""SELECT DISTINCT ON (id) probability, has_event FROM labelled
+        WHERE has_event OR label = {NON_EVENT} OR (label ISNULL AND {absent_is_negative}) ORDER BY time"""
+    ).fetchnumpy()
+    tally = Tally.of(rows["probability"], rows["has_event"])
+    if (area := auc(tally)) is None:
+        return None
+    error = math.sqrt((tally.rows + 1) / (12 * tally.events * (tally.rows - tally.events)))
+    return area if area < 0.5 - _BEYOND_CHANCE * error else None

@@ -14,6 +14,7 @@ from monitor.errors import UsageError
 from monitor.events import Batch, Kind
 from monitor.outputs.terminal import console, facts, plain
 from monitor.sources.files import read_reference, read_tables
+from monitor.sources.suggestions import how_to_name, likely_columns
 from monitor.sources.validate import places
 
 RECORDS_A_TOPIC = 100_000
@@ -77,6 +78,9 @@ def _overall(found: Survey) -> Iterator[tuple[str, str]]:
     if found.outcomes:
         share = found.matched_outcomes / found.outcomes
         yield "Outcomes", f"{found.outcomes:,}, of which {share:.1%} have the id of a sampled prediction"
+    if found.undated_outcomes:
+        advice = "They join by id alone. If they do have times, set input.outcome_time."
+        yield "Undated", f"{found.undated_outcomes:,} outcomes have no time. {advice}"
     if found.heartbeats:
         yield "Heartbeats", f"{found.heartbeats:,}"
     if found.outcome_types:
@@ -121,12 +125,26 @@ def _describe(model: ModelSurvey, outcomes: int, settings: Settings) -> Iterator
         own = f"set to {format_duration(rules.horizon)}" if rules.horizon else "not set"
         suggested = format_duration(model.suggested_horizon)
         yield "Horizon", f"{own}. The delays suggest {suggested}, but use the window that the model predicts."
+    yield from (("Look into", text) for text in _suspicions(model, outcomes, settings))
+
+
+def _suspicions(model: ModelSurvey, outcomes: int, settings: Settings) -> Iterator[str]:
+    """What is probably wrong with the mapping, though no event was rejected for it."""
     if not model.joined and not outcomes:
-        yield "Look into", "There are no outcomes. Name their column or topic, or give a table as --outcomes."
+        yield "There are no outcomes. Name their column or topic, or give a table as --outcomes."
+        names = [each.name for each in model.features.features]
+        if likely := likely_columns("outcome", settings.input.outcome, names):
+            yield f"If a column holds the outcome, {how_to_name('outcome', likely)}"
     elif not model.joined:
-        yield "Look into", "No outcome joins. Both streams must use the same ids, and the same outcome_type."
-    elif not model.non_events and rules.absent == "unknown":
-        yield "Look into", 'Only events are reported. If no outcome means no event, set absent = "negative".'
+        yield "No outcome joins. Both streams must use the same ids, and the same outcome_type."
+    elif not model.non_events and settings.of(model.model).absent == "unknown":
+        yield 'Only events are reported. If no outcome means no event, set absent = "negative".'
+    if model.reversed_auc is not None:
+        yield (
+            f"The class looks reversed: higher scores go with fewer events (AUC {model.reversed_auc:.2f}). "
+            "Point input.probability at the probability of the event, "
+            "or swap the outcomes with input.outcome_values."
+        )
 
 
 def _against_reference(file: Path, model: ModelSurvey, settings: Settings) -> Iterator[tuple[str, str]]:
