@@ -72,7 +72,7 @@ class Stream:
             risk = expit(logit(risk) + rng.normal(0, self.shock, (ticks, 1)))
         rows = rng.multinomial(self.rows, share)
         events, n = rng.binomial(rows, risk).astype(float), rows.astype(float)
-        return Labels(day * DAY, (day + 1) * DAY, n, n, events, n * p, n * p * p, events * p)
+        return Labels(day * DAY, (day + 1) * DAY, n, n, events, n * p, n * p * p, events * p, n)
 
 
 COMMON, RARE = World(), World(-4.6, 1.0)

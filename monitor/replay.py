@@ -63,10 +63,10 @@ def _fill(ledger: Ledger, batches: Iterable[Batch]) -> tuple[list[Rejection], di
 
 
 def _for_history(settings: Settings) -> Settings:
-    """Without a horizon, a table's labels are taken as final and each of its rows counts."""
+    """Without a horizon, a table's labels are taken as final."""
 
     def defaults(own: ModelSettings, timeless: bool) -> dict[str, object]:
-        values = {"labels_final": timeless, "repeats": "all" if timeless else "first", "max_weight": math.inf}
+        values = {"labels_final": timeless, "max_weight": math.inf}
         return {key: values[key] for key in values.keys() - own.model_fields_set - settings.model_fields_set}
 
     models = {

@@ -309,10 +309,11 @@ def test_extreme_rows_give_finite_or_unknown_values(p, y, w):
 def test_small_counts_are_withheld():
     assert brief(calibration.equal_width(Tally.of(P[:10], Y[:10])), 11).model_dump(exclude_none=True) == {
         "n": 10,
-        "reason": "withheld: there are fewer rows than min_count (11)",
+        "cases": 10,
+        "reason": "withheld: fewer cases than min_count (11)",
     }
     found = measured([0.1] * 20 + [0.9] * 3, [0] * 19 + [1] * 4, thresholds=[0.5], min_count=11)
-    assert [point.n for point in found.curve] == [20]
+    assert [point.n for point in found.curve] == [23]
     assert (found.decisions[0].ppv, found.decisions[0].sensitivity) == (None, None)
 
 

@@ -277,6 +277,9 @@ def test_repeats_do_not_count_against_coverage():
     again = cohort.predictions() | {"time": stamps(cohort.day + 1)}
     twice = {name: np.concatenate([column, again[name]]) for name, column in cohort.predictions().items()}
     [model] = replay(twice, cohort.outcomes(5), horizon="30d").models
+    assert model.online.n / model.online.cases == pytest.approx(2, abs=0.05)
+    assert not model.coverage.fates["repeat"] and model.coverage.recent == 1
+    [model] = replay(twice, cohort.outcomes(5), horizon="30d", repeats="first").models
     assert model.coverage.fates["repeat"] > 10_000 and model.coverage.recent == 1
 
 

@@ -87,7 +87,7 @@ def test_a_page_shortens_the_window_where_adwin_sees_nothing():
 @pytest.mark.parametrize(
     ("columns", "reason"),
     [
-        (stream(days=5), "the window has 100 labelled rows"),
+        (stream(days=5), "the window has 100 labelled cases"),
         (stream(lambda z, day: z - 50, days=50), "0 events"),
         (stream(days=1, daily=900), "one tick"),
         (stream(lambda z, day: z - 50 * (day > 15), days=30), "too few rows or events to test"),
@@ -159,7 +159,7 @@ def test_the_standing_result_moves_with_a_closed_stratum_or_a_page(tmp_path):
 
 def test_the_outcomes_of_a_tiny_window_are_withheld():
     result = recalibrate(history_of(stream(days=2, daily=5)))
-    assert (result.window, result.reason) == (None, "the window has under 11 labelled rows")
+    assert (result.window, result.reason) == (None, "the window has under 11 labelled cases")
 
 
 def test_a_map_that_leaves_the_error_out_of_tolerance_says_so():

@@ -1,8 +1,8 @@
 """Whether a tick's labels are complete enough to be evidence.
 
 Labels seldom go missing at random, so a calibrated model with a leaky outcome feed would page. Each kind of
-leak runs up a debt: the rows lost beyond the allowed share. Unlike a trailing average, a debt reacts within
-a few rows, and the noise of a tiny tick does not move it far.
+leak runs up a debt: the cases lost beyond the allowed share. Unlike a trailing average, a debt reacts within
+a few cases, and the noise of a tiny tick does not move it far.
 """
 
 from dataclasses import dataclass, field
@@ -64,7 +64,7 @@ class Gate:
         """Move over the next ticks, and say which of them give evidence."""
         counts = np.array(ticks.fates, np.float64)
         debts = np.empty((len(_LEAKS), len(ticks.start)))
-        for leak, (lost, among, allowed) in enumerate(_leaks(ticks.fates, history.settings)):
+        for leak, (lost, among, allowed) in enumerate(_leaks(ticks, history.settings)):
             debts[leak] = _run_debt(self.debts[leak], lost - allowed * among, among)
         debts[-1] = _FULL_DEBT * (
             is_among(ticks.start, history.silenced) & (ticks.fates.assumed_non_event > 0)
@@ -76,7 +76,7 @@ class Gate:
             elif debt >= _FULL_DEBT and self.blind_since is None:
                 self.blind_since = end
 
-        rows = counts.sum(axis=0) - ticks.fates.repeat
+        rows = (counts.sum(axis=0) - ticks.fates.repeat) / ticks.scores_per_case
         fading = 0.5 ** ((rows.sum() - np.append(0, rows).cumsum()) / _RECENT_HALF_LIFE)
         self.recent = self.recent * fading[0] + counts @ fading[1:]
         self.totals = self.totals + counts.sum(axis=1)
@@ -115,13 +115,14 @@ def _missing(fates: Fates, settings: ModelSettings) -> Ints:
     return fates.unlabelled if settings.recurrent is False else fates.unlabelled + fates.after_event
 
 
-def _leaks(fates: Fates, settings: ModelSettings) -> list[tuple[Floats, Floats, float]]:
-    """For each of `_LEAKS` but the last: what was lost, among what, and the share that is allowed."""
+def _leaks(ticks: SettledTicks, settings: ModelSettings) -> list[tuple[Floats, Floats, float]]:
+    """For each of `_LEAKS` but the last: the cases lost, among how many, and the share that is allowed."""
+    fates = Fates(*np.array(ticks.fates) / ticks.scores_per_case)
     missing = _missing(fates, settings).astype(np.float64)
     uncensored = np.sum(fates[:LABELLED_FATES], axis=0) + missing
     # At a steady hazard, events just past the horizon outnumber the others as the two windows' lengths do.
     odds = 9 * max(1, timedelta(days=2) / (settings.horizon or timedelta.max))
-    late = fates.just_past_horizon.astype(np.float64)
+    late = ticks.fates.just_past_horizon.astype(np.float64)  # one for each event, however often it was scored
     return [
         (late - odds * fates.event, late, 0),
         (missing, uncensored, 1 - settings.min_coverage),

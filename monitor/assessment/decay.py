@@ -201,13 +201,13 @@ def _group_cdi(history: History, name: str, by_age: dict[float, Sums]) -> GroupC
     """Signed errors have no bias in small strata, so a group has to be large only in total."""
     settings = history.settings
     fewest = max(settings.min_rows // 10, history.shared.min_count)
-    usable = {t: bins for t, bins in by_age.items() if bins.rows.sum() >= fewest}
+    usable = {t: bins for t, bins in by_age.items() if bins.size.cases >= fewest}
     if len(usable) < MIN_STRATA:
         return GroupCdi(
             name=name, strata=len(usable), reason=f"it has {fewest} rows in fewer than {MIN_STRATA} strata"
         )
     total = Sums(*np.sum(list(usable.values()), axis=0))
-    if total.rows.sum() < settings.min_rows or total.events.sum() < settings.min_events:
+    if total.size.cases < settings.min_rows or total.size.events < settings.min_events:
         reason = f"it has fewer than {settings.min_rows} rows or {settings.min_events} events in all"
         return GroupCdi(name=name, strata=len(usable), reason=reason)
     series = Series.of(list(usable), list(usable.values()))

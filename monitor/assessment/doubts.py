@@ -64,17 +64,17 @@ def doubt(known: Doubt | None, page: Page, rule: Rule, history: History, segment
 
 
 def _shortfall(sums: Floats, rule: Rule) -> float:
-    rows, w, observed, expected = sums
-    return float((expected / rule.oe_tolerance - observed) * rows / w) if w else 0
+    cases, w, observed, expected = sums
+    return float((expected / rule.oe_tolerance - observed) * cases / w) if w else 0
 
 
-def _counts(history: History, segment: str, start: int, end: int) -> tuple[int, int]:
-    """The unlabelled and the labelled rows of the ticks that give evidence."""
+def _counts(history: History, segment: str, start: int, end: int) -> tuple[float, float]:
+    """The unlabelled and the labelled cases of the ticks that give evidence."""
     ticks = history.fates(start, end, segments=bool(segment)).get(segment)
     if ticks is None or not len(ticks.start):
         return 0, 0
-    counts = np.array(ticks.fates)[:, Gate(start).admit(ticks, history)].sum(axis=1)
-    return int(Fates(*counts).unlabelled), int(counts[:LABELLED_FATES].sum())
+    counts = (np.array(ticks.fates) / ticks.scores_per_case)[:, Gate(start).admit(ticks, history)].sum(axis=1)
+    return float(Fates(*counts).unlabelled), float(counts[:LABELLED_FATES].sum())
 
 
 def _usual(history: History, segment: str, onset: int) -> float:
@@ -82,7 +82,8 @@ def _usual(history: History, segment: str, onset: int) -> float:
     observed = expected = 0.0
     for ticks in TrustedTicks(history, history.start, onset):
         labels = Labels.of(ticks)
-        observed, expected = observed + labels.wy.sum(), expected + labels.wp.sum()
+        observed += (labels.wy.sum(axis=1) / labels.scores_per_case).sum()
+        expected += (labels.wp.sum(axis=1) / labels.scores_per_case).sum()
     if observed < max(_ENOUGH_EVENTS, expected / history.settings.oe_tolerance + math.sqrt(observed)):
         return 0
     unlabelled, labelled = _counts(history, segment, history.start, onset)

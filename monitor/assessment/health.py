@@ -197,8 +197,9 @@ def _owed(history: History, grace: int) -> float:
 
     def measure() -> _Rate:
         start = min(ticks.start[ticks.settled][-1000:], default=history.start)
-        fates = history.fates(int(start), history.settled_end or history.start)[ALL].fates
-        sent = fates.event.sum() + fates.non_event.sum() + fates.censored.sum()
+        settled = history.fates(int(start), history.settled_end or history.start)[ALL]
+        fates = settled.fates
+        sent = ((fates.event + fates.non_event + fates.censored) / settled.scores_per_case).sum()
         prior_rows = 100 if history.settings.absent == "negative" else 1
         return _Rate(outcomes_per_row=(sent + 1) / (np.sum(fates) + prior_rows))
 

@@ -10,6 +10,7 @@ from monitor.arrays import Floats, Ints
 from monitor.assessment.base import Interval, Result
 from monitor.stats import calibration, levels, performance
 from monitor.stats.logistic import CLIP, LogisticFit, fit_logistic, obstacle
+from monitor.stats.small_groups import hosts
 from monitor.summaries.tally import Sums, Tally
 
 Binning = Literal["equal_width", "equal_mass"]
@@ -21,7 +22,7 @@ _BINNINGS: dict[Binning, Callable[[Tally, int], Ints]] = {
 
 
 class Point(Result):
-    """One bin of a reliability curve. Bins with fewer than `min_count` rows are left out."""
+    """One bin of a reliability curve. Bins of under `min_count` cases are left out, or join a neighbour."""
 
     bin: int
     """Its place among the bins, from 0."""
@@ -87,6 +88,8 @@ class Brief(Result):
 
     n: int
     """Settled, labelled predictions."""
+    cases: int
+    """The number of independent predictions that would tell as much. Below `n` where ids repeat."""
     events: int | None = None
     ece: float | None = None
     ece_interval: Interval | None = None
@@ -130,14 +133,15 @@ class Measures(Brief):
 
 
 def brief(bins: Sums, min_count: int) -> Brief:
-    rows = int(bins.rows.sum())
+    rows, cases = int(bins.rows.sum()), bins.size.cases
     if not rows:
-        return Brief(n=0, events=0, reason="there are no settled, labelled rows")
-    if rows < min_count:
-        return Brief(n=rows, reason=f"withheld: there are fewer rows than min_count ({min_count})")
+        return Brief(n=0, cases=0, events=0, reason="there are no settled, labelled rows")
+    if cases < min_count:
+        return Brief(n=rows, cases=cases, reason=f"withheld: fewer cases than min_count ({min_count})")
     ratio = performance.observed_over_expected(bins)
     return Brief(
         n=rows,
+        cases=cases,
         events=int(bins.events.sum()),
         ece=calibration.binned_ece(bins),
         ece_interval=calibration.ece_interval(bins),
@@ -207,7 +211,8 @@ def _logistic_fits(tally: Tally) -> tuple[LogisticFit | None, LogisticFit | None
 
 
 def reliability_curve(bins: Sums, min_count: int) -> tuple[Point, ...]:
-    places = np.flatnonzero(bins.rows >= min_count)
+    bins = bins.grouped(hosts(bins, min_count), len(bins.rows))
+    places = np.flatnonzero(bins.cases > min_count - 1)
     shown = bins.take(places)
     columns = places, shown.rows, shown.wp / shown.w, shown.wy / shown.w, *performance.rate_intervals(shown)
     return tuple(
@@ -234,8 +239,8 @@ def _paper_error(tally: Tally, bins: Sums, bootstrap: bool) -> PaperError:
 
 def _decision(tally: Tally, threshold: float, min_count: int) -> Decision:
     found = performance.decisions(tally, threshold)._asdict()
-    flagged = found.pop("flagged")
+    is_flagged = found.pop("is_flagged")
     # The events on one side of the threshold give away those on the other.
-    if 0 < flagged < min_count or 0 < tally.rows - flagged < min_count:
+    if any(0 < tally.sums.take(side).size.cases < min_count for side in (is_flagged, ~is_flagged)):
         found |= dict.fromkeys(("sensitivity", "ppv", "net_benefit"))
     return Decision(threshold=threshold, **found)

@@ -130,8 +130,10 @@ def _with_end(alert: Alert, history: History, watch: Watch) -> Alert:
 
 
 def _evidence(watch: Watch, min_count: int) -> list[RuleEvidence]:
-    parts = [(SEGMENT, name, part) for name, part in sorted(watch.parts.items()) if part.rows >= min_count]
-    whole = [(PAGE, None, watch.page), (WARNING, None, watch.warning)] if watch.page.rows >= min_count else []
+    parts = [(SEGMENT, name, part) for name, part in sorted(watch.parts.items()) if part.cases >= min_count]
+    whole = (
+        [(PAGE, None, watch.page), (WARNING, None, watch.warning)] if watch.page.cases >= min_count else []
+    )
     return [
         RuleEvidence(alert=alert, segment=segment, progress=round(evidence.progress, 6))
         for alert, segment, evidence in [*whole, *parts]

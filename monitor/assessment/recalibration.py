@@ -12,7 +12,7 @@ from monitor.stats.calibration import equal_width, noise_floor
 from monitor.stats.changes import last_change
 from monitor.stats.comparison import Choice, Trial, compare, shortlist
 from monitor.stats.logistic import fit_logistic
-from monitor.stats.maps import FEWEST_EVENTS, FEWEST_ROWS, enough_to_fit, fit_map, mapped
+from monitor.stats.maps import FEWEST_CASES, FEWEST_EVENTS, enough_to_fit, fit_map, mapped
 from monitor.stats.recalibration_map import RecalibrationMap, Window
 from monitor.stats.schedules import WINDOW
 from monitor.summaries.tally import Sums, Tally
@@ -81,13 +81,13 @@ def recalibrate(history: History, onset: int | None = None, end: int | None = No
         bounds["change"], starts, sums = starts[change], starts[change:], sums.take(slice(change, None))
     basis = max(bounds, key=bounds.__getitem__)
     window = _window(bounds[basis], end, sums)
-    if window.n < (min_count := history.shared.min_count):
-        return _with(unknown, reason=trusted.explain(f"the window has under {min_count} labelled rows"))
+    if sums.size.cases < (min_count := history.shared.min_count):
+        return _with(unknown, reason=trusted.explain(f"the window has under {min_count} labelled cases"))
     unknown = _with(unknown, window=window, basis=basis)
-    if not enough_to_fit(window.n, window.events):
+    if not enough_to_fit(sums.size):
         shortage = (
-            f"the window has {window.n:,} labelled rows and {window.events:,} events, "
-            f"and a fit needs {FEWEST_ROWS} rows with {FEWEST_EVENTS} of each outcome"
+            f"the window has {sums.size.cases:,} labelled cases and {sums.size.events:,} events, "
+            f"and a fit needs {FEWEST_CASES} cases with {FEWEST_EVENTS} of each outcome"
         )
         return _with(unknown, reason=trusted.explain(shortage))
     if len(starts) < 2:
@@ -95,7 +95,7 @@ def recalibrate(history: History, onset: int | None = None, end: int | None = No
 
     split = starts[1 + np.abs(sums.rows.cumsum()[:-1] - (1 - _HELD_OUT) * window.n).argmin()]
     earlier, later = _total(trusted, bounds[basis], split), _total(trusted, split, end)
-    if later.rows < min_count or not 0 < later.events < later.rows:
+    if later.sums.size.cases < min_count or not 0 < later.events < later.rows:
         return _with(unknown, reason="the last part of the window has too few rows or events to test a map")
     unknown = _with(unknown, held_out=_window(split, end, later.sums))
     result = _recommend(unknown, earlier, later, paged=onset is not None)

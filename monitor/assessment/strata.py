@@ -94,14 +94,15 @@ def _measure_stratum(history: History, span: Span, baseline: Deciles | None) -> 
     totals = history.totals(span.start, span.end, segments=span.closed)
     fates = history.fates(span.start, span.end, segments=span.closed)  # as the page rule will ask for them
     tally = totals[ALL]
-    is_large = span.closed and tally.rows >= max(settings.min_rows, min_count)
+    size = tally.sums.size
+    is_large = span.closed and size.cases >= max(settings.min_rows, min_count)
     measures = measure(tally, settings.thresholds, min_count, bootstrap=span.closed)
     fields = with_psi(measures, tally, baseline) | {
         "start": moment(span.start),
         "end": moment(span.end),
         "closed": span.closed,
-        "in_fit": is_large and tally.events >= settings.min_events,
-        "t": history.age(fates[ALL]) if tally.rows >= min_count else None,
+        "in_fit": is_large and size.events >= settings.min_events,
+        "t": history.age(fates[ALL]) if size.cases >= min_count else None,
     }
     calibration = StratumCalibration.model_validate(fields)
     if not span.closed:

@@ -17,15 +17,16 @@ class JoinSettings(Group):
     """What a prediction with no outcome is: `unknown`, or `negative` when only events are reported."""
     labels_final: bool = False
     """Labels never change, so a fully labelled tick settles once over. On in a replay with no horizon."""
-    repeats: Literal["first", "all"] = "first"
+    repeats: Literal["all", "first"] = "all"
     """Which scores of one id count: `all`, or with `first` only those that are a horizon apart."""
     recurrent: bool | None = None
     """Whether an id can have the event again. If `true`, a score that follows an event counts; if `false`, it
     is left out. If not set, it is left out when no earlier score foresaw that event."""
     outcome_type: str | None = None
     """The `outcome_type` of the outcomes that this model predicts."""
-    outcome_times: Literal["happened", "reported"] = "happened"
-    """What dates an outcome: the moment that it `happened`, or that it was `reported`."""
+    outcome_times: Literal["happened", "reported", "scored"] = "happened"
+    """What dates an outcome: the moment that it `happened`, that it was `reported`, or that its case was
+    `scored`."""
 
     @property
     def maturity(self) -> timedelta | None:

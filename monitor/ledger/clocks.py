@@ -65,6 +65,8 @@ class Clocks:
         self.series = {each.series: each for each in read_series(session)}
         self.of = {row[0]: Clock(*row) for row in session.rows("FROM clocks ORDER BY series")}
         self._saved = self._rows()
+        self._ahead: dict[int, tuple[int, int]] = {}
+        """For each series, the time and the arrival of the last outcome that was dated in the future."""
 
     def rules(self, series: int) -> ModelSettings:
         return self._settings.of(self.series[series].model)
@@ -218,14 +220,14 @@ class Clocks:
         oldest = min(
             (BEFORE_ALL if each.outcome is None else each.outcome for each in models.values()), default=0
         )
-        question = NewestOutcomes(self._clocked, self.scanned, oldest)
+        arrived_at = self._session.value("SELECT max(last_at) FROM counts WHERE fate = 'accepted'") or now
+        question = NewestOutcomes(self._clocked, self.scanned, oldest, int(arrived_at * SECOND) + _SKEW)
         if (answer := self._source.ask(question, self._session, self._settings)) is None:
             return False
         for number, found in by_series(answer["newest"]).items():
             if clock := self.of.get(number):
                 times = found["time"].filter(applies(found, self.series[number].model, self.rules(number)))
-                # An outcome from the future must not keep the clock running after its feed has died.
-                time = min(max(times.to_pylist(), default=BEFORE_ALL), int(now * SECOND) + _SKEW)
+                time = self._reached(number, times.to_pylist(), question.present)
                 before = models[self.series[number].model].outcome
                 if time > (BEFORE_ALL if before is None else before):
                     clock.outcome_clock, clock.outcomes_seen_at = time, now
@@ -233,6 +235,20 @@ class Clocks:
             self._note_heard(answer["heard"], models)
         self._note_scanned(self.scanned, self.scanned)
         return True
+
+    def _reached(self, series: int, times: list[int], present: int) -> int:
+        """How far new outcomes show their feed to have got.
+
+        One that is dated ahead of its arrival may be a slip, and shows nothing. If a later one is ahead
+        too, the producer's clock is fast, and the feed was alive when the first arrived.
+        """
+        reached = max((time for time in times if time <= present), default=BEFORE_ALL)
+        if (newest := max(times, default=BEFORE_ALL)) > present:
+            earlier, its_arrival = self._ahead.get(series, (newest, BEFORE_ALL))
+            self._ahead[series] = newest, present - _SKEW
+            if newest > earlier:
+                return max(reached, its_arrival)
+        return reached
 
     def _note_heard(self, heard: pa.Table, before: dict[str, ModelClock]) -> None:
         for number, found in by_series(heard).items():

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from monitor.arrays import Ints, groups
 from monitor.config import Settings
-from monitor.ledger.join import last_counted
+from monitor.ledger.repeats import still_needed
 from monitor.ledger.series import by_series, read_series
 from monitor.ledger.settle import settle
 from monitor.ledger.store import Session
@@ -32,7 +32,7 @@ _MERGES = {
     "fresh": """SELECT series, tick, min(first) AS first, max(last) AS last, sum(rows)::BIGINT AS rows
         FROM parts GROUP BY ALL ORDER BY ALL""",
     "touched": "SELECT DISTINCT * FROM parts",
-    "newest": "SELECT series, model, outcome_type, max(time) AS time FROM parts GROUP BY ALL",
+    "newest": "SELECT series, model, outcome_type, is_ahead, max(time) AS time FROM parts GROUP BY ALL",
     "heard": "SELECT DISTINCT * FROM parts",
     "tallies": _summed("series, tick, segment, cell"),
     "fates": _summed("series, tick, segment"),
@@ -99,7 +99,7 @@ class Arrivals:
 @dataclass(frozen=True)
 class NewestOutcomes:
     """The `newest` outcome that the rows after `since` bring to each series, by the model and the type
-    that it names. Those up to `oldest` can move no clock.
+    that it names. Those up to `oldest` can move no clock, and those after `present` are listed apart.
 
     Where only events are reported, `heard` lists the periods of outcome time, each as long as a tick, in
     which those rows bring a heartbeat or an outcome that joins.
@@ -108,28 +108,31 @@ class NewestOutcomes:
     since: int
     through: int
     oldest: int
+    present: int
 
     def answer(self, session: Session, settings: Settings) -> Answer:
         # One side of each join has a row for each id, so that a busy id costs linear time.
         # `$since > 0` spares the first scan a join with no earlier outcomes.
         newest = session.table(
             """WITH unnamed AS NOT MATERIALIZED (FROM outcomes WHERE model IS NULL AND time > $oldest)
-            SELECT series, model, outcome_type, max(time) AS time FROM (
+            SELECT series, model, outcome_type, time > $present AS is_ahead, max(time) AS time FROM (
                 SELECT series, NULL AS model, outcome_type, o.time FROM predictions JOIN (
-                    SELECT id, outcome_type, max(time) AS time FROM unnamed WHERE seq > $since GROUP BY ALL
+                    SELECT id, outcome_type, max(time) AS time FROM unnamed WHERE seq > $since
+                    GROUP BY id, outcome_type, time > $present
                 ) AS o USING (id)
                 UNION ALL SELECT series, NULL, outcome_type, time FROM unnamed JOIN (
                     SELECT DISTINCT series, id FROM predictions WHERE seq > $since
                 ) USING (id) WHERE seq <= $since AND $since > 0
                 UNION ALL SELECT series, model, outcome_type, time FROM series JOIN (
                     SELECT model, outcome_type, max(time) AS time FROM outcomes
-                    WHERE seq > $since AND model NOTNULL GROUP BY ALL
+                    WHERE seq > $since AND model NOTNULL GROUP BY model, outcome_type, time > $present
                 ) USING (model)
                 UNION ALL SELECT series, NULL, NULL, outcome_time FROM predictions
                 WHERE seq > $since AND outcome_time IS NOT NULL
             ) GROUP BY ALL""",
             since=self.since,
             oldest=self.oldest,
+            present=self.present,
         )
         lengths = [
             {"series": each.series, "model": each.model, "length": Calendar(each.tick).length}
@@ -241,15 +244,18 @@ class Sweep:
         return counted(0 if self.passed is None else self._delete_outcomes(session))
 
     def _delete_predictions(self, session: Session, settings: Settings) -> None:
-        # An id that is still being scored keeps one old row: its repeats and labels are reckoned from it.
         expired = "(SELECT series, tick FROM ticks WHERE expired)"
-        series, ids, times, seq = session.columns(
-            f"""SELECT series, id, time, seq FROM predictions SEMI JOIN {expired} USING (series, tick)
-            SEMI JOIN (FROM predictions ANTI JOIN {expired} USING (series, tick)) USING (series, id)"""
+        series, ids, times, first_kept, seq = session.columns(
+            f"""SELECT series, id, time, first_kept, seq FROM predictions
+            SEMI JOIN {expired} USING (series, tick) JOIN (
+                SELECT series, id, min(time) AS first_kept FROM predictions
+                ANTI JOIN {expired} USING (series, tick) GROUP BY ALL
+            ) USING (series, id)"""
         )
         rules = {each.series: settings.of(each.model) for each in read_series(session)}
         kept = [
-            seq[rows][last_counted(ids[rows], times[rows], rules[number])] for number, rows in groups(series)
+            seq[rows][still_needed(ids[rows], times[rows], first_kept[rows], rules[number])]
+            for number, rows in groups(series)
         ]
         doomed = f"FROM predictions WHERE (series, tick) IN {expired} AND seq NOT IN (FROM context)"
         context = pa.table({"seq": np.concatenate([seq[:0], *kept])})

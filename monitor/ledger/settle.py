@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from monitor.arrays import Floats, Ints
 from monitor.config.joining import JoinSettings
 from monitor.events import encode
-from monitor.ledger.join import FATE, NO_LABEL, Labels, join
+from monitor.ledger.join import FATE, join
+from monitor.ledger.labels import NO_LABEL, Labels
 from monitor.periods import SECOND
 from monitor.summaries.fates import ALL, LABELLED_FATES, Fates
 from monitor.summaries.tally import CELLS, Sums, cell_of
@@ -45,11 +46,11 @@ def settle(
     if not (relevant := applies(outcomes, model, rules).to_numpy()).all():
         labels = labels.take(relevant)
     own = _labels(predictions, "outcome_time", "outcome_until")
-    rows, fate = join(predictions["time"].to_numpy(), own, labels, rules)
-    fate_of_row = np.full(len(predictions), -1)
-    fate_of_row[rows] = fate
+    rows, fate, pairs = join(predictions["time"].to_numpy(), own, labels, rules)
+    fate_of_row, pairs_of_row = np.full((2, len(predictions)), -1)
+    fate_of_row[rows], pairs_of_row[rows] = fate, pairs
     wanted = (fate_of_row >= 0) & np.isin(predictions["tick"].to_numpy(), ticks)
-    return _summarise(predictions.select(_SUMMED).filter(wanted), fate_of_row[wanted])
+    return _summarise(predictions.select(_SUMMED).filter(wanted), fate_of_row[wanted], pairs_of_row[wanted])
 
 
 def _labels(table: pa.Table, time: str, until: str) -> Labels:
@@ -57,7 +58,7 @@ def _labels(table: pa.Table, time: str, until: str) -> Labels:
     return Labels(table["seq"].to_numpy(), table["id"].to_numpy(), *dated)
 
 
-def _summarise(predictions: pa.Table, fate: Ints) -> Settled:
+def _summarise(predictions: pa.Table, fate: Ints, pairs: Ints) -> Settled:
     tick, time, p, weight = (
         predictions[name].to_numpy() for name in ("tick", "time", "probability", "weight")
     )
@@ -75,17 +76,16 @@ def _summarise(predictions: pa.Table, fate: Ints) -> Settled:
         return {"tick": ticks[groups // len(names)], "segment": names.take(groups % len(names))}
 
     counts = np.bincount(fate[row] * len(groups) + group, minlength=len(FATE) * len(groups))
+    fates = named(groups) | Fates(*counts.reshape(len(FATE), len(groups)))._asdict()
+    all_pairs = np.bincount(group, pairs[row], len(groups)).astype(np.float64)
     labelled = fate[row] < LABELLED_FATES
     row, group = row[labelled], group[labelled]
     seconds = np.bincount(group, (time - tick)[row] // SECOND, len(groups)).astype(np.float64)
-    fates = (
-        named(groups)
-        | Fates(*counts.reshape(len(FATE), len(groups)))._asdict()
-        | {"seconds": seconds, "pairs": counts.reshape(len(FATE), -1)[:-1].sum(axis=0)}
-    )
+    fates |= {"seconds": seconds, "pairs": all_pairs}
 
     entries, entry = np.unique(group * CELLS + cell_of(p)[row], return_inverse=True)
-    terms = Sums.of_rows(_exact(p[row]), (fate[row] == FATE["event"]).astype(np.float64), weight[row])
+    y = (fate[row] == FATE["event"]).astype(np.float64)
+    terms = Sums.of_rows(_exact(p[row]), y, weight[row], pairs[row])
     sums = terms._replace(wpp=terms.w * _exact(p[row] ** 2)).grouped(entry, len(entries))
     tallies = named(groups[entries // CELLS]) | {"cell": entries % CELLS} | sums._asdict()
     return Settled(pa.table(tallies), pa.table(fates))

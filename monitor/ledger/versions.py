@@ -83,7 +83,7 @@ class SettledTicks(NamedTuple):
     def scores_per_case(self) -> Floats:
         """By how much each tick's counts overstate the number of independent cases."""
         counted = np.sum(self.fates, axis=0) - self.fates.repeat
-        return np.maximum(self.pairs, 1) / np.maximum(counted, 1)
+        return np.asarray(np.maximum(self.pairs, 1) / np.maximum(counted, 1))
 
     def between(self, start: int, end: int) -> "SettledTicks":
         rows = slice(*self.start.searchsorted([start, end]))

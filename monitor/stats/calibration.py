@@ -102,7 +102,7 @@ def noise_floor(bins: Sums) -> float:
     0.25
     """
     bins = occupied(bins)
-    n, p = bins.w**2 / bins.ww, np.clip(bins.wp / bins.w, 1e-15, 1 - 1e-15)
+    n, p = np.maximum(bins.w**2 / bins.ww, 1), np.clip(bins.wp / bins.w, 1e-15, 1 - 1e-15)
     k = np.floor(n * p) + 1
     log_mass = gammaln(n + 1) - gammaln(k) - gammaln(n - k + 1) + xlogy(k, p) + xlog1py(n - k + 1, -p)
     return float(np.average(2 * np.exp(log_mass) / n, weights=bins.w))
@@ -111,9 +111,9 @@ def noise_floor(bins: Sums) -> float:
 def debiased_error(bins: Sums) -> float:
     """Root mean square calibration error less its sampling bias (Kumar, Liang and Ma, 2019).
 
-    A bin of one row adds nothing, and a negative square is given as 0.
+    A bin of one case adds nothing, and a negative square is given as 0.
     """
-    total, bins = bins.w.sum(), bins.take(bins.rows > 1)
+    total, bins = bins.w.sum(), bins.take(bins.cases >= 2)
     rate, spare_rows = bins.wy / bins.w, np.maximum(bins.w**2 / bins.ww - 1, 1e-12)
     squares = (rate - bins.wp / bins.w) ** 2 - rate * (1 - rate) / spare_rows
     return float(np.sqrt(max(0, bins.w @ squares / total)))

@@ -21,6 +21,8 @@ def last_change(ticks: Sums) -> int:
 
     `ticks` has an entry for each tick, in order, with both outcomes among them.
     """
+    scores_per_case = ticks.pairs.sum() / ticks.rows.sum()
+    ticks = ticks._replace(rows=ticks.rows / scores_per_case, events=ticks.events / scores_per_case)
     starts = _chunk_starts(ticks)
     residuals = np.add.reduceat(ticks.wy - ticks.wp, starts) / np.add.reduceat(ticks.w, starts)
     stable = stable_length(residuals)

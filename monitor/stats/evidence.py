@@ -6,7 +6,7 @@ raised the purse to 1. docs/page-rule.md has the proof.
 
 import base64
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Annotated, NamedTuple
 
@@ -15,14 +15,14 @@ from pydantic import PlainSerializer, PlainValidator
 
 from monitor.arrays import Bools, Floats, Ints
 from monitor.config import ModelSettings
-from monitor.periods import YEAR
+from monitor.periods import DAY, YEAR, micros
 from monitor.stats.bets import BIN_OF_CELL, BINS, CELL_EDGES, CELLS, SIZES, Shape, bets_for
 from monitor.summaries.tally import TickTallies, bin_of_cells
 
 MAX_GAIN = 3.0
-"""In logarithms, for one tick, so that one bad day cannot page."""
+"""In logarithms, for one tick, so that one bad tick cannot page."""
 MAX_VARIANCE = 50.0
-"""A tick with a larger Σp(1 − p) is scaled down to this, so that one good day cannot erase the rest."""
+"""A tick with a larger Σp(1 − p) is scaled down to this, so that one good tick cannot erase the rest."""
 _HALF_LIFE_ROWS = 2000
 _CALM = 1.0  # the suspicion that a calibrated model seldom exceeds
 _HALF_STAKE = 1.4  # the suspicion at which half of the purse is staked
@@ -54,24 +54,31 @@ class Labels(NamedTuple):
     wp: Floats
     wpp: Floats
     wpy: Floats
+    pairs: Floats
 
     @classmethod
     def of(cls, ticks: TickTallies) -> "Labels":
         sums, shape = ticks.sums, (len(ticks.start), CELLS)
         place = ticks.tick * CELLS + _CELL_OF_GRID[ticks.cell]
-        columns = sums.rows, sums.w, sums.wy, sums.wp, sums.wpp, sums.wpy
+        columns = sums.rows, sums.w, sums.wy, sums.wp, sums.wpp, sums.wpy, sums.pairs
         binned = (np.bincount(place, column, shape[0] * CELLS).reshape(shape) for column in columns)
         return cls(ticks.start, ticks.end, *(column.astype(np.float64, copy=False) for column in binned))
 
     def take(self, ticks: Ints | Bools | slice) -> "Labels":
         return Labels._make(column[ticks] for column in self)
 
+    @property
+    def scores_per_case(self) -> Floats:
+        """By how much each tick's rows overstate the number of independent cases."""
+        return np.asarray(np.maximum(self.pairs @ _EVERY_CELL, 1) / np.maximum(self.rows @ _EVERY_CELL, 1))
+
     def by_outcome(self) -> Floats:
         return np.stack([self.wy, self.wpy, self.w - self.wy, self.wp - self.wpy], -1).reshape(-1, 4 * CELLS)
 
     def totals(self) -> Floats:
-        """The rows, Σw, Σwy and Σwp of each cell, over all the ticks."""
-        return np.concatenate([column.sum(axis=0) for column in (self.rows, self.w, self.wy, self.wp)])
+        """The cases, Σw, Σwy and Σwp of each cell, over all the ticks."""
+        cases = self.rows / self.scores_per_case[:, None]
+        return np.concatenate([column.sum(axis=0) for column in (cases, self.w, self.wy, self.wp)])
 
     def within(self, low: float, high: float) -> "Labels":
         """Only the predictions in [low, high)."""
@@ -85,7 +92,7 @@ class Page(NamedTuple):
     at: int
     onset: int
     sums: Floats
-    """The rows, Σw, Σwy and Σwp of each cell since the onset; then those of the whole, if one was given."""
+    """The cases, Σw, Σwy and Σwp of each cell since the onset; then those of the whole, if one was given."""
 
 
 class Resolution(NamedTuple):
@@ -111,11 +118,15 @@ class Evidence:
     suspicion: float = 0
     """The prior mean of `support`. It steers the stakes."""
     purse: float = 0
-    recent: Vector = field(default_factory=lambda: np.zeros(BINS + 4))
-    """Fading sums: the residual of each bin, then Σw, Σwp, Σwp(1 − p) and the rows."""
+    recent: Vector = field(default_factory=lambda: np.zeros(BINS + 5))
+    """Fading sums: the residual of each bin, then Σw, Σwp, Σwp(1 − p), the rows and their pairs."""
+    settled_signs: Vector = field(default_factory=lambda: np.ones(2 * BINS))
+    """The learned signs as they stood when the block before `block` began, and when that one did."""
+    block: int = 0
+    """Blocks of time are a horizon and a day long, so ticks that are two blocks apart share no outcome."""
     onset: int = 0
     since_onset: Vector = field(default_factory=lambda: np.zeros(0))
-    rows: int = 0
+    cases: float = 0
     through: int | None = None
     recovery: Recovery | None = None
 
@@ -133,7 +144,6 @@ class Evidence:
 class Rule:
     """Within tolerance, the chance of a page in the first Y years is at most Y times `budget`.
 
-    >>> from monitor.periods import DAY
     >>> from monitor.summaries.tally import Sums, cell_of
     >>> day, p, y = np.arange(2000) // 200, np.full(2000, 0.2), np.arange(2000) % 2.0
     >>> start = np.arange(10) * DAY
@@ -148,16 +158,19 @@ class Rule:
     oe_tolerance: float = 1.5
     budget: float = 0.05
     max_weight: float = 1
+    horizon: int = 1000 * YEAR
+    """In microseconds."""
 
     @classmethod
     def of(cls, settings: ModelSettings) -> "Rule":
-        return cls(
+        rule = cls(
             settings.tolerance, settings.oe_tolerance, settings.false_pages_per_year, settings.max_weight
         )
+        return replace(rule, horizon=micros(settings.horizon)) if settings.horizon else rule
 
     def early(self) -> "Rule":
         """The early warning: the same rule at 70% of both tolerances."""
-        return Rule(0.7 * self.tolerance, 1 + 0.7 * (self.oe_tolerance - 1), self.budget, self.max_weight)
+        return replace(self, tolerance=0.7 * self.tolerance, oe_tolerance=1 + 0.7 * (self.oe_tolerance - 1))
 
     def update(
         self,
@@ -197,7 +210,7 @@ class Rule:
 
         previous = labels.start[0] if state.through is None else state.through
         income = budget * (labels.end - np.append(previous, labels.end[:-1])) / YEAR
-        state.rows, state.through = state.rows + int(labels.rows.sum()), int(labels.end[-1])
+        state.through = int(labels.end[-1])
 
         def since_onset(first: int, stop: int) -> Floats:
             own = labels.take(slice(first, stop))
@@ -267,16 +280,33 @@ def _fade(sums: Floats, fading: Floats) -> None:
 
 def _learn(rule: Rule, state: Evidence, labels: Labels) -> tuple[Floats, Floats, Floats]:
     """Each tick's learned signs, damping and hazard. To be fair, they rest on earlier labels and a count."""
-    rows, w, wp, wpp = (column @ _EVERY_CELL for column in (labels.rows, labels.w, labels.wp, labels.wpp))
+    columns = labels.rows, labels.pairs, labels.w, labels.wp, labels.wpp
+    rows, pairs, w, wp, wpp = (column @ _EVERY_CELL for column in columns)
     recent = np.empty((len(rows) + 1, len(state.recent)))
     recent[0], recent[1:, :BINS] = state.recent, (labels.wy - labels.wp) @ _IN_BIN
-    recent[1:, BINS:-1], recent[1:, -1] = np.array([w, wp, wp - wpp]).T / rule.max_weight, rows
-    _fade(recent, np.exp2(np.append(0, rows) / -_HALF_LIFE_ROWS)[:, None])
+    recent[1:, BINS:-2] = np.array([w, wp, wp - wpp]).T / rule.max_weight
+    recent[1:, -2], recent[1:, -1] = rows, pairs
+    _fade(recent, np.exp2(np.append(0, rows * (rows / pairs)) / -_HALF_LIFE_ROWS)[:, None])
     past, state.recent = recent[:-1], recent[-1].copy()
     # One made-up row with p = 0.5 stands in for the past of the first tick.
-    weight, events, variance = (past[:, BINS:-1] + [1, 0.5, 0.25]).T * rows / (past[:, -1] + 1)
+    past_rows, past_pairs = past[:, -2:].T + 1
+    # A tick's own figure alone would favour the stays that an event cuts short.
+    scores_per_case = np.maximum(pairs / rows, past_pairs / past_rows)
+    cases = rows / scores_per_case
+    state.cases += float(cases.sum())
+    weight, events, variance = (past[:, BINS:-2] + [1, 0.5, 0.25]).T * cases / past_rows
     damping = np.minimum(1, MAX_VARIANCE / variance)
     # A fault is as likely to begin in a tick as the tick can tell, so that suspicion has one scale.
     margin = np.minimum(rule.tolerance * weight, (1 - 1 / rule.oe_tolerance) * events)
     signs = np.where(past[:, :BINS] < -_FORGOTTEN, -1.0, 1.0)
-    return signs, damping, np.minimum(1, 0.2 * damping * margin)
+    settled = _a_horizon_old(signs, labels.start // (rule.horizon + DAY), state)
+    signs = np.where((pairs > rows)[:, None], settled, signs)
+    return signs, damping / scores_per_case, np.minimum(1, 0.2 * damping * margin)
+
+
+def _a_horizon_old(signs: Floats, block: Ints, state: Evidence) -> Floats:
+    """For each tick, signs that cannot have been learned from the outcomes that its repeated scores share."""
+    begins = np.diff(block, prepend=state.block) != 0
+    known = np.vstack([state.settled_signs.reshape(2, BINS), signs[begins]])
+    state.settled_signs, state.block = known[-2:].flatten(), int(block[-1])
+    return np.asarray(known[begins.cumsum()])

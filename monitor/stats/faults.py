@@ -11,13 +11,13 @@ _CUTS = [cell for cell, edge in enumerate(CELL_EDGES[:-1]) if edge * 60 % 1 or r
 
 
 def _squared_z(sums: Floats) -> Floats:
-    """The squared error, in standard errors, of each column of rows, Σw, Σwy and Σwp."""
-    rows, w, wy, wp = sums
-    return np.asarray((wy - wp) ** 2 * rows / np.maximum(wp * (w - wp), 1e-12))
+    """The squared error, in standard errors, of each column of cases, Σw, Σwy and Σwp."""
+    cases, w, wy, wp = sums
+    return np.asarray((wy - wp) ** 2 * cases / np.maximum(wp * (w - wp), 1e-12))
 
 
 def describe(sums: Floats, min_count: int) -> str:
-    """The fault in words, from the rows, Σw, Σwy and Σwp of each cell. It splits the scores where that pays.
+    """The fault in words, from the cases, Σw, Σwy and Σwp of each cell. It splits the scores where it pays.
 
     >>> sums = np.zeros((4, len(CELL_EDGES) - 1))
     >>> sums[:, CELL_EDGES.searchsorted([0.25, 0.42])] = [[900, 900], [900, 900], [225, 270], [225, 378]]
@@ -53,6 +53,6 @@ def stands_out(part: Floats, whole: Floats) -> bool:
 
 def _error(sums: Floats) -> tuple[float, float]:
     """ECE over the three risk bands, and about its variance."""
-    rows, w, wy, wp = np.add.reduceat(sums, _BAND_STARTS, axis=1)
+    cases, w, wy, wp = np.add.reduceat(sums, _BAND_STARTS, axis=1)
     rate = max(wy.sum(), wp.sum()) / w.sum()
-    return float(np.abs(wy - wp).sum() / w.sum()), float(min(rate, 0.25) / rows.sum())
+    return float(np.abs(wy - wp).sum() / w.sum()), float(min(rate, 0.25) / cases.sum())

@@ -6,10 +6,10 @@ from scipy.special import expit
 from monitor.arrays import Floats
 from monitor.stats.logistic import SEPARATED, Free, clipped_logit, fit_logistic, obstacle
 from monitor.stats.recalibration_map import Curve, LogisticCurve, Method, PointsCurve
-from monitor.summaries.tally import Sums, Tally, cell_of
+from monitor.summaries.tally import Size, Sums, Tally, cell_of
 
 REVERSED = "risk does not rise with the score"
-FEWEST_ROWS, FEWEST_EVENTS = 200, 20
+FEWEST_CASES, FEWEST_EVENTS = 200, 20
 
 _FREE: dict[Method, Free] = {"intercept": "intercept", "temperature": "slope", "platt": "both"}
 _GROUPS = 256
@@ -19,9 +19,9 @@ _DRAWN_AT = np.linspace(-13.8, 13.8, 139)
 """The logits at which a smooth map is written down. Lines between them are off by about 0.5% of the risk."""
 
 
-def enough_to_fit(rows: int, events: int) -> bool:
+def enough_to_fit(size: Size) -> bool:
     """Whether a map on these counts is worth putting to use."""
-    return rows >= FEWEST_ROWS and min(events, rows - events) >= FEWEST_EVENTS
+    return size.cases >= FEWEST_CASES and min(size.events, size.cases - size.events) >= FEWEST_EVENTS
 
 
 def fit_map(method: Method, tally: Tally) -> Curve | str:
@@ -94,8 +94,8 @@ def _isotonic(groups: Sums, weight: float = 0, outcome: int = 0) -> Floats:
 
 
 def _venn_abers(groups: Sums) -> Floats:
-    """The two isotonic fits of Vovk and Petej (2014), merged for log loss. A new row has mean weight."""
-    low, high = (_isotonic(groups, groups.w.sum() / groups.rows.sum(), outcome) for outcome in (0, 1))
+    """The two isotonic fits of Vovk and Petej (2014), merged for log loss. A new case has mean weight."""
+    low, high = (_isotonic(groups, groups.w.sum() / groups.size.cases, outcome) for outcome in (0, 1))
     return high / (1 - low + high)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.arrays import Floats
+from monitor.arrays import Bools, Floats
 from monitor.stats.calibration import Z, occupied, quantile_bin, shrunk_rate
 from monitor.summaries.tally import Sums, Tally
 
@@ -82,7 +82,8 @@ def rate_intervals(bins: Sums) -> tuple[Floats, Floats]:
 class Decisions(NamedTuple):
     """The result of acting on every score at or above a threshold."""
 
-    flagged: int
+    is_flagged: Bools
+    """For each cell of the tally."""
     flag_rate: float
     sensitivity: float | None
     ppv: float | None
@@ -99,10 +100,11 @@ def decisions(tally: Tally, threshold: float) -> Decisions:
     0.4375
     """
     sums, odds = tally.sums, threshold / (1 - threshold)
-    above = sums.take(sums.wp >= threshold * sums.w * (1 - 1e-12))
+    is_flagged = sums.wp >= threshold * sums.w * (1 - 1e-12)
+    above = sums.take(is_flagged)
     total, events, flagged, hits = (float(column.sum()) for column in (sums.w, sums.wy, above.w, above.wy))
     return Decisions(
-        flagged=int(above.rows.sum()),
+        is_flagged=is_flagged,
         flag_rate=flagged / total,
         sensitivity=hits / events if events else None,
         ppv=hits / flagged if flagged else None,

@@ -75,18 +75,18 @@ class Timeline:
         for date in dates:
             known = date - self._delay
             window = Tally.total(self._tallies[self._between(max(known - WINDOW, onset or -math.inf), known)])
-            if enough_to_fit(window.rows, window.events):
+            if enough_to_fit(window.sums.size):
                 curve = fit_map("platt", window)
                 refits += [] if isinstance(curve, str) else [Refit(date, curve)]
         return refits
 
-    def periods(self, ends: Iterable[int], rows: int) -> list[slice]:
-        """The stretches up to each of `ends`, joined until they hold `rows`. The last takes what is left."""
-        before = np.cumsum([0, *(tally.rows for tally in self._tallies)])
+    def periods(self, ends: Iterable[int], cases: int) -> list[slice]:
+        """The stretches up to each of `ends`, joined until they hold `cases`. The last takes what is left."""
+        before = np.cumsum([0, *(tally.sums.size.cases for tally in self._tallies)])
         cuts = [0]
         for end in ends:
             cut = bisect.bisect_right(self._ends, end)
-            if before[cut] - before[cuts[-1]] >= rows:
+            if before[cut] - before[cuts[-1]] >= cases:
                 cuts.append(cut)
         cuts[-1] = len(self._ends)
         return [slice(*pair) for pair in itertools.pairwise(cuts)]

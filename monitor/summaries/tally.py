@@ -1,5 +1,6 @@
 """Tallies: sums over a fixed grid of probabilities, from which every calibration statistic comes."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -36,23 +37,51 @@ def checked_rows(
     return p, y, w
 
 
+class Size(NamedTuple):
+    """Counts in which the scores that an id gets within a horizon make about one case.
+
+    Thresholds on the amount of data go by these. Where no id repeats, they are the rows and the events.
+    """
+
+    cases: int
+    events: int
+
+
 class Sums(NamedTuple):
-    """Arrays of one shape, each summed over rows with weight w, probability p and outcome y."""
+    """Arrays of one shape, each summed over rows with weight w, probability p and outcome y.
+
+    Scores of one id within a horizon largely share their outcome. So each row has a count m of the
+    ordered pairs that it forms with itself and with such earlier scores, which is 1 for a lone score.
+    """
 
     rows: Floats
     events: Floats
     w: Floats
     ww: Floats
+    """Σw²m. Times p(1 − p), it bounds the variance of Σwy."""
     wy: Floats
     wp: Floats
     wpp: Floats
     wpy: Floats
     pairs: Floats
+    """Σm."""
 
     @classmethod
-    def of_rows(cls, p: Floats, y: Floats, w: Floats) -> Self:
-        wp = w * p
-        return cls(np.ones_like(p), y, w, w * w, w * y, wp, wp * p, wp * y, np.ones_like(p))
+    def of_rows(cls, p: Floats, y: Floats, w: Floats, m: Ints | int = 1) -> Self:
+        ones, wp = np.ones_like(p), w * p
+        return cls(ones, y, w, w * w * m, w * y, wp, wp * p, wp * y, ones * m)
+
+    @property
+    def cases(self) -> Floats:
+        """For each entry, the number of independent rows that would tell as much: rows² / pairs."""
+        return self.rows**2 / np.maximum(self.pairs, 1)
+
+    @property
+    def size(self) -> "Size":
+        """Of all the entries together."""
+        rows = float(self.rows.sum())
+        share = rows / max(float(self.pairs.sum()), 1)
+        return Size(math.ceil(rows * share), math.ceil(self.events.sum() * share))
 
     def take(self, index: Ints | Bools | slice) -> "Sums":
         return Sums(*[column[index] for column in self])

@@ -64,11 +64,17 @@ def test_an_outcome_waits_while_predictions_have_not_passed_it(rig):
     assert fates(rig.assess().models[0]) == {"unlabelled": 1, "event": 1}
 
 
-def test_expiry_does_not_move_the_episodes_of_a_busy_id(tmp_path):
+@pytest.mark.parametrize("repeats", ["first", "all"])
+def test_expiry_does_not_move_the_episodes_of_a_busy_id(tmp_path, repeats):
     found = []
     for retention in ("1d", "3650d"):
         with Rig(
-            tmp_path / retention, now=START.timestamp(), horizon="30d", absent="negative", retention=retention
+            tmp_path / retention,
+            now=START.timestamp(),
+            horizon="30d",
+            absent="negative",
+            retention=retention,
+            repeats=repeats,
         ) as rig:
             for day in range(0, 330, 11):
                 rig.now = START.timestamp() + (day + 1) * DAY
@@ -76,7 +82,8 @@ def test_expiry_does_not_move_the_episodes_of_a_busy_id(tmp_path):
                 rig.send("outcomes", [label("patient", day + 0.5, 1) if day % 4 == 0 else heartbeat(day)])
                 model = rig.assess().models[0]
                 rig.expire()
-            found.append((fates(model), rig.rows_in("predictions")))
-    assert found[0][0] == found[1][0] and found[0][0]["repeat"] and found[0][0]["event"]
-    assert found[0][1] < 15 < found[1][1]
+            found.append((fates(model), rig.rows_in("predictions"), model.strata))
+    assert found[0][0] == found[1][0] and found[0][0]["event"] and found[0][2] == found[1][2]
+    assert ("repeat" in found[0][0]) == (repeats == "first")
+    assert found[0][1] < 17 < found[1][1]
     assert model.clocks.last_prediction.isoformat() == at(319)

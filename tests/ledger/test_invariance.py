@@ -51,13 +51,14 @@ def test_order_batching_duplicates_and_restarts_change_nothing(tmp_path, seed, m
         "stratum": "month",
         "min_rows": 200,
         "absent": ("unknown", "negative")[seed % 2],
+        "repeats": "first" if seed == 3 else "all",
     }
     events, rng = events_of(seed), random.Random(seed)
     with Rig(tmp_path / "clean", **rules) as rig:
         send(rig, events)
         clean = rig.assess()
     broken = clean.models[0]
-    assert broken.cdi and fates(broken)["repeat"]
+    assert broken.cdi and (fates(broken)["repeat"] if seed == 3 else broken.online.cases < broken.online.n)
     assert {"RecalibrationNeeded", "FeatureDrift"} <= {alert.name for alert in broken.alerts}
 
     monkeypatch.setattr(questions, "ROWS_AT_ONCE", 300)

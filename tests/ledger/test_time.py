@@ -218,6 +218,28 @@ def test_an_outcome_from_the_future_does_not_keep_a_dead_feed_alive(tmp_path):
         assert rig.assess(wait=20 * 3600).models[0].pending == rig.assess().models[0].pending == 1
 
 
+def test_one_outcome_dated_ahead_does_not_settle_what_a_nightly_feed_has_yet_to_label(tmp_path):
+    with Rig(tmp_path, now=START.timestamp(), horizon="1d", absent="negative") as rig:
+        rig.now += 1.9 * 86400
+        rig.send("predictions", [score("a", 0.5), score("slip", 1.8)])
+        rig.send("outcomes", [heartbeat(1)])
+        rig.assess()
+        rig.send("outcomes", [label("slip", 2.85, 1)])
+        rig.assess()
+        rig.send("predictions", [score("slip", 1.9, version="2")])  # all outcomes are then read again
+        model = rig.assess().models[0]
+        assert (model.clocks.outcome.isoformat(), model.pending) == (at(1), 2)
+
+
+def test_a_producer_whose_clock_is_hours_fast_still_moves_the_outcome_clock(tmp_path):
+    with Rig(tmp_path, now=START.timestamp(), horizon="1h", absent="negative") as rig:
+        rig.send("predictions", [score("a", 0)])
+        for _ in range(4):
+            rig.send("outcomes", [heartbeat((rig.now - START.timestamp()) / 86400 + 0.3)])
+            model = rig.assess(wait=3600).models[0]
+        assert model.pending == 0 and model.clocks.outcome.timestamp() < rig.now
+
+
 def test_a_lower_sample_rate_still_labels_what_is_pending(rig):
     predictions, outcomes = cohort(5, 100)
     rig.send("predictions", predictions)

@@ -39,7 +39,7 @@ def test_readmission_by_patient(broker, tmp_path):
         risk = int(rng.integers(5, 50))
         is_back = rng.random() < risk / 100
         back = day + timedelta(days=int(rng.integers(1, 31)))
-        # A second score at the door is a repeat; so is the next discharge, if it comes soon.
+        # A second score at the door counts too, but the two make one case.
         for when in (day, day + timedelta(hours=1)):
             event = {"patient": {"mrn": mrn}, "discharged_at": f"{when:%F %R}", "risk_percent": risk}
             scores.append((None, score | event))
@@ -50,9 +50,9 @@ def test_readmission_by_patient(broker, tmp_path):
     assert "id from patient.mrn" in checked and "suggest 30d" in checked and "Rejected nothing" in checked
     stratum = model["strata"][0]
     assert (model["model"], stratum["start"]) == ("readmission", "2024-01-01T06:00:00Z")
-    assert (stratum["n"], stratum["events"]) == (len(first_quarter), sum(first_quarter))
+    assert (stratum["n"], stratum["events"]) == (2 * len(first_quarter), 2 * sum(first_quarter))
     assert stratum["decisions"][0]["threshold"] == 0.3 and model["segments"][0]["name"] == "unit=cardiology"
-    assert model["coverage"]["fates"]["repeat"] > stratum["n"] and not model["alerts"]
+    assert stratum["cases"] == len(first_quarter) and not model["alerts"]
 
 
 def test_card_fraud_with_late_chargebacks(broker, tmp_path):
