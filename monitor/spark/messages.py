@@ -48,7 +48,7 @@ class Briefing(Message):
     """The last one stored, or -1."""
     seq: int
     tables: dict[str, Table]
-    """Rows of the store's tables: known series and segments, reservoirs' bars and expired ticks."""
+    """Rows of the store's tables: series, segments, reservoirs' bars, rates of `sample`, expired ticks."""
     question: Question | None = None
 
 
@@ -95,7 +95,7 @@ class Heartbeat(Message):
 
 
 def rules_of(settings: Settings) -> str:
-    shared = dict.fromkeys([*_MODEL_RULES, "timezone", "sample", "limits"], True)
+    shared = dict.fromkeys([*_MODEL_RULES, "timezone", "sample", "retention", "limits"], True)
     return settings.model_dump_json(
         include={**shared, "models": {"__all__": _MODEL_RULES}}, exclude_unset=True
     )

@@ -40,7 +40,7 @@ class Plan:
 
 
 def brief(session: Session, settings: Settings) -> Briefing:
-    sources = {"series": "", "segments": "", "periods": "", "ticks": "WHERE expired"}
+    sources = {"series": "", "segments": "", "periods": "", "sampling": "", "ticks": "WHERE expired"}
     return Briefing(
         rules=rules_of(settings),
         batch=session.value("SELECT coalesce(max(batch), -1) FROM deliveries"),

@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+import time
 
 import pytest
 
@@ -108,6 +109,17 @@ def test_rows_expire_and_their_tick_takes_no_more(pair):
     after = pair.assess(wait=2 * DAY)
     assert (counted(after, "unmatched"), counted(after, "rejected", "too_late")) == (1, 5)
     assert after.models[0].strata == before.strata
+
+
+@pytest.mark.parametrize(("days_ago", "all_kept"), [(0, True), (100, True), (150, False)])
+def test_outcomes_that_are_owed_are_kept_after_sample_is_lowered(tmp_path, days_ago, all_kept):
+    predictions, outcomes = cohort(10, 20)
+    with Pair(tmp_path, now=time.time() - days_ago * DAY, retention="90d", **RULES) as pair:
+        pair.send("predictions", predictions)
+        pair.settings = pair.settings.model_copy(update={"sample": 0.1})
+        pair.restart()
+        pair.send("outcomes", outcomes)
+        assert pair.rows("outcomes") == 200 if all_kept else pair.rows("outcomes") < 40
 
 
 def test_storage_holds_few_files_and_no_id_or_feature(pair):
