@@ -17,6 +17,8 @@ from monitor.errors import StoreError, UsageError
 FORMAT = 2
 """`format_N.sql` takes a store from format N - 1 to N. A released script is never changed."""
 FILE_NAME = "ledger.duckdb"
+STORAGE_VERSION = "v2.0.0"
+"""The oldest DuckDB that must be able to open a store or a backup, whichever later one writes it."""
 
 _STORAGE_FAULTS = (duckdb.OperationalError, duckdb.FatalException)
 
@@ -130,6 +132,7 @@ def _connect(database: str, folder: Path, settings: Settings, read_only: bool = 
             "memory_limit": f"{settings.limits.store_memory_mb}MB",
             "threads": min(4, pa.cpu_count()),  # each takes its share of that memory
             "checkpoint_threshold": "64MB",  # each checkpoint compresses the newest rows anew
+            "storage_compatibility_version": STORAGE_VERSION,
             "temp_directory": str(folder / "spill"),
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,

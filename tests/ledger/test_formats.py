@@ -41,6 +41,13 @@ def test_a_released_store_opens(number, tmp_path):
         assert (model.pending, sum(stratum.n for stratum in model.strata)) == (0, recorded["rows"])
 
 
+def test_the_version_of_the_file_is_pinned(tmp_path):
+    with Rig(tmp_path, **SETTINGS) as rig:
+        assert (
+            rig.ledger._session.value("SELECT current_setting('storage_compatibility_version')") == "v2.0.0"
+        )
+
+
 if __name__ == "__main__":
     predictions, outcomes = cohort(210, 12)
     for prediction in predictions[1200:]:
