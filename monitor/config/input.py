@@ -11,8 +11,10 @@ from monitor.config.counts import parse_count
 
 
 def _known_source(place: str) -> str:
-    if not re.fullmatch(r"[^\x00-\x1f]+", place):
-        raise ValueError("give a column or a path, such as outputs[0].data[1], in printable characters")
+    if not re.fullmatch(r"[^\x00-\x1f]{1,1000}", place):
+        raise ValueError(
+            "give a column or a path, such as outputs[0].data[1], in up to 1,000 printable characters"
+        )
     if place.startswith("kafka:") and not re.fullmatch(r"kafka:(key|timestamp|header:.+)", place):
         raise ValueError("give kafka:key, kafka:timestamp or kafka:header:NAME")
     return place

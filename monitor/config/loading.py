@@ -14,6 +14,7 @@ from monitor.config.base import Group
 from monitor.config.settings import Settings
 from monitor.errors import UsageError
 
+_MOST_FAULTS = 20
 # pydantic would print the regular expression that these settings must match.
 _FORMS = {
     "listen": "give HOST:PORT, such as 127.0.0.1:9464",
@@ -50,7 +51,9 @@ def load_settings(
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
-        raise UsageError("\n".join(_describe(dict(fault), places) for fault in error.errors())) from None
+        raise UsageError(
+            "\n".join(_describe(dict(fault), places) for fault in error.errors()[:_MOST_FAULTS])
+        ) from None
 
 
 def _merged(old: object, new: object) -> object:
@@ -70,7 +73,7 @@ def _is_setting(variable: str) -> bool:
 
 def parse_value(text: str) -> object:
     """A value from a flag or a variable: a TOML list or table if it is one, and text otherwise."""
-    with contextlib.suppress(tomllib.TOMLDecodeError):
+    with contextlib.suppress(ValueError, RecursionError):
         if text.startswith(("[", "{")):
             return tomllib.loads(f"value = {text}")["value"]
     return text
@@ -83,6 +86,8 @@ def _read_toml(file: Path) -> dict[str, Any]:
         raise UsageError(f"{file} is not UTF-8 text; save it as UTF-8") from None
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise UsageError(f"cannot read the settings in {file}: {error}") from None
+    except (ValueError, RecursionError):
+        raise UsageError(f"cannot read the settings in {file}: a value is too long or too deep") from None
 
 
 def _describe(fault: dict[str, Any], places: Mapping[tuple[str, ...], str]) -> str:

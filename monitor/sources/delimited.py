@@ -13,7 +13,7 @@ import pyarrow.csv
 from monitor.errors import UsageError
 from monitor.sources.header import Header, find_header
 from monitor.sources.rejections import Faults
-from monitor.sources.tables import MAX_CELLS, MAX_COLUMNS, Rows
+from monitor.sources.tables import MAX_CELLS, MAX_COLUMN_NAME, MAX_COLUMNS, Rows
 
 _LONGEST_ROW = 2**20
 
@@ -22,27 +22,29 @@ def read_delimited(
     blocks: Iterator[str], name: str, expected: Collection[str], delimiter: str | None
 ) -> Iterator[Rows]:
     """`blocks` are runs of whole lines."""
-    try:
-        block = next(blocks)
-        header = find_header(block, expected, delimiter)
-        if len(header.names) > MAX_COLUMNS:
-            raise UsageError(f"{name} has more than {MAX_COLUMNS:,} columns")
-        blocks = _shortened(
-            itertools.chain(iter([block.split("\n", header.lines)[-1]]), blocks), len(header.names)
+    csv.field_size_limit(2**31 - 1)  # or one long cell would stop the file; lines have a limit of their own
+    block = next(blocks)
+    header = find_header(block, expected, delimiter)
+    if len(header.names) > MAX_COLUMNS:
+        raise UsageError(f"{name} has more than {MAX_COLUMNS:,} columns")
+    if max(map(len, header.names)) > MAX_COLUMN_NAME:
+        raise UsageError(
+            f"{name} has a column's name of over {MAX_COLUMN_NAME:,} characters; check its quotes"
         )
-        block = next(blocks)
-        line, filled = header.lines + 1, re.compile(f"[^\n{re.escape(header.delimiter)}]")
-        while True:
-            following = next(blocks, None)
-            cut = len(block) if following is None else _last_whole_row(block)
-            lines = range(line, line := line + block.count("\n", 0, cut))
-            if filled.search(block, 0, cut):  # a spreadsheet can end in a million blank rows
-                yield _parse(block[:cut], header, name, lines)
-            if following is None:
-                return
-            block = block[cut:] + following
-    except csv.Error:
-        raise UsageError(f"{name} is not a text table: a quote is never closed, or a cell is huge") from None
+    blocks = _shortened(
+        itertools.chain(iter([block.split("\n", header.lines)[-1]]), blocks), len(header.names)
+    )
+    block = next(blocks)
+    line, filled = header.lines + 1, re.compile(f"[^\n{re.escape(header.delimiter)}]")
+    while True:
+        following = next(blocks, None)
+        cut = len(block) if following is None else _last_whole_row(block)
+        lines = range(line, line := line + block.count("\n", 0, cut))
+        if filled.search(block, 0, cut):  # a spreadsheet can end in a million blank rows
+            yield _parse(block[:cut], header, name, lines)
+        if following is None:
+            return
+        block = block[cut:] + following
 
 
 def _shortened(blocks: Iterator[str], width: int) -> Iterator[str]:

@@ -14,23 +14,22 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from monitor.config.input import InputSettings
 from monitor.errors import UsageError
-from monitor.sources import cells, jsontext
+from monitor.sources import cells
 from monitor.sources.delimited import read_delimited
 from monitor.sources.frames import open_frame
+from monitor.sources.jsonrows import MAX_DOCUMENT, read_json
 from monitor.sources.rejections import Faults
-from monitor.sources.tables import MAX_CELLS, MAX_COLUMNS, Rows
+from monitor.sources.tables import Rows
 
 BLOCK = 2**23
 """Characters of text in one piece."""
-MAX_JSON_DOCUMENT = 2**26
 _CELLS, _ROWS = 2_000_000, 250_000
 _NOT_TABLES = {b"\xd0\xcf\x11\xe0": "a spreadsheet", b"ARRO": "an Arrow file", b"Obj\x01": "an Avro file"}
 Pieces = Iterator[tuple[Rows, float]]
@@ -62,6 +61,8 @@ def open_table(source: Any, name: str, expected: Collection[str], form: InputSet
             f"{name} is not {form.encoding} text: save it as UTF-8, "
             "or name its encoding, as in --set input.encoding=cp1252 or utf-16"
         ) from None
+    except NotImplementedError:
+        raise UsageError(f"{name} is packed or encoded by a method that cannot be read; unpack it") from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
         # A library's own message may quote the content.
         cause = getattr(error, "strerror", None) or "it is damaged or cut short"
@@ -174,19 +175,23 @@ def _file(path: Path, name: str, expected: Collection[str], form: InputSettings)
         text = stack.enter_context(io.TextIOWrapper(stream, form.encoding, errors="surrogateescape"))
         blocks = _blocks(text, name)
         first = next(blocks, "").removeprefix("\ufeff")
-        start = re.match(r"\s*(\{|\[\s*[{\]]|$)", first)
-        start = start or re.match(r'(?:.*\n){1,5}(\{)".*\}\n', first)  # JSON Lines with a bad first line
-        if start and not start[1]:
+        if not first or first.isspace():
             return
-        blocks = itertools.chain(iter([first]), blocks)
+        layout, blocks = _layout(first), itertools.chain(iter([first]), blocks)
         del first
-        if start:
-            pieces = _json(blocks, name, start[1] == "{", form)
-        else:
+        if layout == "delimited":
             pieces = read_delimited(blocks, name, expected, form.delimiter)
-        del start
+        else:
+            pieces = read_json(blocks, name, layout == "lines", expected, form)
         for rows in pieces:
             yield rows, raw.tell() / size
+
+
+def _layout(start: str) -> Literal["lines", "array", "delimited"]:
+    """How text is laid out. JSON Lines stays so, whatever its first few lines are."""
+    if re.match(r"\s*\[\s*[{\]]", start):  # in an array, a comma would stand between two objects
+        return "lines" if re.match(r"(?:.*\n){1,5}\{.*\}\n\{", start) else "array"
+    return "lines" if re.match(r'\s*\{|(?:.*\n){1,5}\{".*\}\n', start) else "delimited"
 
 
 def _spooled(stream: IO[bytes], stack: ExitStack) -> Any:
@@ -223,43 +228,7 @@ def _unpacked(raw: Any, name: str, stack: ExitStack) -> Any:
 def _blocks(text: IO[str], name: str) -> Iterator[str]:
     """Runs of whole lines."""
     while block := text.read(BLOCK):
-        rest = text.readline(MAX_JSON_DOCUMENT)
-        if len(rest) == MAX_JSON_DOCUMENT:
-            raise UsageError(f"{name} has a line of over {MAX_JSON_DOCUMENT >> 20} MB")
+        rest = text.readline(MAX_DOCUMENT)
+        if len(rest) == MAX_DOCUMENT:
+            raise UsageError(f"{name} has a line of over {MAX_DOCUMENT >> 20} MB")
         yield block + rest + ("" if rest.endswith("\n") or (not rest and block.endswith("\n")) else "\n")
-
-
-def _json(blocks: Iterator[str], name: str, by_line: bool, form: InputSettings) -> Iterator[Rows]:
-    encoded = (block.encode(errors="surrogateescape") for block in blocks)
-    if by_line:
-        line = 0
-        for block in encoded:
-            records, numbers = jsontext.lines(block)
-            yield from _json_rows(records, numbers + line, name, "line", form)
-            line += block.count(b"\n")
-        return
-    document = b""
-    for block in encoded:
-        if len(document := document + block) > MAX_JSON_DOCUMENT:
-            raise UsageError(
-                f"{name} is a JSON array of over {MAX_JSON_DOCUMENT >> 20} MB; save it as JSON Lines"
-            )
-    records = jsontext.elements(document)
-    yield from _json_rows(records, range(len(records)), name, "event", form)
-
-
-def _json_rows(records: pa.Array, numbers: Any, name: str, unit: str, form: InputSettings) -> Iterator[Rows]:
-    """Objects as tables with a column of text for each key."""
-    faults = Faults(len(records))
-    texts = jsontext.screen(records, faults, form.max_event_bytes)
-    keys = jsontext.keys(texts)
-    faults.add(~cells.present(keys), "bad_json", "event", jsontext.BAD_JSON)
-    names = [key for key in pc.unique(keys.flatten()).to_pylist() if "\0" not in key] or [""]
-    if len(names) > MAX_COLUMNS:
-        raise UsageError(f"{name} has more than {MAX_COLUMNS:,} different keys")
-    if len(records) * max(len(names), 16) > MAX_CELLS:  # a rare key still takes a cell in every row
-        for half in (slice(len(records) // 2), slice(len(records) // 2, None)):
-            yield from _json_rows(records[half], numbers[half], name, unit, form)
-        return
-    columns, _ = jsontext.extract(texts, [jsontext.pointer([key]) for key in names])
-    yield Rows(pa.table(columns, names), _numbering(f"{name} {unit}", numbers), faults)

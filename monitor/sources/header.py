@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
+from monitor.sources.tables import MAX_COLUMN_NAME
 from monitor.stats.features import fold
 
 _DELIMITERS = ",;\t|"
@@ -36,14 +37,14 @@ def _may_be_spaced(line: str, expected: Collection[str]) -> bool:
 
 
 def _known(names: list[str], expected: Collection[str]) -> int:
-    return len({fold(name) for name in names}.intersection(expected))
+    return len({fold(name) for name in names if len(name) <= MAX_COLUMN_NAME}.intersection(expected))
 
 
 def _ranked(head: str, expected: Collection[str], delimiter: str) -> tuple[tuple[int, ...], Header]:
     """The header if this is the delimiter, and how well that reading fits."""
     reader = csv.reader(io.StringIO(head), delimiter=delimiter, skipinitialspace=True)
-    rows = [Header(row, delimiter, reader.line_num) for row in itertools.islice(reader, _HEAD_ROWS)]
-    rows = [row for row in rows if any(map(str.strip, row.names))] or [Header([""], delimiter, 1)]
+    written = (Header(row, delimiter, reader.line_num) for row in reader if "".join(row).strip())
+    rows = list(itertools.islice(written, _HEAD_ROWS)) or [Header([""], delimiter, 1)]
     width, agreeing = Counter(len(row.names) for row in reversed(rows)).most_common(1)[0]
     known = [_known(row.names, expected) for row in rows]
     if max(known):

@@ -50,7 +50,9 @@ def _cell_hashes(column: pa.Array, form: InputSettings) -> Hashes:
     number = cells.numbers(values, form.decimal)
     words = cells.only(values, np.isnan(number) & ~cells.matches(values, r"(?i)^[-+]?(nan|inf|infinity)$"))
     words = pc.if_else(cells.matches(words, "(?i)^(true|false)$"), pc.ascii_lower(words), words)
-    return (_number_hashes(pa.array(number)) + _md5(pc.utf8_normalize(words, "NFD")))[index]
+    # To order a run of accents takes the square of its length, and no language has a long one.
+    plain = pc.utf8_normalize(cells.only(words, ~cells.matches(words, r"\pM{32}")), "NFD")
+    return (_number_hashes(pa.array(number)) + _md5(pc.coalesce(plain, words)))[index]
 
 
 def feature_hashes(

@@ -21,6 +21,7 @@ from monitor.sources.validate import FIXED, WHY_DATED, Validation, places
 from monitor.stats.features import Choice, fold
 
 MAX_COLUMNS = 2000
+MAX_COLUMN_NAME = 1000
 MAX_CELLS = 2**23
 """In one piece of a text table."""
 _INDEX = re.compile(r"|unnamed_\d+|index_level_\d+")  # as pandas and R save their row labels
@@ -58,6 +59,8 @@ class Columns:
         return found if (found := self.index(place)) is not None else self.index(jsontext.steps(place)[0])
 
     def find(self, place: str) -> pa.Array | None:
+        if place.startswith(FIXED):
+            return pa.repeat(place.removeprefix(FIXED), self._table.num_rows)
         if (root := self.root(place)) is None:
             return None
         column = cells.whole(self._table.column(root))
@@ -75,7 +78,7 @@ class Columns:
         return self._table.column(index).combine_chunks()
 
     def has(self, place: str) -> bool:
-        if place.startswith(FIXED) or self.index(place) is not None:
+        if self.index(place) is not None:
             return True
         return (column := self.find(place)) is not None and column.null_count < len(column)
 

@@ -128,7 +128,7 @@ def _by_count(value: Floats, count: Count) -> Clock:
     with np.errstate(over="ignore"):
         elapsed = np.clip(value * unit, _UNREAD / 2, -_UNREAD / 2)
     elapsed = elapsed.round(-3 if unit > SECOND else 0)  # a fraction of a day is seldom exact
-    shown = np.where(np.isnan(value), _UNREAD, np.nan_to_num(elapsed).astype(np.int64) + origin)
+    shown = np.where(~np.isfinite(value), _UNREAD, np.nan_to_num(elapsed).astype(np.int64) + origin)
     in_dates = unit == DAY and count.origin.time() == time()
     return _clock(shown, zone is None, in_dates & (value == value.round()))
 

@@ -12,7 +12,7 @@ import pytest
 
 from monitor.config.settings import Settings
 from monitor.errors import UsageError
-from monitor.sources import cells, delimited, features, formats
+from monitor.sources import cells, delimited, features, formats, jsonrows
 from monitor.sources.files import read_reference, read_tables
 from monitor.stats.features import canonical, parse
 
@@ -70,7 +70,7 @@ SPARSE = [{"time": "2024-01-01", "probability": i / 20, f"key{i}": 1} for i in r
 def test_the_size_of_pieces_changes_nothing(save, monkeypatch, content, counts, limit):
     found, rejected = events(save(content))
     assert (len(found), rejected) == counts
-    for module in (formats, delimited):
+    for module in (formats, delimited, jsonrows):
         monkeypatch.setattr(module, limit, 50, raising=False)
     assert events(save(content)) == (found, rejected)
 
