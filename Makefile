@@ -1,23 +1,37 @@
 PYTHON ?= python3
-BIN := .venv/bin
+
+# `make test VERSIONS=lowest` holds every runtime dependency at its floor, in an environment of its own.
+ifeq ($(VERSIONS),lowest)
+VENV := .cache/venv-lowest
+FLOORS := $(VENV)/floors.txt
+EXTRA := test
+else
+VENV := .venv
+EXTRA := dev
+endif
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check $(FLOORS:%=--no-compile --constraint %)
 
 # What the tests need from the system, as COMMAND:DEBIAN_PACKAGE.
 PROGRAMS := java:default-jre-headless mvn:maven prometheus:prometheus promtool:prometheus
-PROGRAMS += prometheus-alertmanager:prometheus-alertmanager chromium:chromium openssl:openssl
+PROGRAMS += prometheus-alertmanager:prometheus-alertmanager chromium:chromium npm:npm openssl:openssl
 
-.PHONY: demo test lint programs
+.PHONY: demo test lint packages programs
+.DELETE_ON_ERROR:
 
-demo: .venv/installed
+demo: $(VENV)/installed
 	$(BIN)/cdi-monitor demo
 
-test: .venv/installed-dev programs .cache/tools
+test: packages programs .cache/tools
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 $(PYTEST_ARGS)
 
-lint: .venv/installed-dev
+lint: packages
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+packages: $(VENV)/installed-dev
 
 programs:
 	@sh tests/install-programs.sh $(PROGRAMS)
@@ -30,12 +44,15 @@ programs:
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or newer is needed: make PYTHON=...")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh tests/install-programs.sh :python3-venv
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+$(VENV)/floors.txt: pyproject.toml tests/floors.py | $(BIN)/pip
+	$(BIN)/python tests/floors.py > $@
+
+$(VENV)/installed: pyproject.toml $(FLOORS) | $(BIN)/pip
+	$(INSTALL) --editable .
 	@touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
-	@touch $@ .venv/installed
+$(VENV)/installed-dev: pyproject.toml $(FLOORS) | $(BIN)/pip
+	$(INSTALL) --editable '.[$(EXTRA)]'
+	@touch $@ $(VENV)/installed

@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4 as CONTENT_TYPE
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
@@ -19,7 +18,8 @@ from monitor.outputs.metrics import CONFIRMED, FAMILIES
 from monitor.outputs.notices import Notices, drifted, states
 from monitor.outputs.series import Sample, Samples
 
-__all__ = ["CONTENT_TYPE", "Exporter"]
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+"""The format that `_write` writes, whichever the library takes to be the latest."""
 
 _Lines = dict[str, bytes]
 """Sample lines by metric, since the format wants each metric's lines together."""
