@@ -49,6 +49,7 @@ services:
     environment:
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/fleet.json
+      GF_PLUGINS_PREINSTALL_AUTO_UPDATE: "false"  # or each start would download another Prometheus plugin
       GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?put a password in deploy/.env; see docs/deploy.md}
     ports: ["127.0.0.1:3000:3000"]
     volumes:

@@ -56,7 +56,8 @@ _URGENCY = {
 }
 
 
-def _link(url: str = "${__value.raw}") -> dict[str, object]:
+def _link(url: str = "${__value.raw:raw}") -> dict[str, object]:
+    """By default the cell holds a whole address, which Grafana would encode again without `:raw`."""
     shown = {"type": "regex", "options": {"pattern": ".+", "result": {"text": "Open"}}}
     return {"links": [{"title": "Open", "url": url}], "mappings": [shown], "custom.width": 100}
 

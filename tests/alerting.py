@@ -87,21 +87,24 @@ def alertmanager(folder, send_to, changes):
     return _server(folder, [binary, f"--storage.path={folder / 'data'}", "--cluster.listen-address="], config)
 
 
-def prometheus(folder, target, token, alertmanager):
+def prometheus(folder, target, token="unused", alertmanager=None):
     """The shipped configuration and rules, scraping twice a second."""
     shutil.copytree(DEPLOY / "prometheus", folder)
     (folder / "token").write_text(token)
     config = read_yaml(folder / "prometheus.yml")
     config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
-    config["alerting"]["alertmanagers"][0]["static_configs"][0]["targets"] = [alertmanager]
+    config["alerting"]["alertmanagers"][0]["static_configs"][0]["targets"] = (
+        [alertmanager] if alertmanager else []
+    )
     (job,) = config["scrape_configs"]
     job["static_configs"][0]["targets"] = [target]
     job["authorization"]["credentials_file"] = str(folder / "token")
     return _server(folder, [program("prometheus"), f"--storage.tsdb.path={folder / 'data'}"], config)
 
 
-def query(address, expr):
-    answer = fetch(f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expr})}")
+def query(address, expr, at=""):
+    """The series that an instant query gives, now or at a time in seconds."""
+    answer = fetch(f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expr, 'time': at})}")
     return json.loads(answer)["data"]["result"]
 
 

@@ -72,6 +72,8 @@ def test_the_stack_publishes_to_loopback_only_and_mounts_what_exists():
     mounts = {mount["target"]: mount for each in services.values() for mount in each.get("volumes", ())}
     assert all((ROOT / mount["source"]).exists() for mount in mounts.values() if mount["type"] == "bind")
 
+    assert services["grafana"]["environment"]["GF_PLUGINS_PREINSTALL_AUTO_UPDATE"] == "false"
+
     variables = services["monitor"]["environment"]
     settings = load_settings(ROOT / mounts[variables["CDI_CONFIG"]]["source"], environment=variables)
     assert settings.kafka.brokers in services["feed"]["command"]
