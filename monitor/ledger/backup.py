@@ -12,9 +12,7 @@ import duckdb
 
 from monitor.config import Settings
 from monitor.errors import StoreError, UsageError
-from monitor.ledger.store import FILE_NAME, Session, StoreInUse, open_as_it_is, stored_format
-
-STORAGE_VERSION = "v2.0.0"
+from monitor.ledger.store import FILE_NAME, STORAGE_VERSION, Session, StoreInUse, open_as_it_is, stored_format
 
 SCRATCH_NAME = "uploads"
 """The folder within the state folder that the daemon empties when it starts."""
