@@ -46,7 +46,7 @@ class KafkaSettings(Group):
     key_password_file: Path | None = None
     """A file that holds the key's password."""
     sasl_mechanism: Mechanism | None = None
-    """How to log in."""
+    """How to log in. `AWS_MSK_IAM` needs botocore, and a region in `AWS_DEFAULT_REGION` or the profile."""
     username: str | None = None
     """The user, for PLAIN and SCRAM."""
     password: SecretStr | None = None

@@ -2,6 +2,8 @@
 
 import logging
 import subprocess
+import sys
+from types import SimpleNamespace
 
 import pytest
 from kafka.net.sasl.oauth import AbstractTokenProvider
@@ -129,8 +131,6 @@ def test_other_mechanisms_reach_kafka_python(from_environment):
 
     oauth = options(sasl_mechanism="OAUTHBEARER", token_provider=f"{__name__}:Tokens")
     assert oauth["sasl_oauth_token_provider"].token() == "token"
-    iam = options(sasl_mechanism="AWS_MSK_IAM")
-    assert (iam["sasl_mechanism"], iam["security_protocol"]) == ("AWS_MSK_IAM", "SASL_SSL")
     kerberos = options(sasl_mechanism="GSSAPI", tls="false", options__sasl_kerberos_service_name="broker")
     assert (kerberos["security_protocol"], kerberos["sasl_kerberos_service_name"]) == (
         "SASL_PLAINTEXT",
@@ -138,6 +138,21 @@ def test_other_mechanisms_reach_kafka_python(from_environment):
     )
     typed = options(options__request_timeout_ms="60000", options__check_crcs="false")
     assert (typed["request_timeout_ms"], typed["check_crcs"]) == (60000, False)
+
+
+def test_msk_iam_asks_for_botocore_and_a_region_before_it_connects(from_environment, monkeypatch):
+    """botocore is a stand-in here, since the real one may look for credentials on the network."""
+    settings, aws = from_environment(sasl_mechanism="AWS_MSK_IAM"), {}
+    monkeypatch.setitem(sys.modules, "botocore.session", None)
+    with pytest.raises(UsageError, match="pip install botocore"):
+        python_options(settings.kafka)
+    session = SimpleNamespace(get_config_variable=aws.get)
+    monkeypatch.setitem(sys.modules, "botocore.session", SimpleNamespace(Session=lambda: session))
+    with pytest.raises(UsageError, match="set AWS_DEFAULT_REGION"):
+        python_options(settings.kafka)
+    aws["region"] = "eu-west-1"
+    options = python_options(settings.kafka)
+    assert (options["sasl_mechanism"], options["security_protocol"]) == ("AWS_MSK_IAM", "SASL_SSL")
 
 
 def test_other_mechanisms_reach_confluent_kafka(from_environment):

@@ -1,5 +1,6 @@
 """The client on kafka-python."""
 
+import importlib
 import logging
 import pkgutil
 import uuid
@@ -48,6 +49,8 @@ _TUNING = {
 
 def python_options(settings: KafkaSettings) -> dict[str, Any]:
     """The options of kafka-python's consumer."""
+    if settings.sasl_mechanism == "AWS_MSK_IAM":
+        _check_aws_region()
     own = {
         "bootstrap_servers": connection.brokers(settings).split(","),
         "security_protocol": connection.security_protocol(settings),
@@ -73,6 +76,22 @@ def _typed(name: str, value: object) -> object:
         return TypeAdapter(type(default)).validate_python(value)
     except ValidationError:
         raise UsageError(f"kafka.options: {name} needs a value like its default, {default}") from None
+
+
+def _check_aws_region() -> None:
+    """The library would find these faults only while it logs in, where they look like a broker's."""
+    try:
+        session = importlib.import_module("botocore.session").Session()
+    except ImportError:
+        raise UsageError("AWS_MSK_IAM needs botocore: pip install botocore") from None
+    try:
+        region = session.get_config_variable("region")
+    except importlib.import_module("botocore.exceptions").BotoCoreError as error:
+        raise UsageError(f"AWS_MSK_IAM cannot read the AWS settings: {error}") from None
+    if not region:
+        raise UsageError(
+            "AWS_MSK_IAM needs the cluster's region: set AWS_DEFAULT_REGION, or region in the AWS profile"
+        )
 
 
 def _token_provider(settings: KafkaSettings) -> object:
