@@ -206,11 +206,14 @@ class _Routes:
             return _answer(await run_in_threadpool(self._load, history, folder))
 
     def _load(self, history: archive.History, folder: Path) -> Receipt:
-        settings = self._daemon.settings
+        """Store the tables. Messages name them without `folder`, which means nothing to their sender."""
+        settings, prefix = self._daemon.settings, f"{folder}/"
         settings = settings.model_copy(update={"input": settings.input.under(history.form)})
         try:
-            return self._daemon.load(
+            receipt = self._daemon.load(
                 read_tables(history.predictions, history.outcomes, settings, time.time())
             )
         except UsageError as error:
-            raise UsageError(str(error).replace(f"{folder}/", "")) from None
+            raise UsageError(str(error).replace(prefix, "")) from None
+        told = [each._replace(position=each.position.removeprefix(prefix)) for each in receipt.rejections]
+        return receipt._replace(rejections=told)

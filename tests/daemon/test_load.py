@@ -43,6 +43,11 @@ def test_a_table_with_nothing_in_it_is_named_and_stops_the_load(served, tmp_path
         assert name in said and "Loaded" not in said
 
 
+def test_a_rejected_row_is_placed_in_the_table_that_was_sent(served):
+    said = load(served, "/dev/stdin", input=f"{SCORES}c,2024-01-03,23\n")
+    assert "Loaded 2 events" in said and "Rejected predictions: predictions/stdin line 4: probability" in said
+
+
 def test_a_folder_of_parquet_loads(served, tmp_path):
     rows = pa.table(
         {"model": ["a", "b"], "time": ["2024-01-01"] * 2, "probability": [0.1] * 2, "outcome": [0, 1]}
