@@ -162,7 +162,7 @@ def held(rows, folder):
             before = Plan(settings, brief(ledger, settings), 1, "key", time.time())
             *parcels, last = take(before, 0, read_tables(*events, settings, before.now))
             Shard(folder, 0, before).add(parcels)
-            store(ledger, gather(before, [last])[0], "job", batch, before.now)
+            store(ledger, settings, gather(before, [last])[0], "job", batch, before.now)
         after = brief(ledger, settings)
     shard, span = (
         Shard(folder, 0, Plan(settings, after, 1, "key", before.now)),

@@ -13,6 +13,7 @@ from monitor.assessment.result import Assessment
 from monitor.config import Settings
 from monitor.errors import StoreError, UsageError
 from monitor.events import Batch, FeedStatus
+from monitor.ledger.backup import SCRATCH_NAME
 from monitor.ledger.intake import Receipt
 from monitor.ledger.ledger import Ledger
 from monitor.refusals import Refusals
@@ -35,7 +36,7 @@ class Daemon:
         self.stop = stop
         self.spark = Exchange(settings) if settings.spark.folder else None
         self._ledger = Ledger(settings.state, settings, rows=self.spark)
-        self.scratch = settings.state / "uploads"
+        self.scratch = settings.state / SCRATCH_NAME
         shutil.rmtree(self.scratch, ignore_errors=True)  # what a kill left behind
         self.scratch.mkdir()
         self._assessor = Assessor(self._ledger, settings, live=True, simulated=simulated)

@@ -7,8 +7,10 @@ from scipy import stats
 
 from monitor.stats.distributions import category_bins, number_bins
 from monitor.stats.drift import Categories, Comparison, Numbers, Reference
-from monitor.stats.features import Choice, Feature, fold, parse, select, spread
+from monitor.stats.features import Choice, Feature, fold, parse, spread
 from monitor.stats.mmd import mmd_test, tail_probability
+from monitor.stats.selection import select
+from monitor.stats.stand_ins import code_of, hide_value
 
 N = 1000
 WORDS = ["patient", "reports", "mild", "pain", "in", "left", "arm", "no", "fever", "since", "Monday"]
@@ -221,9 +223,11 @@ def test_number_bins_hold_every_row_and_no_small_group(unit):
     assert 4 <= len(bins) <= 16
 
 
-def test_category_bins_name_no_rare_category():
-    before, now = rows_of(x=["a"] * 60 + ["rare"] * 10), rows_of(x=["a"] * 20 + ["new"] * 40 + ["rare"] * 10)
-    assert category_bins("x", before, now, 11) == [("a", 60, 20), ("new", 0, 40), ("(other)", 10, 10)]
+def test_category_bins_name_no_category_of_few_ids():
+    before = list(enumerate(["a"] * 60 + ["rare"] * 10))
+    now = [*enumerate(["a"] * 20 + [hide_value("new")] * 40 + ["rare"] * 10), *[(0, "of one id")] * 30]
+    bins = category_bins(before, now, 11, {code_of("new"): "new"})
+    assert bins == [("a", 60, 20), ("new", 0, 40), ("(other)", 10, 40)]
 
 
 def test_the_short_run_of_permutations_keeps_the_level_and_the_floor():

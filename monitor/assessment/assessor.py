@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from monitor.assessment.base import Alert
+from monitor.assessment.base import Alert, Note
 from monitor.assessment.fleet import assess_fleet
 from monitor.assessment.health import assess_health
 from monitor.assessment.history import History
@@ -48,6 +48,10 @@ _SAMPLE_PATIENCE_SECONDS = 5
 _RETRY_SECONDS = 60
 _SAVE_CACHES_SECONDS = 60
 _SHOWN_SETTINGS = {*ModelSettings.model_fields, "models", "timezone", "retention", "sample", "min_count"}
+_SEGMENT_LIMIT = Note(
+    code="segment_limit",
+    text="`limits.segments` is reached, so further segments count in the totals only.",
+)
 
 
 def log_failure(what: str, error: Exception) -> None:
@@ -98,8 +102,9 @@ class Assessor:
         self._refresh(versions, now, seconds, progress)
         self._started_at = self._started_at or now
         counts, when = self._ledger.reader.counts(), moment(round(now) * SECOND)
-        status = Status(now, self._started_at, counts, feed, refusing_seconds)
-        status = status if self._live else Status(None, None, counts)
+        full = self._ledger.reader.full_models() if ("predictions", "unsegmented", "") in counts else []
+        status = Status(now, self._started_at, counts, feed, refusing_seconds, full)
+        status = status if self._live else Status(None, None, counts, full_models=full)
         models = tuple(self._present(version, status, when) for version in versions)
         unheard = (
             sorted(self._settings.models.keys() - {each.model for each in versions}) if versions else None
@@ -201,7 +206,8 @@ class Assessor:
         else:
             current = []
         current = self._log.steadied(owner, current)
-        if known.shown is None or known.shown[0] != (version, current):
+        notes = (*fields.get("notes", ()), *[_SEGMENT_LIMIT] * (version.model in status.full_models))
+        if known.shown is None or known.shown[0] != (version, current, notes):
             names = {alert.name for alert in current}
             alerts = (*(alert for alert in fields["alerts"] if alert.name not in names), *current)
             self._log.record(owner, alerts, now)
@@ -227,9 +233,9 @@ class Assessor:
                 pending=version.pending,
                 strays=version.strays,
                 failure=known.failure,
-                **fields | {"alerts": alerts},
+                **fields | {"alerts": alerts, "notes": notes},
             )
-            known.shown = (version, current), model
+            known.shown = (version, current, notes), model
         return known.shown[1]
 
 

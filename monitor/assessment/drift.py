@@ -7,7 +7,6 @@ import numpy as np
 
 from monitor.assessment.base import Note
 from monitor.assessment.drift_alerts import Check, describe_missing, incidents
-from monitor.assessment.drift_choice import choices_for
 from monitor.assessment.drift_result import Drift, DriftFindings, DriftSummary, MissingFeature
 from monitor.assessment.drift_samples import Periods, Samples
 from monitor.assessment.drift_threshold import Point, Thresholds, trajectory
@@ -15,7 +14,10 @@ from monitor.assessment.history import History
 from monitor.assessment.strata import closed_spans
 from monitor.ledger.versions import SamplePeriod
 from monitor.periods import ROLLING_PERIODS, YEAR, Calendar, moment, sample_unit
-from monitor.stats.features import never_sent, parse
+from monitor.stats.choices import choices_for
+from monitor.stats.features import names_in, parse, width_for
+from monitor.stats.selection import never_sent
+from monitor.stats.stand_ins import reveal_keys
 from monitor.summaries.reservoir import Reservoir
 
 _NAMED = 5
@@ -62,7 +64,7 @@ def _assess(history: History, given: Reservoir | None) -> DriftFindings:
         new=samples.newcomers(tuple(history.sample_periods[-ROLLING_PERIODS:])),
     )
     if not summary.features:
-        return DriftFindings(summary=summary, notes=list(_notes(summary, 0)))
+        return DriftFindings(summary=summary, notes=list(_notes(summary, samples)))
     first = history.developed if reference_end is None else max(history.developed, reference_end)
     periods = [period for period in history.sample_periods if period.end > first]
     calendar, over_through = _calendar(history), _over_through(history)
@@ -108,14 +110,19 @@ def _assess(history: History, given: Reservoir | None) -> DriftFindings:
         alerts=incidents(
             (Check(*check, thresholds.at(check[1]).mmd2) for check in checks), level, retired_at
         ),
-        notes=list(_notes(summary, len(samples.outdated))),
+        notes=list(_notes(summary, samples)),
     )
 
 
 def _unsent(history: History, given: Reservoir) -> list[str]:
     """Judged by the first predictions and the latest, so that a feature which stops is still missed."""
     latest = Reservoir.total(map(history.reservoir, history.sample_periods[-ROLLING_PERIODS:]))
-    return never_sent(parse(given.features), parse(history.reference()[0].features + latest.features))
+    width = width_for(history.settings.max_features)
+    reference = parse(given.features, width)
+    sent = reveal_keys(
+        history.reference()[0].features + latest.features, {each: each for each in names_in(reference)}
+    )
+    return never_sent(reference, parse(sent, width))
 
 
 def _windows(calendar: Calendar, periods: list[SamplePeriod]) -> list[Periods]:
@@ -160,7 +167,7 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
 
 
-def _notes(summary: DriftSummary, outdated: int) -> Iterator[Note]:
+def _notes(summary: DriftSummary, samples: Samples) -> Iterator[Note]:
     if not summary.features:
         text = (
             "Feature drift is not watched: the reference holds no usable feature. "
@@ -190,7 +197,13 @@ def _notes(summary: DriftSummary, outdated: int) -> Iterator[Note]:
             "Raise `max_features`, or choose with `input.features` or `input.ignore`."
         )
         yield Note(code="features_over_limit", text=text)
-    if outdated:
+    if scrubbed := samples.scrubbed():
+        text = (
+            f"Drift is not watched in {_some(scrubbed)}, whose values were deleted as ids, times or text "
+            "before `input.features` listed them. Give newer rows as `reference`."
+        )
+        yield Note(code="features_scrubbed", text=text)
+    if samples.outdated:
         text = (
             "The feature reference or its settings changed after older samples were deleted. "
             "Their drift stands as it was measured, and is left out of the trajectory."

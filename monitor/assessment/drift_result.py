@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from monitor.assessment.base import Alert, Interval, Note, Result
-from monitor.stats.features import Reason
+from monitor.stats.selection import Reason
 
 
 @dataclass(frozen=True, slots=True)  # a quarter of a model's size, and there are many

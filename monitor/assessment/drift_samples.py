@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -11,7 +11,6 @@ import numpy as np
 
 from monitor.arrays import Floats
 from monitor.assessment.base import Result
-from monitor.assessment.drift_choice import choices_for
 from monitor.assessment.drift_result import (
     Bin,
     Distribution,
@@ -21,12 +20,16 @@ from monitor.assessment.drift_result import (
     Rolling,
 )
 from monitor.assessment.history import History
+from monitor.ledger.scrub import WATCHED
 from monitor.ledger.versions import SamplePeriod
 from monitor.periods import ROLLING_PERIODS, moment
+from monitor.stats.choices import basis_of, choices_for
 from monitor.stats.distributions import category_bins, number_bins
 from monitor.stats.drift import Comparison, Reference
-from monitor.stats.features import Row, Selection, newcomers, parse, select
+from monitor.stats.features import Row, Value, column, fold, parse, width_for
 from monitor.stats.mmd import Rows, tail_probability
+from monitor.stats.selection import Selection, newcomers, select
+from monitor.stats.stand_ins import SCRUBBED, reveal_keys
 from monitor.summaries.reservoir import SIZE, Reservoir
 
 ResultT = TypeVar("ResultT")
@@ -52,6 +55,10 @@ class _Selected(Result):
     selection: Selection
 
 
+class _Watched(Result):
+    names: list[str]
+
+
 class Kept(Result, Generic[ResultT]):
     basis: str
     """Tells the reference and the settings."""
@@ -68,13 +75,15 @@ _KeptBlanks, _KeptNames = Kept[list[MissingFeature]], Kept[list[str]]
 class _PeriodRows:
     """A period's sample, parsed only as far as needed: a window takes about a third of each."""
 
-    def __init__(self, sample: Reservoir, reference: Reference) -> None:
-        self.sample, self._reference = sample, reference
+    def __init__(
+        self, sample: Reservoir, reference: Reference, read: Callable[[list[str]], list[Row]]
+    ) -> None:
+        self.sample, self._reference, self._read = sample, reference, read
         self._table = np.empty((len(reference.features), 0))
 
     def head(self, count: int) -> Floats:
         if texts := self.sample.features[self._table.shape[1] : count]:
-            self._table = np.hstack([self._table, self._reference.read(parse(texts))])
+            self._table = np.hstack([self._table, self._reference.read(self._read(texts))])
         return self._table[:, :count]
 
 
@@ -84,10 +93,9 @@ class Samples:
     def __init__(self, history: History, reference: Reservoir, unsent: list[str]) -> None:
         self._history, self._sample, self._unsent = history, reference, unsent
         self._min_count = history.shared.min_count
-        settings = history.settings
+        self._width = width_for(history.settings.max_features)
         self._choices = choices_for(history.version.model, history.shared)
-        chosen = (self._choices, settings.max_features, self._min_count, unsent)
-        self._basis = _digest(repr(chosen) + "\n".join(reference.features))
+        self._basis = basis_of(history.version.model, history.shared, reference.identity, unsent)
         self.outdated: set[str] = set()
         """Results that rest on an earlier reference, because their rows are gone."""
         self._read: dict[SamplePeriod, _PeriodRows] = {}
@@ -101,11 +109,25 @@ class Samples:
         def compute() -> _Selected:
             texts, limit = self._sample.features, settings.max_features
             chosen = select(
-                texts, limit=limit, min_count=self._min_count, choices=self._choices, unsent=self._unsent
+                texts,
+                self._sample.ids.tolist(),
+                limit=limit,
+                min_count=self._min_count,
+                choices=self._choices,
+                unsent=self._unsent,
             )
             return _Selected(selection=chosen)
 
-        return self._history.cached("drift/features", self._basis, _Selected, compute).selection
+        selection = self._history.cached("drift/features", self._basis, _Selected, compute).selection
+        watched = _Watched(names=[fold(feature.name) for feature in selection.features])
+        if self._history.kept(WATCHED, _Watched) != watched:
+            self._history.keep(WATCHED, watched)
+        return selection
+
+    def scrubbed(self) -> list[str]:
+        """Features that the settings list, though the reference had lost their values by then."""
+        ignored = [name for name, reason in self.selection.ignored.items() if reason in SCRUBBED]
+        return [name for name in ignored if any(choice.lists(name) for choice in self._choices)]
 
     def stratum(self, name: str, periods: Periods) -> Drift | None:
         return self._kept(name, _KeptDrift, periods, lambda: self._drift(self._compared(periods)))
@@ -151,8 +173,9 @@ class Samples:
         """Features that these periods have and the reference lacks."""
 
         def compute() -> list[str]:
-            recent = parse(Reservoir.total(map(self._history.reservoir, periods)).features)
-            names = newcomers(self._rows, recent, self._min_count, self.selection.features)
+            recent = Reservoir.total(map(self._history.reservoir, periods))
+            rows, ids = self._parse(recent.features), recent.ids.tolist()
+            names = newcomers(self._rows, rows, ids, self._min_count, self.selection.features)
             return [name for name in names if any(choice.keeps(name) for choice in self._choices)]
 
         return (self._kept("drift/new", _KeptNames, periods, compute) or []) if periods else []
@@ -173,7 +196,12 @@ class Samples:
 
     @functools.cached_property
     def _rows(self) -> list[Row]:
-        return parse(self._sample.features)
+        return parse(self._sample.features, self._width)
+
+    def _parse(self, texts: Sequence[str]) -> list[Row]:
+        """Stored rows. A reference file may name a feature that too few ids have had for the store to."""
+        names = {feature.name: feature.name for feature in self.selection.features}
+        return parse(reveal_keys(texts, names), self._width)
 
     @functools.cached_property
     def _reference(self) -> Reference:
@@ -182,7 +210,7 @@ class Samples:
     def _period(self, period: SamplePeriod) -> _PeriodRows:
         """Callers go forward in time, so that few periods are held and each is read once."""
         if period not in self._read:
-            self._read[period] = _PeriodRows(self._history.reservoir(period), self._reference)
+            self._read[period] = _PeriodRows(self._history.reservoir(period), self._reference, self._parse)
             if len(self._read) > 12:  # the months of the longest stratum
                 del self._read[next(iter(self._read))]
         return self._read[period]
@@ -228,7 +256,12 @@ class Samples:
         if numeric:
             counts = number_bins(self._reference.table[place], table[place], self._min_count)
         else:
-            counts = category_bins(name, self._rows, self._window_rows(periods), self._min_count)
+            window = Reservoir.total(self._period(period).sample for period in periods)
+            before, now = (
+                _cases(self._sample, self._rows, name),
+                _cases(window, self._parse(window.features), name),
+            )
+            counts = category_bins(before, now, self._min_count, self._labels.get(fold(name), {}))
 
         bins = [
             Bin(
@@ -243,8 +276,13 @@ class Samples:
     def _share(self, count: int, rows: int) -> float | None:
         return None if 0 < count < self._min_count else _short(count / rows)
 
-    def _window_rows(self, periods: Periods) -> list[Row]:
-        return parse(Reservoir.total(self._period(period).sample for period in periods).features)
+    @functools.cached_property
+    def _labels(self) -> Mapping[str, Mapping[int, str]]:
+        return self._sample.labels or self._history.reference()[0].labels
+
+
+def _cases(sample: Reservoir, rows: Sequence[Row], name: str) -> list[tuple[int, Value]]:
+    return list(zip(sample.ids.tolist(), column(rows, name), strict=True))
 
 
 def _digest(text: str) -> str:

@@ -36,6 +36,7 @@ def assess_pipeline(
         *_rejected(status, status.now),
         *_lost(status, status.now),
         *_refused(status, status.now),
+        *_unsegmented(status, status.now),
         *lagging,
         *silent,
     ]
@@ -82,6 +83,16 @@ def _refused(status: Status, now: float) -> Iterator[Alert]:
     if status.refusing_seconds >= _WAITING_SECONDS:
         summary = "The store cannot be written, so no new event is being watched. Is its disk full?"
         yield _alert("StoreFailing", now, summary, "critical")
+
+
+def _unsegmented(status: Status, now: float) -> Iterator[Alert]:
+    rows = status.counts.get(("predictions", "unsegmented", ""))
+    if rows and status.full_models and now - rows.last_at < _HOLD_SECONDS:
+        summary = (
+            f"The limit on segments is reached for {', '.join(status.full_models[:10])}, so further "
+            "segments are not watched apart. Their rows count in the totals only."
+        )
+        yield _alert("SegmentLimitReached", now, summary)
 
 
 def _unheard(models: Sequence[str] | None, now: float) -> Iterator[Alert]:

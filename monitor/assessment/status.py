@@ -1,6 +1,6 @@
 """The state of the pipeline at the moment of an assessment."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from monitor.events import FeedStatus
@@ -23,3 +23,5 @@ class Status:
     feed: FeedStatus | None = None
     refusing_seconds: float = 0
     """For how long every attempt to store events has failed."""
+    full_models: Sequence[str] = ()
+    """Those whose segments take every place, once some row has gone unsegmented."""

@@ -10,7 +10,6 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from monitor.assessment.drift_choice import choices_for
 from monitor.config import Settings
 from monitor.events import (
     EVENT,
@@ -25,8 +24,9 @@ from monitor.events import (
 )
 from monitor.ledger.settle import applies
 from monitor.periods import DAY, HOUR, moment
-from monitor.stats.features import Selection, select
+from monitor.stats.choices import choices_for
 from monitor.stats.performance import auc
+from monitor.stats.selection import Selection, select
 from monitor.summaries.tally import Tally
 
 _FEATURE_ROWS = 1000

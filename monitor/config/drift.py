@@ -11,7 +11,7 @@ class DriftSettings(Group):
     reference: Path | None = None
     """A table of the features that the model was developed on."""
     max_features: int = Field(256, ge=1)
-    """Features of one version that are watched. Further ones are counted."""
+    """Features of one version that are watched. Further ones are counted, and 256 of them stored."""
     mmd_threshold: float | None = Field(None, gt=0)
     """A fixed MMD² above which FeatureDrift can fire, in place of the default and of the model's own."""
     false_drifts_per_year: float = Field(0.01, gt=0, le=1)

@@ -49,7 +49,7 @@ class Limits(Group):
     versions: int = Field(1000, ge=1)
     """Versions of one model. Predictions of further ones are rejected."""
     segments: int = Field(100, ge=1)
-    """Segments of one model. Rows of further ones count in the totals only."""
+    """Segments of one model that `min_count` ids share. Rows of further ones count in the totals only."""
     store_memory_mb: int = Field(384, ge=64)
     """Memory for the store's cache and joins. What does not fit goes to disk."""
 
@@ -78,7 +78,7 @@ class Settings(ModelSettings):
     sample: float = Field(1, gt=0, le=1)
     """The share of ids to keep, chosen by hash, on both streams alike."""
     min_count: int = Field(11, ge=1)
-    """Statistics of a stratum, segment, bin or category with fewer rows are withheld."""
+    """Statistics of fewer rows are withheld, and a segment or a category of fewer ids is not named."""
     limits: Limits = Limits()
     input: InputSettings = InputSettings()
     kafka: KafkaSettings = KafkaSettings()

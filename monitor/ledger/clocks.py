@@ -181,6 +181,8 @@ class Clocks:
                 self._count_predictions(found["fresh"], now)
             if "touched" in found:
                 self._reopen_ticks(found["touched"], now)
+            if latest is not None:
+                self._reopen_for_segments(now)
             # Outcomes that name a model may have come before its first prediction.
             self._note_scanned(appended, self._clocked if len(self.of) == known else 0)
         return self._clocked == self.scanned or self._move_outcome_clocks(now)
@@ -214,6 +216,13 @@ class Clocks:
                 touched=touched,
                 now=now,
             )
+
+    def _reopen_for_segments(self, now: float) -> None:
+        """A segment that has just been named counts its earlier rows too, in whichever ticks they lie."""
+        named = self._session.rows("SELECT model FROM segments WHERE seq > $seq", seq=self.scanned)
+        if series := [number for number, each in self.series.items() if (each.model,) in named]:
+            ticks = self._session.table("SELECT series, tick FROM ticks WHERE series IN $some", some=series)
+            self._reopen_ticks(ticks, now)
 
     def _move_outcome_clocks(self, now: float) -> bool:
         models = self.models()

@@ -68,9 +68,13 @@ def _freeze_reference(session: Session, reader: Reader, version: Version) -> boo
     """Copy the reference aside, unless it is still filling. Says whether its periods may go."""
     if session.rows("FROM reference WHERE series = $series LIMIT 1", series=version.series):
         return True
-    sample, until = reader.reference(version)
-    if len(sample) < REFERENCE_ROWS and version.retired_at is None:
+    rows, until = reader.reference_rows(version)
+    size = session.value(f"SELECT count(*) FROM ({rows})", series=version.series)
+    if size < REFERENCE_ROWS and version.retired_at is None:
         return False
-    rows = zip(sample.rank, sample.features, strict=True)
-    session.insert("reference", [(version.series, until, rank, features) for rank, features in rows])
+    session.rows(
+        f"INSERT INTO reference BY NAME SELECT * EXCLUDE (period), $until AS until {rows}",
+        series=version.series,
+        until=until,
+    )
     return True

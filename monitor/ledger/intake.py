@@ -5,7 +5,7 @@ import contextlib
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +14,11 @@ import pyarrow.compute as pc
 from monitor.arrays import Bools, Ints, groups
 from monitor.config import Settings
 from monitor.events import Batch, Kind, Rejection, by_sender, encode
+from monitor.ledger.cipher import Cipher, store_secret
 from monitor.ledger.hashing import Hashed, hash_outcomes, hash_predictions
-from monitor.ledger.samples import add_samples
+from monitor.ledger.names import Names
+from monitor.ledger.samples import find_entrants
+from monitor.ledger.segments import Segments
 from monitor.ledger.series import Series, read_series
 from monitor.ledger.store import Session
 from monitor.ledger.versions import RECENT_SECONDS
@@ -69,22 +72,35 @@ def note_sample_rate(session: Session, share: float, now: float) -> None:
     session.insert("sampling", [(share, None)])
 
 
+class Relay(Protocol):
+    """Takes the text of a batch where the store is only a scratch one, which cannot know what is shared."""
+
+    cipher: Cipher
+
+    def add_samples(self, entrants: pa.Table, features: Sequence[str]) -> None:
+        """As `Names.add_samples`."""
+
+    def add_sightings(self, sightings: pa.Table) -> None:
+        """Keep them for `Segments.place`."""
+
+
 class Intake:
     """Mirrors a few small tables, so it must be made anew after a transaction fails."""
 
-    def __init__(self, session: Session, settings: Settings) -> None:
+    def __init__(self, session: Session, settings: Settings, relay: Relay | None = None) -> None:
         self._session = session
         self._settings = settings
-        self._id_key: str = session.value("SELECT id_key FROM installation")
+        self._relay = relay
+        self._id_key = store_secret(session)
+        self._cipher = relay.cipher if relay else Cipher.of(session)
+        self._samples = relay or Names(session, settings)
+        self._segments = Segments(session, settings)
         self.seq: int = session.value("FROM appended")
         self._series: dict[str, dict[str, Series]] = {}
         self._numbers: set[int] = set()
         for series in read_series(session):
             self._numbers.add(series.series)
             self._series.setdefault(series.model, {})[series.version] = series
-        self._segments: dict[str, set[str]] = collections.defaultdict(set)
-        for model, segment in session.rows("FROM segments"):
-            self._segments[model].add(segment)
         # Predictions that were kept at a higher rate are owed their outcomes until they expire.
         longest = max(each.maturity or timedelta() for each in (settings, *map(settings.of, settings.models)))
         self._owed = session.rows(
@@ -177,14 +193,15 @@ class Intake:
             kept &= ~rows_refused
         if kept.any():
             table = self._accept(table if kept.all() else table.filter(kept), "predictions", senders[kept])
-            segments = self._admit_segments(table["segments"].combine_chunks(), models, model_code[kept])
+            segments = self._hide_segments(table, models, model_code[kept])
             self._session.rows(
                 """INSERT INTO predictions SELECT seq, series, tick, id, time,
                 probability, weight, segments, outcome, outcome_time, outcome_until FROM arrived""",
                 arrived=table.drop_columns("segments").append_column("segments", segments),
             )
-            rows = predictions.rows[kept]
-            add_samples(self._session, self._settings, known, table, lambda some: batch.features(rows[some]))
+            rows, entrants = find_entrants(self._session, self._settings, known, table)
+            if len(rows):  # only these have their features read
+                self._samples.add_samples(entrants, batch.features(predictions.rows[kept][rows]))
         return rejections
 
     def find_series(self, model: str, version: str) -> Series | str:
@@ -220,32 +237,14 @@ class Intake:
             ] = True
         return late
 
-    def _admit_segments(self, segments: pa.ListArray, models: list[str], model_code: Ints) -> pa.ListArray:
-        """The rows' segments, without those past their model's limit."""
-        listed = segments.flatten()
-        if not len(listed):
-            return segments
-        parent = pc.list_parent_indices(segments).to_numpy()
-        names, name_code = encode(listed)
-        pairs, pair = np.unique(model_code[parent] * len(names) + name_code, return_inverse=True)
-        admitted = self.admit(
-            [(models[code // len(names)], names[code % len(names)]) for code in pairs.tolist()]
-        )
-        kept = np.array(admitted)[pair]
-        self._counts["predictions", "unsegmented", ""] += len(np.unique(parent[~kept]))
-        offsets = np.append(0, np.bincount(parent[kept], minlength=len(segments)).cumsum())
-        return pa.ListArray.from_arrays(offsets.astype(np.int32), listed.filter(kept))
-
-    def admit(self, segments: Sequence[tuple[str, str]]) -> list[bool]:
-        """Whether each pair of a model and a segment is known, or now becomes so within the limit."""
-        new = []
-        for model, name in segments:
-            known = self._segments[model]
-            if name not in known and len(known) < self._settings.limits.segments:
-                known.add(name)
-                new.append((model, name))
-        self._session.insert("segments", new)
-        return [name in self._segments[model] for model, name in segments]
+    def _hide_segments(self, predictions: pa.Table, models: list[str], model_code: Ints) -> pa.ListArray:
+        segments, sightings, unsegmented = self._segments.hide(predictions, models, model_code, self._cipher)
+        if self._relay:
+            self._relay.add_sightings(sightings)
+        else:
+            unsegmented += self._segments.place(sightings, self._cipher)
+        self._counts["predictions", "unsegmented", ""] += unsegmented
+        return segments
 
     def _accept(self, table: pa.Table, kind: Kind, senders: Ints) -> pa.Table:
         """Count and number the rows."""

@@ -1,6 +1,7 @@
 """The ledger: events in, settled summaries out."""
 
 import contextlib
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,17 +13,22 @@ from monitor.allocators import release_unused
 from monitor.config import Settings
 from monitor.errors import StoreError, UsageError
 from monitor.events import Batch, Position
-from monitor.ledger import expiry
+from monitor.ledger import expiry, rewrite
 from monitor.ledger.backup import copy_store
 from monitor.ledger.clocks import Clocks
 from monitor.ledger.intake import Intake, Receipt, add_counts, note_sample_rate
 from monitor.ledger.questions import Rows, Sweep, count_in
 from monitor.ledger.reader import Reader
-from monitor.ledger.series import read_series
+from monitor.ledger.samples import FROZEN
+from monitor.ledger.scrub import scrub
+from monitor.ledger.series import Series, read_series
 from monitor.ledger.settler import Settler
 from monitor.ledger.store import Session, open_store
+from monitor.ledger.upgrade import hide_old_text
 from monitor.ledger.versions import Version
 from monitor.periods import Calendar
+
+log = logging.getLogger(__name__)
 
 
 class Ledger:
@@ -48,10 +54,13 @@ class Ledger:
         self._intake: Intake | None = None
         self._mirrors: tuple[Clocks, Settler] | None = None
         self._versions: list[Version] | None = None
+        self._scrubbed: dict[int, tuple[int, bool]] = {}
         self.reader = Reader(self._session, settings)
         try:
             self._check_ticks()
             self._check_place()
+            hide_old_text(self._session, settings)
+            self._rewrite()
             with self._working() as (clocks, _), self._session.transaction():
                 note_sample_rate(self._session, settings.sample, clock())
                 clocks.adopt_rules(clock())
@@ -89,6 +98,21 @@ class Ledger:
             self._intake = self._mirrors = None
             self._session.take_over(open_store(self._folder, self._settings))
             self._intake_session.take_over(self._session.another())
+
+    def _rewrite(self) -> None:
+        """Write the file anew if text has been deleted from it. That takes room for a copy."""
+        with self._intake_lock:
+            if rewrite.needs_rewrite(self._session):
+                try:
+                    rewrite.replace_with_copy(self._session, self._folder)
+                except (StoreError, OSError) as error:
+                    log.error("Deleted text stays in the store's file until it can be copied: %s", error)
+                    return
+                try:
+                    self.reopen()
+                except UsageError as error:  # as when a backup took the lock meanwhile
+                    raise StoreError(str(error)) from None
+                rewrite.finish_rewrite(self._session, self._folder)
 
     def shed_memory(self) -> None:
         """Give the store's cache back to the system, which DuckDB does only to get under its limit."""
@@ -196,7 +220,20 @@ class Ledger:
                 expiry.expire_samples(self._session, self._settings, assessed, cutoff, now)
             self._sweep = sweep
             self._delete_expired(now)
-            self.shed_memory()
+        for version in assessed:
+            self._scrub(version)
+        self._rewrite()
+        self.shed_memory()
+
+    def _scrub(self, version: Version) -> None:
+        """Judge a version's columns again, if it has new samples or its reference has been frozen."""
+        is_frozen = bool(self._session.rows(f"SELECT 1 {FROZEN} LIMIT 1", series=version.series))
+        if self._scrubbed.get(version.series) != (state := (version.sample_revision, is_frozen)):
+            series = Series(version.series, version.model, version.version, version.tick)
+            with self._intake_lock, self._session.transaction():
+                self._intake = None  # it mirrors the names
+                scrub(self._session, self._settings, series)
+            self._scrubbed[version.series] = state
 
     def _delete_expired(self, now: float) -> bool:
         """Carry out the sweep that is planned, if any. Says whether that is done."""
@@ -229,7 +266,10 @@ class Ledger:
                 )
                 self._session.insert("results", results)
             if alerts:
-                entries, now = self._session.value("SELECT count(*) FROM alert_log"), self._clock()
+                entries, now = (
+                    self._session.value("SELECT coalesce(max(entry) + 1, 0) FROM alert_log"),
+                    self._clock(),
+                )
                 self._session.insert(
                     "alert_log", [(entries + n, now, *alert) for n, alert in enumerate(alerts)]
                 )

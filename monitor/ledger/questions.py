@@ -14,6 +14,7 @@ import pyarrow as pa
 from monitor.arrays import Ints, groups
 from monitor.config import Settings
 from monitor.ledger.repeats import still_needed
+from monitor.ledger.segments import segment_names
 from monitor.ledger.series import by_series, read_series
 from monitor.ledger.settle import settle
 from monitor.ledger.store import Session
@@ -178,6 +179,7 @@ class Tallies:
         wanted = pa.table({"series": self.series, "tick": self.ticks})
         ticks = {series: np.array(self.ticks)[rows] for series, rows in groups(np.array(self.series))}
         models = {each.series: each.model for each in read_series(session)}
+        segments = segment_names(session)
         session.rows(
             """CREATE OR REPLACE TEMP TABLE ids AS SELECT DISTINCT series, id
             FROM predictions SEMI JOIN wanted USING (series, tick) WHERE seq <= $through""",
@@ -191,7 +193,7 @@ class Tallies:
             "outcomes": f"FROM outcomes JOIN ids USING (id) WHERE seq <= {self.through}",
         }
         parts = [
-            self._tally(predictions, outcomes, settings, models, ticks)
+            self._tally(predictions, outcomes, settings, models, ticks, segments)
             for predictions, outcomes in _in_shards(session, queries, shards)
         ]
         return merge(session, [*parts, counted(context)])
@@ -203,12 +205,14 @@ class Tallies:
         settings: Settings,
         models: dict[int, str],
         ticks: dict[int, Ints],
+        segments: Mapping[str, Mapping[str, str]],
     ) -> Answer:
         theirs = by_series(outcomes)
         parts: dict[str, list[pa.Table]] = {}
         for series, own in by_series(predictions).items():
             model = models[series]
-            settled = settle(own, theirs.get(series, outcomes[:0]), model, settings.of(model), ticks[series])
+            labels = theirs.get(series, outcomes[:0])
+            settled = settle(own, labels, model, settings.of(model), ticks[series], segments[model])
             for name, table in settled._asdict().items():
                 parts.setdefault(name, []).append(
                     table.add_column(0, "series", [np.full(len(table), series)])

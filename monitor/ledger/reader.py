@@ -1,16 +1,20 @@
 """Reading summaries out of the store."""
 
+import collections
+import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from monitor.arrays import Ints, groups
 from monitor.config import Settings
 from monitor.events import rows_by_value
+from monitor.ledger.cipher import Cipher
 from monitor.ledger.clocks import Clocks
+from monitor.ledger.samples import FROZEN, as_reservoir, feature_spellings, read_samples
 from monitor.ledger.series import Series
 from monitor.ledger.store import Session
 from monitor.ledger.versions import Count, SamplePeriod, SettledTicks, Ticks, Version
@@ -163,14 +167,34 @@ class Reader:
 
     def reservoirs(self, version: Version, start: int, end: int) -> dict[int, Reservoir]:
         """Of the periods that start in [start, end), by their starts."""
-        table = self._session.table(f"SELECT period, rank, features {_samples(version, start, end)}")
-        return {period: _reservoir(table.take(rows)) for period, rows in groups(table["period"].to_numpy())}
+        table = self._session.table(
+            f"SELECT period, rank, coalesce(id, rank) AS id, seq, features {_samples(start, end)}",
+            series=version.series,
+        )
+        spellings, periods = feature_spellings(self._session, version.series), table["period"].to_numpy()
+        return {
+            period: as_reservoir(table.take(rows), self._cipher, spellings)
+            for period, rows in groups(periods)
+        }
+
+    @functools.cached_property
+    def _cipher(self) -> Cipher:
+        return Cipher.of(self._session)
 
     def reference(self, version: Version) -> tuple[Reservoir, int]:
         """What precedes `developed`, plus as many strata as it takes to have enough; and its end."""
-        frozen = self._session.table("FROM reference WHERE series = $series", series=version.series)
-        if len(frozen):
-            return _reservoir(frozen), frozen["until"][0].as_py()
+        until = self._session.value(f"SELECT max(until) {FROZEN}", series=version.series)
+        rows, until = self.reference_rows(version) if until is None else (FROZEN, until)
+        labels: dict[str, dict[int, str]] = collections.defaultdict(dict)
+        for feature, code, label in self._session.rows(
+            "SELECT feature, code, label FROM names WHERE series = $series AND code NOTNULL",
+            series=version.series,
+        ):
+            labels[feature][code] = label
+        return dataclasses.replace(read_samples(self._session, version.series, rows), labels=labels), until
+
+    def reference_rows(self, version: Version) -> tuple[str, int]:
+        """The query, from `FROM` on, that finds the reference among the samples of `$series`; and its end."""
         periods = self.sample_periods(version)
         calendar = Calendar(self._settings.of(version.model).stratum, self._settings.timezone)
         declared = version.developed != version.first
@@ -181,10 +205,13 @@ class Reader:
                     break
                 until = calendar.span(period.start)[1]
             size += period.size
-        rows = _samples(version, periods[0].start if periods else until, until)
-        return _reservoir(
-            self._session.table(f"SELECT rank, features {rows} ORDER BY rank LIMIT {SIZE}")
-        ), until
+        rows = _samples(periods[0].start if periods else until, until)
+        return f"{rows} ORDER BY rank LIMIT {SIZE}", until
+
+    def full_models(self) -> list[str]:
+        """Those whose segments take every place under `limits.segments`."""
+        query = "SELECT model FROM segments GROUP BY model HAVING count(*) >= $limit ORDER BY model"
+        return [model for (model,) in self._session.rows(query, limit=self._settings.limits.segments)]
 
     def results(self, series: int) -> dict[tuple[str, bool], tuple[str | None, str]]:
         """What assessments have stored: stamp and JSON, by name and whether it is a cache."""
@@ -197,10 +224,5 @@ class Reader:
         return self._session.rows("SELECT * EXCLUDE (entry) FROM alert_log ORDER BY entry")
 
 
-def _samples(version: Version, start: int, end: int) -> str:
-    return f"FROM samples WHERE series = {version.series} AND period >= {int(start)} AND period < {int(end)}"
-
-
-def _reservoir(table: pa.Table) -> Reservoir:
-    table = table.take(table["rank"].to_numpy().argsort())
-    return Reservoir(table["rank"].to_numpy(), table["features"].to_pylist())
+def _samples(start: int, end: int) -> str:
+    return f"FROM samples WHERE series = $series AND period >= {int(start)} AND period < {int(end)}"

@@ -1,16 +1,21 @@
-"""Filling the stored reservoirs as predictions arrive."""
+"""The stored reservoirs: which predictions enter them, and how their rows are read."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
 
 from monitor.arrays import Ints, groups
 from monitor.config import Settings
+from monitor.ledger.cipher import Cipher
 from monitor.ledger.series import Series
 from monitor.ledger.store import Session
 from monitor.periods import Calendar, sample_unit
-from monitor.summaries.reservoir import SIZE, lowest
+from monitor.stats.stand_ins import reveal_keys
+from monitor.summaries.reservoir import SIZE, Reservoir, lowest
+
+FROZEN = "FROM reference WHERE series = $series"
+"""The rows of a reference that has been copied aside."""
 
 _HIGHEST_RANK = 2**64 - 1
 _PERIOD_COLUMNS = ["series", "period", "until", "size", "bar", "revision", "left_at"]
@@ -26,14 +31,10 @@ def sample_spans(series: Series, settings: Settings, times: Ints) -> tuple[Ints,
     )
 
 
-def add_samples(
-    session: Session,
-    settings: Settings,
-    known: Iterable[Series],
-    predictions: pa.Table,
-    features: Callable[[Ints], Sequence[str]],
-) -> None:
-    """Offer each prediction to its period's reservoir. Only those that enter have their features read."""
+def find_entrants(
+    session: Session, settings: Settings, known: Iterable[Series], predictions: pa.Table
+) -> tuple[Ints, pa.Table]:
+    """The rows that enter their periods' reservoirs, and their columns there, less the features."""
     series, time, seq, rank = (predictions[name].to_numpy() for name in ("series", "time", "seq", "rank"))
     bars = {
         (number, period): bar
@@ -52,10 +53,9 @@ def add_samples(
             hopeful = rows[some][rank[rows[some]] <= bars.get((number, start), _HIGHEST_RANK)]
             entrants.append(hopeful[lowest(rank[hopeful])])
     rows = np.concatenate(entrants)
-    if len(rows):
-        columns = {"seq": seq, "series": series, "period": period, "rank": rank, "until": until}
-        table = pa.table({name: column[rows] for name, column in columns.items()})
-        store_samples(session, table.append_column("features", pa.array(features(rows), pa.string())))
+    ids = predictions["id"].to_numpy()
+    columns = {"seq": seq, "series": series, "period": period, "rank": rank, "id": ids, "until": until}
+    return rows, pa.table({name: column[rows] for name, column in columns.items()})
 
 
 def store_samples(session: Session, entrants: pa.Table) -> None:
@@ -84,3 +84,22 @@ def store_samples(session: Session, entrants: pa.Table) -> None:
         WHEN MATCHED THEN UPDATE WHEN NOT MATCHED THEN INSERT""",
         touched=pa.table(list(zip(*periods, strict=True)), _PERIOD_COLUMNS),
     )
+
+
+def read_samples(session: Session, series: int, rows: str) -> Reservoir:
+    """The rows that a query from `FROM` on finds for `$series`, decrypted, with the names of their keys."""
+    table = session.table(f"SELECT rank, coalesce(id, rank) AS id, seq, features {rows}", series=series)
+    return as_reservoir(table, Cipher.of(session), feature_spellings(session, series))
+
+
+def feature_spellings(session: Session, series: int) -> dict[str, str]:
+    """How each feature that has been named was first spelled."""
+    query = "SELECT feature, label FROM names WHERE series = $series AND code IS NULL"
+    return dict(session.rows(query, series=series))
+
+
+def as_reservoir(table: pa.Table, cipher: Cipher, spellings: Mapping[str, str]) -> Reservoir:
+    """From the stored columns `rank`, `id`, `seq` and `features`."""
+    table = table.take(table["rank"].to_numpy().argsort())
+    rank, ids, seq = (table[name].to_numpy() for name in ("rank", "id", "seq"))
+    return Reservoir(rank, reveal_keys(cipher.decrypt(table["features"]), spellings), ids, seq)

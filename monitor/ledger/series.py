@@ -1,5 +1,6 @@
 """A series is one version of one model, under the number by which the store files it."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -23,6 +24,12 @@ class Series(NamedTuple):
         own = rules.versions.get(self.version)
         date = (own and own.developed) or rules.developed
         return midnight(date, settings.timezone) if date else None
+
+    def reference_file(self, settings: Settings) -> Path | None:
+        """The table of features that the settings give it."""
+        rules = settings.of(self.model)
+        own = rules.versions.get(self.version)
+        return (own and own.reference) or rules.reference
 
 
 def read_series(session: Session) -> list[Series]:

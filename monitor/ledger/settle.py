@@ -3,6 +3,7 @@
 It needs every row of the ids that it is given, and nothing else, so results for disjoint ids add up.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -39,9 +40,17 @@ def applies(outcomes: pa.Table, model: str, rules: JoinSettings) -> pa.ChunkedAr
 
 
 def settle(
-    predictions: pa.Table, outcomes: pa.Table, model: str, rules: JoinSettings, ticks: Ints
+    predictions: pa.Table,
+    outcomes: pa.Table,
+    model: str,
+    rules: JoinSettings,
+    ticks: Ints,
+    segments: Mapping[str, str],
 ) -> Settled:
-    """Tally one version's predictions in the given ticks. Those of other ticks are only context."""
+    """Tally one version's predictions in the given ticks. Those of other ticks are only context.
+
+    `segments` names those that are tallied apart, by what a row holds of them.
+    """
     labels = _labels(outcomes, "time", "until")
     if not (relevant := applies(outcomes, model, rules).to_numpy()).all():
         labels = labels.take(relevant)
@@ -50,7 +59,8 @@ def settle(
     fate_of_row, pairs_of_row = np.full((2, len(predictions)), -1)
     fate_of_row[rows], pairs_of_row[rows] = fate, pairs
     wanted = (fate_of_row >= 0) & np.isin(predictions["tick"].to_numpy(), ticks)
-    return _summarise(predictions.select(_SUMMED).filter(wanted), fate_of_row[wanted], pairs_of_row[wanted])
+    summed = predictions.select(_SUMMED).filter(wanted)
+    return _summarise(summed, fate_of_row[wanted], pairs_of_row[wanted], segments)
 
 
 def _labels(table: pa.Table, time: str, until: str) -> Labels:
@@ -58,7 +68,7 @@ def _labels(table: pa.Table, time: str, until: str) -> Labels:
     return Labels(table["seq"].to_numpy(), table["id"].to_numpy(), *dated)
 
 
-def _summarise(predictions: pa.Table, fate: Ints, pairs: Ints) -> Settled:
+def _summarise(predictions: pa.Table, fate: Ints, pairs: Ints, placed: Mapping[str, str]) -> Settled:
     tick, time, p, weight = (
         predictions[name].to_numpy() for name in ("tick", "time", "probability", "weight")
     )
@@ -67,9 +77,11 @@ def _summarise(predictions: pa.Table, fate: Ints, pairs: Ints) -> Settled:
     # A row counts once in the whole and once in each of its segments.
     segments = predictions["segments"].combine_chunks()
     listed, codes = encode(segments.flatten())
-    names = pa.array([ALL, *listed])
-    row = np.concatenate([np.arange(len(fate)), pc.list_parent_indices(segments).to_numpy()])
-    segment = np.concatenate([np.zeros(len(fate), np.int64), codes + 1])
+    places = {name: place for place, name in enumerate([ALL, *sorted(set(placed.values()))])}
+    place = np.array([places[placed.get(each, ALL)] for each in listed], np.int64)[codes]
+    names = pa.array(places)
+    row = np.concatenate([np.arange(len(fate)), pc.list_parent_indices(segments).to_numpy()[place > 0]])
+    segment = np.concatenate([np.zeros(len(fate), np.int64), place[place > 0]])
     groups, group = np.unique(tick_number[row] * len(names) + segment, return_inverse=True)
 
     def named(groups: Ints) -> dict[str, object]:

@@ -7,23 +7,15 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic_core import to_json
 
 from monitor.config.input import InputSettings
 from monitor.sources import cells, jsontext
-from monitor.stats.features import Choice, spread
+from monitor.stats.choices import choice_of, short_name
+from monitor.stats.features import Choice, dump, spread
+
+__all__ = ["choice_of", "fields_among", "from_columns", "from_json", "short_name", "storable"]
 
 _JSON_NUMBER = r"^-?(0|[1-9]\d{0,29})(\.\d+)?([eE][-+]?\d\d?)?$"
-
-
-def choice_of(form: InputSettings) -> Choice:
-    only = None if form.features is None else tuple(short_name(place, form) for place in form.features)
-    return Choice(only, tuple(short_name(place, form) for place in form.ignore))
-
-
-def short_name(place: str, form: InputSettings) -> str:
-    """A feature's name, given its place. The items of a list of features are named by position."""
-    return re.sub(rf"(?i)^{re.escape(form.features_in)}(?:\.|\[(\d+)])", r"\1", place)
 
 
 def fields_among(mapped: Iterable[str], form: InputSettings) -> list[str]:
@@ -37,8 +29,8 @@ def storable(objects: pa.Array, form: InputSettings) -> list[str]:
     if not form.ignore:
         return texts
     keeps = functools.cache(Choice(ignore=choice_of(form).ignore).keeps)
-    rows = ({name: value for name, value in row.items() if keeps(name)} for row in spread(texts))
-    return [to_json(row, inf_nan_mode="null").decode() for row in rows]
+    rows = (spread([text])[0] for text in texts)  # one at a time, since they may be wide
+    return [dump({name: value for name, value in row.items() if keeps(name)}).decode() for row in rows]
 
 
 def _json_values(column: pa.Array, form: InputSettings) -> pa.Array:

@@ -81,12 +81,13 @@ class Backfill(DistantRows):
                 reasons = (str(each) for each in summary.rejections if each.kind == kind)
                 raise UsageError("\n".join([f"{path} has no usable row", *reasons]))
         with ledger.delivering() as session:
-            store(session, summary, "backfill", 0, plan.now)
+            store(session, settings, summary, "backfill", 0, plan.now)
         self._plan = plan
         return summary.rejections, summary.heaviest
 
     def ask(self, question: Question, session: Session, settings: Settings) -> Answer:
-        settings, tables = self._plan.settings, {"series": session.table("FROM series")}
+        settings = self._plan.settings
+        tables = {name: session.table(f"FROM {name}") for name in ("series", "segments")}
 
         def answer(shard: int, parcels: Iterable[Parcel]) -> Answer:
             with scratch(settings, tables) as rows:

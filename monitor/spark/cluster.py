@@ -77,7 +77,7 @@ def shuffle(read: Callable[[Plan], "RDD[Parcel]"], plan: Plan) -> tuple[Summary,
         summary, stands = gathered
         if stands:
             return summary, parcels
-        tables = plan.briefing.tables | {"series": summary.series, "segments": summary.segments}
+        tables = plan.briefing.tables | {"series": summary.series}
         plan = dataclasses.replace(plan, briefing=plan.briefing.model_copy(update={"tables": tables}))
 
 

@@ -60,7 +60,7 @@ class Exchange(DistantRows):
         with ledger.delivering() as session:
             stored = self._check(call, session)
             if (delivery := call.delivery) and delivery.batch == stored + 1:
-                store(session, delivery.summary, call.job, delivery.batch, now)
+                store(session, self._settings, delivery.summary, call.job, delivery.batch, now)
                 rejections = delivery.summary.rejections
             swept_at = session.value("SELECT coalesce(max(swept_at), 0) FROM sweeps")
         self._question, self._reply = None, call.reply

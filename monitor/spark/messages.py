@@ -11,7 +11,10 @@ from monitor.config.joining import JoinSettings
 from monitor.events import Rejection
 from monitor.ledger.questions import Question
 
-_MODEL_RULES = {*JoinSettings.model_fields, "stratum", "developed", "versions", "pool_versions", "max_weight"}
+_MODEL_RULES = {
+    *JoinSettings.model_fields,
+    *("stratum", "developed", "versions", "pool_versions", "max_weight", "max_features"),
+}
 
 
 def _to_text(table: pa.Table) -> str:
@@ -49,6 +52,8 @@ class Briefing(Message):
     seq: int
     tables: dict[str, Table]
     """Rows of the store's tables: series, segments, reservoirs' bars, rates of `sample`, expired ticks."""
+    public_key: str
+    """For which the job seals the key of its text."""
     question: Question | None = None
 
 
@@ -56,8 +61,10 @@ class Summary(Message):
     """All that `Ledger.append` would have stored of some events, but for their rows."""
 
     series: Table
-    segments: Table
+    sightings: Table
     samples: Table
+    sealed_key: str = ""
+    """Opens the names in `sightings` and the features in `samples`. It is set when all tasks are in."""
     counts: list[tuple[str, str, str, int]]
     seq: int
     rejections: list[Rejection]
@@ -95,7 +102,7 @@ class Heartbeat(Message):
 
 
 def rules_of(settings: Settings) -> str:
-    shared = dict.fromkeys([*_MODEL_RULES, "timezone", "sample", "retention", "limits"], True)
+    shared = dict.fromkeys([*_MODEL_RULES, "timezone", "sample", "retention", "min_count", "limits"], True)
     return settings.model_dump_json(
         include={**shared, "models": {"__all__": _MODEL_RULES}}, exclude_unset=True
     )

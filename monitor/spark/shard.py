@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from monitor.errors import StoreError
+from monitor.ledger.cipher import Cipher
 from monitor.ledger.questions import Answer, Question, Sweep, count_in, counted
+from monitor.ledger.segments import hide_unplaced
 from monitor.ledger.store import Session
 from monitor.sources.cells import literal
 from monitor.spark.summary import KINDS, Parcel, Plan, load, scratch
@@ -52,6 +54,7 @@ class Shard:
             self._open(session, runs, "TABLE" if isinstance(question, Sweep) else "VIEW")
             answer = question.answer(session, self._plan.settings)
             if isinstance(question, Sweep):
+                hide_unplaced(session, Cipher.of_secret(self._plan.id_key))
                 # The count since the start, so that none is lost if this answer is.
                 answer = counted(self._replace(session, runs, count_in(answer)))
         return answer

@@ -3,7 +3,7 @@
 import contextlib
 import pickle
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,10 +14,14 @@ from monitor.config import Settings
 from monitor.errors import UsageError
 from monitor.events import Batch, Rejection, merge_rejections, note_weights
 from monitor.ledger.intake import Intake, add_counts
+from monitor.ledger.names import Names
 from monitor.ledger.samples import store_samples
-from monitor.ledger.series import Series, read_series
+from monitor.ledger.segments import SIGHTINGS, Segments, first_sightings
+from monitor.ledger.series import Series
 from monitor.ledger.store import Session, open_store
+from monitor.spark import keys
 from monitor.spark.messages import Briefing, Summary, rules_of
+from monitor.stats.features import narrowed, width_for
 
 KINDS = ("predictions", "outcomes")
 
@@ -46,7 +50,31 @@ def brief(session: Session, settings: Settings) -> Briefing:
         batch=session.value("SELECT coalesce(max(batch), -1) FROM deliveries"),
         seq=session.value("FROM appended"),
         tables={name: session.table(f"FROM {name} {rows}") for name, rows in sources.items()},
+        public_key=keys.public_key(session),
     )
+
+
+class _Relay:
+    """Keeps a task's sampled features and sightings encrypted, for the ledger to count and to name."""
+
+    def __init__(self, session: Session, plan: Plan) -> None:
+        self._session, self._settings = session, plan.settings
+        self.cipher = keys.delivery_cipher(plan.id_key)
+        self.sightings = SIGHTINGS.empty_table()
+
+    def add_samples(self, entrants: pa.Table, features: Sequence[str]) -> None:
+        models = dict(self._session.rows("SELECT series, model FROM series"))
+        widths = {
+            number: width_for(self._settings.of(model).max_features) for number, model in models.items()
+        }
+        rows = zip(entrants["series"].to_pylist(), features, strict=True)
+        encrypted = self.cipher.encrypt([narrowed(text, widths[series]) for series, text in rows])
+        store_samples(self._session, entrants.append_column("features", encrypted))
+
+    def add_sightings(self, sightings: pa.Table) -> None:
+        if len(sightings):
+            both = pa.concat_tables([self.sightings, sightings], promote_options="permissive")
+            self.sightings = first_sightings(self._session, both, self._settings.min_count)
 
 
 @contextlib.contextmanager
@@ -69,7 +97,8 @@ def take(plan: Plan, task: int, batches: Iterable[Batch]) -> Iterator[Parcel]:
     heaviest: dict[str, float] = {}
     with scratch(plan.settings, plan.briefing.tables) as session:
         session.rows("UPDATE installation SET id_key = $key", key=plan.id_key)
-        intake = Intake(session, plan.settings)
+        relay = _Relay(session, plan)
+        intake = Intake(session, plan.settings, relay)
         intake.seq = sent = plan.briefing.seq + task * _SEQ_PER_TASK
         try:
             for batch in batches:
@@ -83,7 +112,7 @@ def take(plan: Plan, task: int, batches: Iterable[Batch]) -> Iterator[Parcel]:
             yield plan.shards, pickle.dumps((task, error))
             return
         yield from _drain(session, plan.shards)
-        yield plan.shards, pickle.dumps((task, _summary(session, rejections, usable, heaviest)))
+        yield plan.shards, pickle.dumps((task, _summary(session, relay, rejections, usable, heaviest)))
 
 
 def _drain(session: Session, shards: int) -> Iterator[Parcel]:
@@ -115,12 +144,14 @@ def load(session: Session, parcels: Iterable[Parcel]) -> None:
 
 
 def _summary(
-    session: Session, rejections: list[Rejection], usable: set[str], heaviest: dict[str, float]
+    session: Session, relay: _Relay, rejections: list[Rejection], usable: set[str], heaviest: dict[str, float]
 ) -> Summary:
     return Summary(
         series=session.table("FROM series"),
-        segments=session.table("FROM segments"),
-        samples=session.table("SELECT samples.*, until FROM samples JOIN periods USING (series, period)"),
+        sightings=relay.sightings,
+        samples=session.table(
+            "SELECT samples.* EXCLUDE (unnamed), until FROM samples JOIN periods USING (series, period)"
+        ),
         counts=session.rows("SELECT kind, fate, reason, total FROM counts"),
         seq=session.value("FROM appended"),
         rejections=rejections,
@@ -132,28 +163,28 @@ def _summary(
 def gather(plan: Plan, parcels: Iterable[Parcel]) -> tuple[Summary, bool] | UsageError:
     """The tasks' summaries as one, and whether it stands.
 
-    Each task admits new names as if it were alone. Where together they pass a limit, the summary does not
-    stand, and the events must be taken again with the series and segments that it holds.
+    Each task admits new models and versions as if it were alone. Where together they pass a limit, the
+    summary does not stand, and the events must be taken again with the series that it holds.
     """
     series: dict[Series, tuple[int, int]] = {}
-    segments: dict[tuple[str, str], tuple[int, int]] = {}
     rejections: list[tuple[int, list[Rejection]]] = []
     errors: dict[int, UsageError] = {}
     usable: set[str] = set()
     heaviest: dict[str, float] = {}
     with scratch(plan.settings, plan.briefing.tables) as session:
+        relay = _Relay(session, plan)
         for _, payload in parcels:
             task, part = pickle.loads(payload)
             if isinstance(part, UsageError):
                 errors[task] = part
                 continue
-            _add(session, part, plan.now)
+            _add_counts(session, part, plan.now)
+            relay.add_sightings(part.sightings)
+            if len(part.samples):
+                store_samples(session, part.samples)
             for place, row in enumerate(part.series.to_pylist()):
                 name = Series(**row)
                 series[name] = min(series.get(name, (task, place)), (task, place))
-            for place, row in enumerate(part.segments.to_pylist()):
-                pair = row["model"], row["segment"]
-                segments[pair] = min(segments.get(pair, (task, place)), (task, place))
             rejections.append((task, part.rejections))
             usable |= part.usable
             heaviest |= {model: max(most, heaviest.get(model, 0)) for model, most in part.heaviest.items()}
@@ -162,24 +193,28 @@ def gather(plan: Plan, parcels: Iterable[Parcel]) -> tuple[Summary, bool] | Usag
         intake = Intake(session, plan.settings)
         in_order = sorted(series, key=series.__getitem__)
         agreed = [intake.find_series(each.model, each.version) == each for each in in_order]
-        models = {each.model for each in read_series(session)}
-        agreed += intake.admit(sorted((s for s in segments if s[0] in models), key=segments.__getitem__))
         refused = merge_rejections(each for _, some in sorted(rejections) for each in some)
-        return _summary(session, refused, usable, heaviest), all(agreed)
+        summary = _summary(session, relay, refused, usable, heaviest)
+        sealed = keys.sealed_key(plan.id_key, plan.briefing.public_key)
+        return summary.model_copy(update={"sealed_key": sealed}), all(agreed)
 
 
-def _add(session: Session, summary: Summary, now: float) -> None:
+def _add_counts(session: Session, summary: Summary, now: float) -> None:
     add_counts(session, {(kind, fate, reason): total for kind, fate, reason, total in summary.counts}, now)
-    if len(summary.samples):
-        store_samples(session, summary.samples)
     if any(fate == "accepted" for _, fate, _, _ in summary.counts):
         session.rows("UPDATE appended SET seq = greatest(seq, $seq)", seq=summary.seq)
 
 
-def store(session: Session, summary: Summary, job: str, batch: int, now: float) -> None:
+def store(session: Session, settings: Settings, summary: Summary, job: str, batch: int, now: float) -> None:
     """Add a batch's summary to the ledger, with its number."""
-    for name in ("series", "segments"):
-        session.rows(f"INSERT INTO {name} FROM given EXCEPT FROM {name}", given=getattr(summary, name))
-    _add(session, summary, now)
+    session.rows("INSERT INTO series FROM given EXCEPT FROM series", given=summary.series)
+    cipher = keys.opened_cipher(session, summary.sealed_key)
+    if len(samples := summary.samples):
+        Names(session, settings).add_samples(
+            samples.drop_columns("features"), cipher.decrypt(samples["features"])
+        )
+    unsegmented = Segments(session, settings).place(summary.sightings, cipher)
+    add_counts(session, {("predictions", "unsegmented", ""): unsegmented}, now)
+    _add_counts(session, summary, now)
     session.rows("DELETE FROM deliveries")
     session.insert("deliveries", [(job, batch)])

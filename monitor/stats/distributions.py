@@ -2,16 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from monitor.arrays import Floats
-from monitor.stats.features import Row, canonical, column
+from monitor.stats.features import Value, canonical
+from monitor.stats.stand_ins import code_of, is_hidden
 
 _BINS = 12
 _LONGEST_LABEL = 60
+_BLANK = -1  # no value has this code
 
 
 class Counts(NamedTuple):
@@ -46,17 +48,34 @@ def _round_edges(low: float, high: float) -> list[float]:
     return [float(f"{step * i:.10g}") for i in range(math.floor(low / step), math.floor(high / step) + 2)]
 
 
-def category_bins(name: str, before: Sequence[Row], now: Sequence[Row], min_count: int) -> list[Counts]:
-    """The common categories whose shares moved most, by size, then all others together."""
-    x, y = (Counter(map(canonical, column(rows, name))) for rows in (before, now))
-    common = [value for value in x + y if max(x[value], y[value]) >= min_count]
-    common.sort(key=lambda value: -abs(x[value] / len(before) - y[value] / len(now)))
-    shown = sorted(common[:_BINS], key=lambda value: (-x[value], -y[value]))
-    bins = [Counts(_label(value), x.pop(value, 0), y.pop(value, 0)) for value in shown]
+def category_bins(
+    before: Sequence[tuple[int, Value]],
+    now: Sequence[tuple[int, Value]],
+    min_count: int,
+    labels: Mapping[int, str],
+) -> list[Counts]:
+    """The common categories whose shares moved most, by size, then all others together.
+
+    Each row is an id and a value. A category is common if `min_count` ids share it on one side.
+    `labels` gives those of hidden values, by code.
+    """
+    values = {value: canonical(value) for _, value in [*before, *now]}
+    codes = {value: _BLANK if same is None else code_of(same) for value, same in values.items()}
+    known = dict(labels) | {
+        codes[value]: label_of(same) for value, same in values.items() if not is_hidden(str(same))
+    }
+    sides = [[(case, codes[value]) for case, value in side] for side in (before, now)]
+    x, y = (Counter(code for _, code in side) for side in sides)
+    cases = Counter(code for _, code in set(sides[0])) | Counter(code for _, code in set(sides[1]))
+    common = [code for code in x + y if cases[code] >= min_count and code in known]
+    common.sort(key=lambda code: -abs(x[code] / len(before) - y[code] / len(now)))
+    shown = sorted(common[:_BINS], key=lambda code: (-x[code], -y[code]))
+    bins = [Counts(known[code], x.pop(code, 0), y.pop(code, 0)) for code in shown]
     return [*bins, Counts("(other)", x.total(), y.total())] if x or y else bins
 
 
-def _label(value: str | float | None) -> str:
+def label_of(value: Value) -> str:
+    """How a category is shown."""
     if isinstance(value, float):
         return f"{value:.10g}"
     return "(blank)" if value is None else value if len(value) <= _LONGEST_LABEL else "(long text)"

@@ -1,7 +1,7 @@
 """Reservoirs: uniform samples that merge, and that ignore order and duplicates."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,14 +23,34 @@ class Reservoir:
 
     rank: Hashes
     features: list[str]  # a JSON object for each row
+    id: Hashes | None = None
+    """The hash of each row's id. Without it, each row is a case of its own."""
+    seq: Ints | None = None
+    """Each row's number in the store, if it was read from there."""
+    labels: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+    """In a stored reference: the version's named categories, by folded feature and by code."""
+
+    @property
+    def identity(self) -> str:
+        """A text that changes when a row is replaced, but not when a stored one is named or scrubbed."""
+        if self.seq is None:
+            return "\n".join(self.features)
+        return f"{self.rank.tolist()} {self.seq.tolist()}"
+
+    @property
+    def ids(self) -> Hashes:
+        """A number for each row, which the rows of one case share."""
+        return self.rank if self.id is None else self.id
 
     @classmethod
     def total(cls, parts: Iterable["Reservoir"]) -> "Reservoir":
-        parts = [cls(np.empty(0, np.uint64), []), *parts]
-        rank = np.concatenate([part.rank for part in parts])
+        parts = [Reservoir(np.empty(0, np.uint64), []), *parts]
+        rank, ids = (
+            np.concatenate(each) for each in zip(*((part.rank, part.ids) for part in parts), strict=True)
+        )
         features = [row for part in parts for row in part.features]
         kept = lowest(rank)
-        return cls(rank[kept], [features[row] for row in kept.tolist()])
+        return Reservoir(rank[kept], [features[row] for row in kept.tolist()], ids[kept])
 
     def __len__(self) -> int:
         return len(self.rank)

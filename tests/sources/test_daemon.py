@@ -2,8 +2,8 @@
 
 import json
 
-import duckdb
-
+from monitor.stats.stand_ins import hide_key, hide_value
+from tests.ledger.stores import sampled_rows
 from tests.support import Daemon
 
 MAPPING = """
@@ -20,9 +20,7 @@ ignore = ["Full name", "in.contacts.phone", "history"]
 
 def stored_features(daemon):
     daemon.terminate()
-    (store,) = daemon.state.glob("*.duckdb")
-    with duckdb.connect(store, read_only=True) as database:
-        return [json.loads(text) for (text,) in database.sql("SELECT features FROM samples").fetchall()]
+    return sampled_rows(daemon.state)
 
 
 def test_what_is_ignored_is_never_stored_and_limits_cost_nothing_else(save):
@@ -49,5 +47,6 @@ def test_what_is_ignored_is_never_stored_and_limits_cost_nothing_else(save):
             assert status == 400 and cause in text
         loaded = daemon.cli("load", table, "--set", "input.probability=risk", "--set", "input.ignore=room")
         assert loaded.returncode == 0, loaded.stderr
-        assert stored_features(daemon) == [{"age": 71, "contacts[0].kind": "home"}] * 2
+        stored = {hide_key("age"): 71, hide_key("contacts[0].kind"): hide_value("home")}
+        assert stored_features(daemon) == [stored] * 2
         assert "Smith" not in daemon.log + json.dumps(answer)

@@ -19,10 +19,10 @@ def mixed_events(days=100, per_day=6):
     return predictions, [*(each for each in outcomes if rng.random() < 0.98), heartbeat(days + 30)]
 
 
-def _leaves(value, path=""):
+def leaves(value, path=""):
     if isinstance(value, dict | list):
         for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(each, f"{path}/{key}")
+            yield from leaves(each, f"{path}/{key}")
     else:
         yield path, value
 
@@ -36,7 +36,7 @@ def findings(assessment):
             each for each in model["alerts"] if not each["name"].startswith(("Outcomes", "Predictions"))
         ]
         models.append(model | {"alerts": alerts, "verdict": None})
-    return dict(_leaves({"events": document["events"], "models": models}))
+    return dict(leaves({"events": document["events"], "models": models}))
 
 
 def assert_agree(found, expected):

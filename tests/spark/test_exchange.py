@@ -4,11 +4,13 @@ import itertools
 import shutil
 import time
 
+import pyarrow.parquet
 import pytest
 
 from monitor.errors import StoreError, UsageError
-from monitor.spark.messages import Heartbeat
+from monitor.spark.messages import Call, Heartbeat
 from tests.ledger.events import cohort, counted, fates, heartbeat, label, score
+from tests.ledger.stores import in_clear
 from tests.spark.pair import Pair
 from tests.spark.parity import assert_agree, mixed_events
 from tests.support import Rig
@@ -120,6 +122,46 @@ def test_outcomes_that_are_owed_are_kept_after_sample_is_lowered(tmp_path, days_
         pair.restart()
         pair.send("outcomes", outcomes)
         assert pair.rows("outcomes") == 200 if all_kept else pair.rows("outcomes") < 40
+
+
+def test_text_that_only_the_tasks_together_share_is_named_and_no_delivery_is_in_clear(tmp_path):
+    def visit(n):
+        ward = "Hospice" if n >= 620 and n % 5 else "Oncology"
+        features = {"ward": "Burns" if n % 100 == 0 else ward, "holder": f"Secret{n}", "mrn": 48_100_000 + n}
+        site = "LONECLINIC" if n == 7 else "east" if n % 100 == 0 else "north"
+        return score(n, n / 20, outcome=0, features=features, segments={"site": site})
+
+    events, rules = [visit(n) for n in range(1200)], {"horizon": "30d", "stratum": "month"}
+    with Rig(tmp_path / "one", **rules) as rig, Pair(tmp_path / "two", **rules) as pair:
+        calls, receive = [], pair._receive
+        pair._receive = lambda body: calls.append(Call.model_validate_json(body)) or receive(body)
+        for step in (
+            ("outcomes", [heartbeat(100)]),
+            ("predictions", events[:700]),
+            ("predictions", events[700:]),
+        ):
+            rig.send(*step)
+            pair.send(*step)
+            found, expected = pair.assess(), rig.assess()
+        assert_agree(found, expected)
+        assert [each.name for each in found.models[0].segments] == ["site=east", "site=north"]
+        assert "Hospice" in found.model_dump_json()
+        assert in_clear(pair.folder / "state", "Secret", "LONECLINIC", "48100012", "Burns") == ["Burns"]
+        rows = pair.ledger._session.rows(f"FROM '{pair.folder}/job/rows/*/*/predictions.parquet'")
+    summaries = [call.delivery.summary for call in calls if call.delivery]
+    sent = str([rows, *((each.samples.to_pylist(), each.sightings.to_pylist()) for each in summaries)])
+    assert len(sent) > 100_000 and not any(word in sent for word in ("Secret", "LONECLINIC", "48100012"))
+
+
+def test_a_sweep_hides_the_rare_segments_that_older_rows_hold_in_clear(pair):
+    pair.send("predictions", [score("a", 0, segments={"site": "north"})])
+    session, files = pair.ledger._session, pair.folder / "job/rows/*/*/predictions.parquet"
+    for file in pair.folder.glob("job/rows/*/*/predictions.parquet"):
+        rows = session.table(f"SELECT * REPLACE (['bed=LONEBED', 'site=north'] AS segments) FROM '{file}'")
+        pyarrow.parquet.write_table(rows, file)
+    pair.assess(wait=2 * DAY)
+    ((hidden, named),) = session.columns(f"SELECT segments FROM '{files}'")[0]
+    assert "LONEBED" not in hidden and named == "site=north"
 
 
 def test_storage_holds_few_files_and_no_id_or_feature(pair):

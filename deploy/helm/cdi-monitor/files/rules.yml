@@ -202,6 +202,25 @@ groups:
       next_step: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="EventsLost",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .next_step }}{{ end }}{{ end }}'
       report_url: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="EventsLost",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .report }}{{ end }}{{ end }}'
       runbook_url: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="EventsLost",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .runbook }}{{ end }}{{ end }}'
+  - alert: SegmentLimitReached
+    expr: |-
+      max without (alert, summary, since, features, next_step, report, runbook) (
+        cdi_alert_firing{alert="SegmentLimitReached"} == 1
+        or last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="SegmentLimitReached"}[1d]) == on (job, instance) group_left ()
+        max by (job, instance) (last_over_time(cdi_assessment_timestamp_seconds[1d]))
+      )
+    keep_firing_for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: cdi-monitor{{ with $labels.instance }} at {{ . }}{{ end }} has no place for more segments
+      description: |-
+        {{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="SegmentLimitReached",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .summary }}
+        Since {{ .since }}.{{ with .features }}
+        Leading drifted features: {{ . }}.{{ end }}{{ end }}{{ end }}
+      next_step: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="SegmentLimitReached",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .next_step }}{{ end }}{{ end }}'
+      report_url: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="SegmentLimitReached",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .report }}{{ end }}{{ end }}'
+      runbook_url: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="SegmentLimitReached",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .runbook }}{{ end }}{{ end }}'
   - alert: NoPredictions
     expr: |-
       max without (alert, summary, since, features, next_step, report, runbook) (

@@ -1,0 +1,80 @@
+"""What stands in a stored row for a piece of text, and keeps all that drift needs to know of it.
+
+These are part of the store's format. They take no key, so that findings depend on none, and a row that
+holds them is therefore stored only encrypted.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+SCRUBBED = {reason: f"#scrubbed:{reason}" for reason in ("id", "time", "text")}
+"""What is left of each value in a column that has been judged to hold ids, times or free text."""
+
+_VALUE = re.compile(r"#([0-9a-f]{8}):(\d{1,9})(d?)")
+_KEY = re.compile(r"@[0-9a-f]{16}")
+_QUOTED_KEY = re.compile(f'"({_KEY.pattern})"')
+_DATE = re.compile(
+    r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.](\d\d?|[a-z]{3})[-/.]\d\d(\d\d)?)([t ].*)?"
+    r"|(19|20)\d\d(-\d\d|-?[qw]\d\d?)",
+    re.IGNORECASE,
+)
+
+
+class Traits(NamedTuple):
+    """What tells dates and free text from categories."""
+
+    spaces: int
+    is_date: bool
+
+
+def code_of(value: str | float) -> int:
+    """A category's hash of 32 bits, which its stand-in shares."""
+    if isinstance(value, str) and (found := _VALUE.fullmatch(value)):
+        return int(found[1], 16)
+    return int.from_bytes(hashlib.blake2s(repr(value).encode(), digest_size=4).digest())
+
+
+def traits_of(text: str) -> Traits:
+    """Those of a text, or of the text that a stand-in hides."""
+    if found := _VALUE.fullmatch(text):
+        return Traits(int(found[2]), bool(found[3]))
+    return Traits(text.count(" "), bool(_DATE.fullmatch(text)))
+
+
+def hide_value(text: str) -> str:
+    """The stand-in for a value.
+
+    >>> hidden = hide_value("Ward 4 North")
+    >>> "Ward" in hidden, code_of(hidden) == code_of("Ward 4 North"), traits_of(hidden)
+    (False, True, Traits(spaces=2, is_date=False))
+    """
+    spaces, is_date = traits_of(text)
+    return f"#{code_of(text):08x}:{spaces}{'d' * is_date}"
+
+
+def hide_key(name: str) -> str:
+    """The stand-in for a key, which may be data too, as in a map from diagnoses to counts."""
+    return "@" + hashlib.blake2s(name.encode(), digest_size=8).hexdigest()
+
+
+def is_hidden(text: str) -> bool:
+    """Whether a value or a key is a stand-in."""
+    return bool(_VALUE.fullmatch(text) or _KEY.fullmatch(text))
+
+
+def reveal_keys(texts: Sequence[str], spellings: Mapping[str, str]) -> list[str]:
+    """JSON objects in which the stand-ins of some names are replaced by those names' spellings.
+
+    >>> reveal_keys([f'{{"{hide_key("care_unit")}":1}}'], {"care_unit": "Care Unit"})
+    ['{"Care Unit":1}']
+    """
+    if not spellings or '"@' not in "".join(texts):
+        return list(texts)
+    known = {hide_key(name): json.dumps(spelling) for name, spelling in spellings.items()}
+    return [
+        _QUOTED_KEY.sub(lambda found: known.get(found[1], found[0]), text) if '"@' in text else text
+        for text in texts
+    ]
