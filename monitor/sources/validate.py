@@ -194,7 +194,7 @@ class Validation:
                 self.faults.add(unread & has_year_last(column), "ambiguous_time", label, advice)
             advice = (
                 "must be a time from 1900 on, such as 2026-03-01T12:00:00Z, 2026-03-01 or epoch seconds; "
-                f'for other forms set input.{field}_format, as to "%d/%m/%Y" or "days since 1970-01-01"'
+                f'for other forms set input.{field}_format to a pattern, "days since 1970-01-01" or excel'
             )
             self.faults.add(unread, "bad_time", label, advice)
         future = rows & (times.start > self.now * SECOND + DAY)

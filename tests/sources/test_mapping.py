@@ -107,6 +107,14 @@ def test_check_on_outcomes_with_no_time(command, save):
     )
 
 
+def test_outcomes_with_no_time_give_the_result_of_one_table(replayed, save):
+    table = simulated(60)
+    labels = save(table["id", "outcome"].reverse().write_csv(), "labels")
+    (apart,) = replayed(save(table.drop("outcome").write_csv()), "--outcomes", labels)["models"]
+    (together,) = replayed(save(table.write_csv()))["models"]
+    assert apart["strata"] == together["strata"] and apart["strata"][0]["n"] == 60
+
+
 def test_outcomes_are_not_taken_as_undated_beside_a_likely_time(command, save):
     files = save(simulated(9).write_csv()), "--outcomes", save("id,outcome,label_date\n1,1,2024-02-01\n", "y")
     assert "--set input.outcome_time=label_date" in command("check", *files).err
