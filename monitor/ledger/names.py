@@ -7,13 +7,15 @@ its hash, it enters the table `names`.
 
 import collections
 import functools
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from monitor.arrays import groups
+from monitor.arrays import Hashes, Ints, groups
 from monitor.config import Settings
 from monitor.ledger.cipher import Cipher
 from monitor.ledger.samples import store_samples
@@ -27,6 +29,8 @@ from monitor.stats.stand_ins import code_of, hide_key, hide_value
 _PARSED_AT_ONCE = 200
 _FIRST_ROWS = 100
 _ROWS_BETWEEN_VERDICTS = 100
+_SLOTS = 2**14
+_UNNAMED = "SELECT series, unnest(unnamed) AS hash, id FROM (FROM samples UNION ALL BY NAME FROM reference)"
 
 
 class Name(NamedTuple):
@@ -40,6 +44,35 @@ class Name(NamedTuple):
     label: str
 
 
+class _Frequencies:
+    """For each version, a bound on how many stored rows list a hash. Hashes share slots, to save memory.
+
+    It spares most batches a query, since a name or a note is seldom seen twice.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._counts: dict[int, NDArray[np.uint32]] = {}
+
+    def add(self, series: int, hashes: Sequence[int]) -> None:
+        """Count rows that are about to be stored."""
+        if series in self._counts:
+            np.add.at(self._counts[series], np.array(hashes, np.uint64) % _SLOTS, 1)
+
+    def at_most(self, series: Ints, hashes: Hashes) -> Ints:
+        """The bound for each hash."""
+        if new := list(set(series.tolist()) - self._counts.keys()):
+            query = f"SELECT series, hash FROM ({_UNNAMED}) WHERE series IN $new"
+            owner, stored = self._session.columns(query, new=new)
+            self._counts |= {number: np.zeros(_SLOTS, np.uint32) for number in new}
+            for number, rows in groups(owner):
+                self.add(number, stored[rows])
+        counts = np.empty(len(hashes), np.int64)
+        for number, rows in groups(series):
+            counts[rows] = self._counts[number][hashes[rows] % _SLOTS]
+        return counts
+
+
 class Names:
     """Mirrors the table `names`, so it must be made anew after a transaction fails."""
 
@@ -49,6 +82,7 @@ class Names:
         self._models: dict[int, str] = {}
         self._named: dict[int, set[tuple[str, int | None]]] = {}
         self._at_hand: dict[int, Name] = {}
+        self._frequencies = _Frequencies(session)
         self._rows_seen: collections.Counter[int] = collections.Counter()
         self._private_until: dict[tuple[int, str], int] = {}
 
@@ -72,6 +106,7 @@ class Names:
             for text, hashes in self._hide(series, list(map(features.__getitem__, rows.tolist()))):
                 texts.append(text)
                 unnamed.append(hashes)
+            self._frequencies.add(series, list(itertools.chain(*unnamed[-len(rows) :])))
             self._rows_seen[series] += len(rows)
         samples = samples.take(np.concatenate([rows for _, rows in by_series]))
         samples = samples.append_column("unnamed", pa.array(unnamed, pa.list_(pa.uint64())))
@@ -80,19 +115,7 @@ class Names:
     def name_shared(self) -> list[Name]:
         """Name what enough stored rows share of the text that was last hidden. Returns the rest."""
         at_hand, self._at_hand = self._at_hand, {}
-        if not at_hand:
-            return []
-        (shared,) = self._session.columns(
-            """SELECT hash FROM (
-                SELECT unnest(unnamed) AS hash, id FROM (FROM samples UNION ALL BY NAME FROM reference)
-                WHERE series IN (SELECT series FROM at_hand)
-            ) SEMI JOIN at_hand USING (hash) GROUP BY hash HAVING count(DISTINCT id) >= $min_count""",
-            at_hand=pa.table(
-                {"hash": pa.array(at_hand, pa.uint64()), "series": [each.series for each in at_hand.values()]}
-            ),
-            min_count=self._settings.min_count,
-        )
-        due = [at_hand.pop(each) for each in shared.tolist()]
+        due = [at_hand.pop(each) for each in self._shared(at_hand)]
         self._add([name for name in due if name.code is None])  # first, since a verdict needs them
         categories = collections.defaultdict(list)
         for name in due:
@@ -101,6 +124,20 @@ class Names:
         named = [name for series, some in categories.items() for name in self._outside_private(series, some)]
         self._add(named)
         return [*at_hand.values(), *set().union(*categories.values()).difference(named)]
+
+    def _shared(self, names: Mapping[int, Name]) -> list[int]:
+        """Those of the hashes that `min_count` different ids list."""
+        hashes, min_count = np.fromiter(names, np.uint64), self._settings.min_count
+        series = np.fromiter((name.series for name in names.values()), np.int64)
+        if not (likely := self._frequencies.at_most(series, hashes) >= min_count).any():
+            return []
+        rows = self._session.rows(
+            f"""SELECT hash FROM ({_UNNAMED}) SEMI JOIN likely USING (series, hash)
+            GROUP BY hash HAVING count(DISTINCT id) >= $min_count""",
+            likely=pa.table({"series": series[likely], "hash": hashes[likely]}),
+            min_count=min_count,
+        )
+        return [each for (each,) in rows]
 
     def has(self, name: Name) -> bool:
         """Whether it has been named."""

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.arrays import Ints
+from monitor.arrays import Bools, Hashes, Ints
 from monitor.config import Settings
 from monitor.events import encode
 from monitor.ledger.cipher import Cipher
@@ -71,14 +71,20 @@ class Segments:
         seen = np.flatnonzero((unplaced & has_room)[pair])
         sightings = SIGHTINGS.empty_table()
         if len(seen):
+            ids, seq = (predictions[name].to_numpy()[row[seen]] for name in ("id", "seq"))
+            first, is_head = _first_ids(pair[seen], ids, self._settings.min_count)
+            value = pair[seen[first]]
             columns = {
-                "model": pa.array(models).take(model_code[row[seen]]),
-                "hash": stored.take(pair[seen]),
-                **{name: predictions[name].take(row[seen]) for name in ("id", "seq")},
-                "rows": np.ones(len(seen), np.int64),
-                "name": pair[seen],  # a number for now, since a query may spill to disk
+                "model": pa.array(models).take(codes[value] // len(names)),
+                "hash": stored.take(value),
+                "id": ids[first],
+                "seq": seq[first],
+                "rows": np.bincount(pair)[value] * is_head,
+                "name": value,  # a number for now, since a query may spill to disk
             }
-            sightings = first_sightings(self._session, pa.table(columns), self._settings.min_count)
+            sightings = pa.table(columns)
+            if len(pairs) > MAX_UNNAMED:
+                sightings = first_sightings(self._session, sightings, self._settings.min_count)
             encrypted = cipher.encrypt([pairs[each][1].encode() for each in sightings["name"].to_pylist()])
             sightings = sightings.drop_columns("name").append_column("name", encrypted)
         offsets = np.append(0, np.bincount(row, minlength=len(segments)).cumsum()).astype(np.int32)
@@ -130,6 +136,15 @@ class Segments:
 
     def _has_room(self, model: str) -> bool:
         return len(self._placed[model]) < self._settings.limits.segments
+
+
+def _first_ids(value: Ints, ids: Hashes, count: int) -> tuple[Ints, Bools]:
+    """The rows that bring each value its first `count` ids, and which of them is its very first."""
+    # Ids are hashes, so no two of them lie close enough for these sums to meet.
+    rows = np.sort(np.unique(ids + value.astype(np.uint64), return_index=True)[1])
+    rows = rows[value[rows].argsort(kind="stable")]
+    place = np.arange(len(rows)) - value[rows].searchsorted(value[rows])
+    return rows[place < count], place[place < count] == 0
 
 
 def first_sightings(session: Session, sightings: pa.Table, min_count: int) -> pa.Table:
