@@ -39,6 +39,8 @@ def test_flags_override_the_environment_which_overrides_the_file(file):
             {},
             r"models\.a\.horizn in .*cdi\.toml: unknown setting; did you mean horizon",
         ),
+        ("[kafka.options]\na = [1]", {}, r"^kafka\.options\.a in .*: Input should be a valid string"),
+        ("[[kafka.topics]]\nname = 'a'", {}, r"^kafka\.topics\.0\.holds in .*: Field required"),
         ("horizon = 30", {}, r"horizon in .*cdi\.toml: give a number and a unit"),
         ("timezone = 'Mars/Base'", {}, "timezone in .*not a time zone"),
         ("horizon = ", {}, r"cdi\.toml: .*(line 1|end of document)"),

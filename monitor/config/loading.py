@@ -52,7 +52,7 @@ def load_settings(
         return Settings.model_validate(values)
     except ValidationError as error:
         raise UsageError(
-            "\n".join(_describe(dict(fault), places) for fault in error.errors()[:_MOST_FAULTS])
+            "\n".join(_describe(dict(fault), values, places) for fault in error.errors()[:_MOST_FAULTS])
         ) from None
 
 
@@ -90,8 +90,19 @@ def _read_toml(file: Path) -> dict[str, Any]:
         raise UsageError(f"cannot read the settings in {file}: a value is too long or too deep") from None
 
 
-def _describe(fault: dict[str, Any], places: Mapping[tuple[str, ...], str]) -> str:
+def _as_given(path: tuple[str, ...], value: object) -> tuple[str, ...]:
+    """The keys that the user wrote. pydantic adds its own name for each type that it tried."""
+    if isinstance(value, list | tuple):
+        value = {str(position): item for position, item in enumerate(value)}
+    if path and isinstance(value, dict) and path[0] in value:
+        return (path[0], *_as_given(path[1:], value[path[0]]))
+    return ()
+
+
+def _describe(fault: dict[str, Any], values: object, places: Mapping[tuple[str, ...], str]) -> str:
     path = tuple(map(str, fault["loc"]))
+    if fault["type"] != "missing":
+        path = _as_given(path, values)
     place = next(places[path[:depth]] for depth in range(len(path), -1, -1) if path[:depth] in places)
     problem = fault["msg"].removeprefix("Value error, ")
     if fault["type"] == "string_pattern_mismatch":
