@@ -83,7 +83,7 @@ def check_formats(form: InputSettings) -> None:
         try:
             if (pattern := getattr(form, key)) and not parse_count(pattern):
                 _by_pattern(pa.array(["?"]), pattern)
-        except duckdb.Error:
+        except (duckdb.Error, UnicodeDecodeError):  # DuckDB's message may cut a character in two
             raise UsageError(f"input.{key}: {pattern} is not a pattern such as %d/%m/%Y %H:%M") from None
 
 

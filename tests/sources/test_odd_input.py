@@ -81,6 +81,17 @@ def test_a_fixed_place_for_features(save, form):
     assert counts(save(HEADER + LINE), **form) == (1, 0)
 
 
+def test_a_time_pattern_with_a_code_that_is_not_ascii(save):
+    with pytest.raises(UsageError, match="is not a pattern"):
+        counts(save(HEADER + LINE), time_format="%Y%年")
+
+
+@pytest.mark.parametrize("key", ["*", "**", '"', "\\", "'", "#-1", "a b", "$"])
+def test_any_key_may_hold_the_score_in_a_list_of_classes(save, key):
+    events = ({"time": "2024-01-05", "results": [{key: p, "n": 7} for p in (0.25, q)]} for q in (0.75, 0.5))
+    assert counts(save("\n".join(map(json.dumps, events))), probability=f"results[0].{key}") == (1, 1)
+
+
 def test_a_long_run_of_accents_is_read_quickly(save):
     file = save(HEADER + LINE.replace("fine", "a" + "\u0315\u0300" * 100_000))
     start = time.process_time()
