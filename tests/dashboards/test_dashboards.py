@@ -120,7 +120,9 @@ def test_every_link_opens_the_page_of_its_row(stack):
     names = fleet["Model"]["values"]
     verdicts = [stack.table("model", "Verdict", name)["Report"]["links"][0] for name in names]
     for name, link in zip(names * 2, fleet["Report"]["links"] + verdicts, strict=True):
-        assert stack.daemon.request(link.removeprefix(stack.daemon.url))[0] == 200, link
+        assert stack.daemon.request(link.removeprefix(stack.daemon.url))[0] == 200, (
+            f"{link}\n{stack.daemon.log}"
+        )
         assert parse_qs(urlsplit(link).query)["model"] == [name]
 
     for name, link in zip(names, map(urlsplit, fleet["Dashboard"]["links"]), strict=True):
