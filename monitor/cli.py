@@ -37,6 +37,13 @@ def _parents() -> dict[str, argparse.ArgumentParser]:
     _setting(model, "--developed", "developed", "DATE", "when the model was fitted (its first prediction)")
     _setting(model, "--reference", "reference", "FILE", "a table of the features that it was fitted on")
     segment.add_argument("--outcomes", type=Path, metavar="FILE", help="a second table, of outcomes by id")
+    _setting(
+        segment,
+        "--outcomes-through",
+        "input.outcomes_through",
+        "DATE",
+        "no outcome is missing up to then",
+    )
     _setting(segment, "--segment", "input.segments", "COLUMN", "assess each value of it apart", "append")
     _setting(kafka, "--kafka", "kafka.brokers", "HOST:PORT", "the Kafka brokers")
     _setting(state, "--state", "state", "DIR", "the folder of the store (cdi-state)")

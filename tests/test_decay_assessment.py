@@ -39,7 +39,7 @@ def pick(columns, chosen):
 def findings(columns, **settings):
     history = history_of(columns, **{"stratum": "year", "input": {"segments": ["site"]}} | settings)
     calibration = assess_calibration(history)
-    return calibration, assess_decay(history, calibration)
+    return calibration, assess_decay(history)
 
 
 def codes(found):
@@ -65,7 +65,6 @@ def test_each_stratum_is_measured_on_its_own_rows(logarithmic):
         assert stratum.t == approx(year + 0.5, abs=0.04)
         assert stratum.score_psi is None if year == 0 else stratum.score_psi < 0.02
     assert calibration.baseline.curve == calibration.strata[0].curve
-    assert calibration.notes == ()
 
 
 def test_groups_share_out_the_rows(logarithmic):
@@ -148,23 +147,30 @@ def test_an_error_that_changes_direction_is_forecast_as_it_now_stands():
     assert 2018 <= decay.forecast.expected.year <= 2020
 
 
-def test_small_strata_bring_the_advice_that_works():
-    columns = rows(lambda *_: 0, years=3, per_year=2400)
-    calibration, decay = findings(columns, stratum="month")
-    assert (decay.cdi, decay.forecast, codes(decay)) == (None, None, ["too_few_strata"])
-    assert calibration.strata[0].ece is not None
-    assert '"quarter" would give a fit on 12 strata' in calibration.notes[0].text
-    assert len(findings(columns, stratum="quarter")[1].cdi.points) == 12
-
-
-def test_a_tiny_stratum_or_segment_is_withheld():
-    columns = rows(lambda *_: 0, years=3, per_year=1000)
-    columns["time"][-4:], columns["site"][-4:] = "2013-06-01", "east"
+def test_small_strata_are_joined_until_they_can_be_fitted():
+    columns = rows(lambda age, *_: 0.03 * np.log1p(age), years=100, per_year=160)
+    columns["time"] = (columns["time"].astype("M8[D]") - np.timedelta64(36525, "D")).astype(str)
     calibration, decay = findings(columns)
-    for tiny in (calibration.strata[-1], calibration.segments[0].overall):
-        assert (tiny.n, tiny.events, tiny.ece, tiny.oe_ratio) == (4, None, None, None)
-        assert "min_count" in tiny.reason
-    assert len(decay.cdi.points) == 3
+    assert len(decay.cdi.points) in range(24, 29) and "joined_strata" in codes(decay)
+    assert decay.cdi.alpha_interval[0] < 0.03 < decay.cdi.alpha_interval[1] < 0.05
+    assert sum(stratum.in_fit for stratum in calibration.strata) >= 96
+
+
+def test_joined_strata_give_the_points_of_a_longer_stratum():
+    columns = rows(lambda age, *_: 0.02 * age, years=3, per_year=2400)
+    joined, whole = (findings(columns, stratum=unit, min_rows=520)[1].cdi for unit in ("month", "quarter"))
+    assert len(joined.points) == 12 and joined.alpha == approx(whole.alpha) and joined.points == whole.points
+
+
+def test_a_tiny_stratum_is_withheld_and_is_in_no_total():
+    columns = rows(lambda *_: 0, years=3, per_year=1000)
+    columns["time"][-4:] = "2013-06-01"
+    calibration, decay = findings(columns)
+    tiny = calibration.strata[-1]
+    assert (tiny.n, tiny.events, tiny.ece, tiny.oe_ratio) == (4, None, None, None)
+    assert "min_count" in tiny.reason and len(decay.cdi.points) == 3
+    for groups in (calibration.segments, calibration.risk_bands):
+        assert sum(group.overall.n for group in groups) == 2996
 
 
 def test_weights_undo_thinning():

@@ -91,7 +91,7 @@ def test_a_page_shortens_the_window_where_adwin_sees_nothing():
         (stream(lambda z, day: z - 50, days=50), "0 events"),
         (stream(days=1, daily=900), "one tick"),
         (stream(lambda z, day: z - 50 * (day > 15), days=30), "too few rows or events to test"),
-        (stream(lambda z, day: -z, days=50), "risk falls as the score rises"),
+        (stream(lambda z, day: -z, days=50), "not of the other class"),
     ],
 )
 def test_an_unknown_result_carries_its_reason(columns, reason):

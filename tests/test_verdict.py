@@ -1,7 +1,10 @@
+import json
+import re
+
 import numpy as np
 import pytest
 
-from tests.support import replay
+from tests.support import cli, replay
 from tests.test_report import table
 
 # Events at 55.5% against scores of 50%: too slight a fault to page, and no decay.
@@ -37,3 +40,26 @@ def test_verdicts(columns, headline, detail):
 def test_a_page_with_no_events_points_at_the_feed():
     verdict = replay(table(rows=2000, days=180, outcome=[0])).models[0].verdict
     assert verdict.standing == "recalibrate" and "check their feed first" in verdict.next_step
+
+
+def test_one_old_batch_is_told_how_to_settle_and_does(tmp_path):
+    rng = np.random.default_rng(0)
+    p = rng.beta(2, 6, 2000).round(3)
+    events = np.flatnonzero(rng.random(2000) < p)
+    scores, outcomes = tmp_path / "scores.csv", tmp_path / "events.csv"
+    scores.write_text("id,time,probability\n" + "".join(f"{i},2024-01-01,{q}\n" for i, q in enumerate(p)))
+    outcomes.write_text("id,time,outcome\n" + "".join(f"{i},2024-01-{2 + i % 29:02},1\n" for i in events))
+
+    def replayed(*flags):
+        done = cli(
+            "replay", scores, "--outcomes", outcomes, "--horizon=30d", "--absent=negative", "--json", *flags
+        )
+        return json.loads(done.stdout)["models"][0]
+
+    verdict = replayed()["verdict"]
+    assert verdict["headline"] == "Too little data: 0 of 500"
+    flag = re.search("`(.*)`", verdict["next_step"])[1]
+    assert flag == "--outcomes-through 2024-01-31"
+    model = replayed(*flag.split())
+    assert (model["verdict"]["headline"], model["online"]["events"]) == ("Healthy", len(events))
+    assert replayed("--outcomes-through", "2024-01-30")["pending"] == 2000

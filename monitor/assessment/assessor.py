@@ -212,12 +212,18 @@ class Assessor:
             alerts = (*(alert for alert in fields["alerts"] if alert.name not in names), *current)
             self._log.record(owner, alerts, now)
             firing = [alert for alert in alerts if alert.resolved_at is None]
-            labelled = sum(stratum.n for stratum in fields["strata"]) if "strata" in fields else None
+            cases = sum(stratum.cases for stratum in fields["strata"]) if "strata" in fields else None
             model = ModelAssessment(
                 model=version.model,
                 version=version.version,
                 verdict=judge(
-                    version, settings, firing, fields.get("online"), fields.get("forecast"), labelled
+                    version,
+                    self._settings,
+                    firing,
+                    fields.get("online"),
+                    fields.get("forecast"),
+                    fields.get("mismatch"),
+                    cases,
                 ),
                 developed=moment(version.developed),
                 retired_at=_moment(version.retired_at),

@@ -2,27 +2,26 @@
 
 from collections import defaultdict
 from datetime import datetime
-from typing import get_args
 
 import numpy as np
 
-from monitor.assessment.base import Note, Result
+from monitor.assessment.base import Result
+from monitor.assessment.groups import band_briefs, segment_briefs
 from monitor.assessment.history import History, Span
-from monitor.assessment.measures import Brief, Measures, Point, brief, measure, reliability_curve
+from monitor.assessment.measures import Brief, Measures, Point, measure, reliability_curve
 from monitor.assessment.strata import (
     RISK_BANDS,
     MeasuredStratum,
     StratumCalibration,
     by_risk_band,
     closed_spans,
+    fit_runs,
     measured_strata,
     unpack_bins,
     with_psi,
 )
-from monitor.config.settings import Stratum
-from monitor.periods import Calendar, moment
+from monitor.periods import moment
 from monitor.stats.calibration import equal_mass, equal_width
-from monitor.stats.decay import MIN_STRATA
 from monitor.stats.performance import Deciles
 from monitor.summaries.fates import ALL
 from monitor.summaries.tally import Sums, Tally
@@ -56,7 +55,6 @@ class CalibrationFindings(Result):
     """The first closed stratum with `min_rows` rows."""
     segments: tuple[GroupCalibration, ...]
     risk_bands: tuple[GroupCalibration, ...]
-    notes: tuple[Note, ...]
 
 
 class _Groups(Result):
@@ -68,26 +66,35 @@ class _Online(_Groups):
     window: Window
 
 
-class _Closed(_Groups):
-    notes: tuple[Note, ...]
-
-
 def assess_calibration(history: History) -> CalibrationFindings:
     strata = measured_strata(history)
-    with_deciles = ((span, s.deciles) for span, s in zip(history.strata, strata, strict=True) if s.deciles)
-    first, deciles = next(with_deciles, (None, None))
+    first, deciles = _baseline_scores(history, strata)
     closed = history.cached(
-        "calibration/closed", closed_spans(history), _Closed, lambda: _pool(history, strata)
+        "calibration/closed", closed_spans(history), _Groups, lambda: _pool(history, strata)
     )
     online = _online(history, deciles)
+    fitted = {span for run in fit_runs(history) for span in run}
     return CalibrationFindings(
-        strata=tuple(stratum.calibration for stratum in strata),
+        strata=tuple(
+            each.calibration.model_copy(update={"in_fit": True}) if span in fitted else each.calibration
+            for span, each in zip(history.strata, strata, strict=True)
+        ),
         online=online.window if online else None,
         baseline=_baseline(history, first) if first else None,
         segments=_pair(online.segments if online else {}, closed.segments, None),
         risk_bands=_pair(online.risk_bands if online else {}, closed.risk_bands, list(RISK_BANDS)),
-        notes=closed.notes,
     )
+
+
+def online_window(history: History) -> Window | None:
+    """The latest stratum-length of settled ticks. None until a tick has settled."""
+    online = _online(history, _baseline_scores(history, measured_strata(history))[1])
+    return online.window if online else None
+
+
+def _baseline_scores(history: History, strata: list[MeasuredStratum]) -> tuple[Span | None, Deciles | None]:
+    with_deciles = ((span, s.deciles) for span, s in zip(history.strata, strata, strict=True) if s.deciles)
+    return next(with_deciles, (None, None))
 
 
 def _pair(
@@ -138,61 +145,26 @@ def _online(history: History, baseline: Deciles | None) -> _Online | None:
         tally = totals[ALL]
         return _Online(
             window=_window(history, tally, start, end, baseline),
-            segments={
-                name: brief(equal_width(total), min_count) for name, total in totals.items() if name != ALL
-            },
-            risk_bands={name: brief(bins, min_count) for name, bins in by_risk_band(tally).items()},
+            segments=segment_briefs({name: equal_width(each) for name, each in totals.items()}, min_count),
+            risk_bands=band_briefs(by_risk_band(tally), min_count),
         )
 
     stamp = start, end, history.revision(start, end), baseline
     return history.cached("calibration/online", stamp, _Online, compute)
 
 
-def _pool(history: History, strata: list[MeasuredStratum]) -> _Closed:
-    def pooled(groups: list[dict[str, bytes]]) -> dict[str, Brief]:
+def _pool(history: History, strata: list[MeasuredStratum]) -> _Groups:
+    """A stratum that is withheld is left out, or it could be had by taking the others from the total."""
+    min_count = history.shared.min_count
+    shown = [stratum for stratum in strata if stratum.calibration.cases >= min_count]
+
+    def pooled(groups: list[dict[str, bytes]]) -> dict[str, Sums]:
         parts = defaultdict(list)
-        for name, packed in (item for group in groups for item in group.items() if item[0] != ALL):
+        for name, packed in (item for group in groups for item in group.items()):
             parts[name].append(unpack_bins(packed))
-        return {
-            name: brief(Sums(*np.sum(bins, axis=0)), history.shared.min_count) for name, bins in parts.items()
-        }
+        return {name: Sums(*np.sum(bins, axis=0)) for name, bins in parts.items()}
 
-    note = _note_on_small_strata(history, [stratum for stratum in strata if stratum.calibration.closed])
-    return _Closed(
-        segments=pooled([stratum.segments for stratum in strata]),
-        risk_bands=pooled([stratum.risk_bands for stratum in strata]),
-        notes=(note,) if note else (),
-    )
-
-
-def _note_on_small_strata(history: History, closed: list[MeasuredStratum]) -> Note | None:
-    """Speaks when most strata are too small, or when leaving the small ones out leaves no fit."""
-    settings, large = history.settings, sum(stratum.calibration.in_fit for stratum in closed)
-    if 2 * large >= len(closed) and not large < MIN_STRATA <= len(closed):
-        return None
-    text = (
-        f"{len(closed) - large} of {len(closed)} closed strata have under {settings.min_rows} labelled rows "
-        f"or {settings.min_events} events, and are left out of the decay fit. "
-    )
-    spans = closed_spans(history)
-    starts = np.array([span.start for span in spans])
-    bins = [unpack_bins(stratum.segments[ALL]) for stratum in closed]
-    sizes = np.array([[each.rows.sum(), each.events.sum()] for each in bins])
-    units = get_args(Stratum)
-    for unit in units[units.index(settings.stratum) + 1 :]:
-        ends, period = np.unique(
-            Calendar(unit, history.shared.timezone).spans(starts)[1], return_inverse=True
-        )
-        rows, events = (np.bincount(period, column) for column in sizes.T)
-        enough = (rows >= settings.min_rows) & (events >= settings.min_events)
-        if 2 * enough.sum() >= len(ends):
-            ready = int(enough[ends <= spans[-1].end].sum())
-            outcome = (
-                f"give a fit on {ready} strata"
-                if ready >= MIN_STRATA
-                else f"give a fit once {MIN_STRATA} have closed"
-            )
-            return Note(code="longer_stratum", text=f'{text}Setting `stratum` to "{unit}" would {outcome}.')
-    return Note(
-        code="small_strata", text=f"{text}The settings `stratum`, `min_rows` and `min_events` decide this."
+    return _Groups(
+        segments=segment_briefs(pooled([stratum.segments for stratum in shown]), min_count),
+        risk_bands=band_briefs(pooled([stratum.risk_bands for stratum in shown]), min_count),
     )

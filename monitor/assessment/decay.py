@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from monitor.assessment.base import Interval, Note, Result
-from monitor.assessment.calibration import CalibrationFindings
 from monitor.assessment.forecast import Forecast, make_forecast
 from monitor.assessment.history import History
 from monitor.assessment.measures import Binning
@@ -15,7 +14,8 @@ from monitor.assessment.strata import (
     RISK_BANDS,
     MeasuredStratum,
     closed_spans,
-    measured_strata,
+    fit_points,
+    fit_runs,
     series_of,
     unpack,
     unpack_bins,
@@ -109,16 +109,19 @@ class DecayFindings(Result):
     notes: tuple[Note, ...] = ()
 
 
-def assess_decay(history: History, calibration: CalibrationFindings) -> DecayFindings:
-    usable = sum(stratum.in_fit for stratum in calibration.strata)
-    if usable < MIN_STRATA:
-        text = f"The CDI and the forecast need {MIN_STRATA} closed strata of enough rows, and have {usable}."
-        return DecayFindings(notes=(Note(code="too_few_strata", text=text),))
+def assess_decay(history: History) -> DecayFindings:
     return history.cached("decay", closed_spans(history), DecayFindings, lambda: _assess(history))
 
 
 def _assess(history: History) -> DecayFindings:
-    strata = [stratum for stratum in measured_strata(history) if stratum.calibration.in_fit]
+    strata, settings = fit_points(history), history.settings
+    size = f"{settings.min_rows} labelled cases and {settings.min_events} events"
+    if len(strata) < MIN_STRATA:
+        text = (
+            f"The CDI and the forecast need {MIN_STRATA} closed strata, or runs of them, with {size} each. "
+            f"There are {len(strata)}."
+        )
+        return DecayFindings(notes=(Note(code="too_few_strata", text=text),))
     series, tolerance = series_of(strata), history.settings.tolerance
     ages = series.t.tolist()
     errors = series.current_errors()
@@ -146,7 +149,11 @@ def _assess(history: History) -> DecayFindings:
     )
     forecast = make_forecast(series, errors, tolerance, history.developed)
     crossing = None if cdi.changed_direction else t_star(line.alpha, line.beta, tolerance)
-    return DecayFindings(cdi=cdi, forecast=forecast, t_star=crossing, notes=_notes(cdi, forecast))
+    notes = _notes(cdi, forecast)
+    if (joined := sum(map(len, fit_runs(history)))) > len(strata):
+        text = f"For the CDI, {joined} strata are joined into {len(strata)} points of {size} or more."
+        notes += (Note(code="joined_strata", text=text),)
+    return DecayFindings(cdi=cdi, forecast=forecast, t_star=crossing, notes=notes)
 
 
 def _paper_line(series: Series, values: ArrayLike) -> PaperLine:

@@ -10,7 +10,7 @@ from monitor.assessment.decay import DecayFindings
 from monitor.assessment.history import History
 from monitor.assessment.incidents import PAGE
 from monitor.assessment.pages import PageFindings
-from monitor.assessment.strata import StratumCalibration, closed_spans, measured_strata, series_of
+from monitor.assessment.strata import StratumCalibration, closed_spans, fit_points, series_of
 from monitor.periods import DAY, YEAR, micros, moment
 from monitor.stats.decay import MIN_STRATA, Series
 from monitor.stats.forecast import forecast
@@ -82,7 +82,7 @@ def _alert(history: History, expected: int, fired: int, resolved: float) -> Aler
 
 def _all_looks(history: History) -> _Looks:
     """One for each stratum in the fit. Short strata are thinned to one a month, or for a tenth more data."""
-    strata = [stratum for stratum in measured_strata(history) if stratum.calibration.in_fit]
+    strata = fit_points(history)
     series, looks, last_count, last_end = series_of(strata), [], 0, 0
     for count in range(MIN_STRATA, len(strata) + 1):
         end = micros(strata[count - 1].calibration.end)

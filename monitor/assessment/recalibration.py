@@ -6,6 +6,7 @@ import numpy as np
 
 from monitor.assessment.base import Result
 from monitor.assessment.history import History
+from monitor.assessment.mismatch import find_mismatch
 from monitor.assessment.trusted import TrustedTicks
 from monitor.periods import moment
 from monitor.stats.calibration import equal_width, noise_floor
@@ -68,6 +69,9 @@ def recalibrate(history: History, onset: int | None = None, end: int | None = No
     settled = ticks.end[ticks.settled & (end is None or ticks.end <= end)]
     if not len(settled):
         return _with(unknown, reason="no prediction has settled yet")
+    if mismatch := find_mismatch(history):
+        reason = f"the labels may not belong to the scores. {mismatch.detail} {mismatch.advice}"
+        return _with(unknown, reason=reason.removesuffix("."))
     end = int(settled[-1])
     bounds: dict[Basis, int] = {
         "history": int(ticks.start[0]),
@@ -138,7 +142,7 @@ def _recommend(result: Recalibration, earlier: Tally, later: Tally, *, paged: bo
     if fit := fit_logistic(whole):
         margin = 2 * fit.covariance[1, 1] ** 0.5
         if fit.slope + margin < 0:
-            reason = "risk falls as the score rises, which no map can mend; check the labels, or retrain"
+            reason = "risk falls as the score rises, which no map can mend; the class may be reversed"
             return _with(result, reason=reason)
         if fit.slope < _FLAT and fit.slope + margin < 1:
             result = _with(result, caution=_FLAT_CAUTION.format(fit.slope))

@@ -10,6 +10,7 @@ from monitor.assessment.decay import Cdi
 from monitor.assessment.drift_result import Drift, DriftSummary
 from monitor.assessment.fleet import FleetFindings
 from monitor.assessment.forecast import Forecast
+from monitor.assessment.mismatch import Mismatch
 from monitor.assessment.pages import RuleEvidence
 from monitor.assessment.recalibration import Recalibration
 from monitor.assessment.schedules import Schedules
@@ -58,6 +59,8 @@ class ModelAssessment(Result):
     baseline: Window | None = None
     segments: tuple[GroupCalibration, ...] = ()
     risk_bands: tuple[GroupCalibration, ...] = ()
+    mismatch: Mismatch | None = None
+    """Set while the labels seem not to belong to the scores. No map is given then."""
     cdi: Cdi | None = None
     forecast: Forecast | None = None
     drift: DriftSummary | None = None

@@ -10,6 +10,7 @@ import numpy as np
 from monitor.assessment.base import Alert, Interval, Result
 from monitor.assessment.drift_result import DriftFindings
 from monitor.assessment.history import History
+from monitor.assessment.mismatch import find_mismatch
 from monitor.assessment.recalibration import Recalibration, recalibrate
 from monitor.assessment.trusted import TrustedTicks
 from monitor.periods import DAY, YEAR, Calendar, micros, moment
@@ -66,7 +67,7 @@ def assess_recalibration(
     onset = micros(page.since or page.fired_at) if page else None
     closed = _closed_through(history, history.calendar)
     end = max(closed, micros(page.fired_at)) if page else closed
-    stamp = (onset, end, history.revision(history.start, end))
+    stamp = (onset, end, history.revision(history.start, end), find_mismatch(history))
     recalibration = history.cached(
         "recalibration", stamp, Recalibration, lambda: _standing(history, onset, end)
     )

@@ -13,10 +13,10 @@ from monitor.assessment.history import History, Span
 from monitor.assessment.measures import Measures, measure, residuals_by_binning
 from monitor.periods import moment
 from monitor.stats.calibration import BINS, equal_width
-from monitor.stats.decay import Series
+from monitor.stats.decay import MIN_STRATA, Series
 from monitor.stats.performance import Deciles, score_deciles, score_psi
 from monitor.summaries.fates import ALL
-from monitor.summaries.tally import Sums, Tally
+from monitor.summaries.tally import Size, Sums, Tally
 
 RISK_BANDS = {"low": (0.0, 0.1), "intermediate": (0.1, 0.3), "high": (0.3, 1.0)}
 
@@ -26,7 +26,7 @@ class StratumCalibration(Measures):
     end: datetime
     closed: bool
     in_fit: bool
-    """Whether it is closed, and large enough for the decay fit."""
+    """Whether it is closed and enters the decay fit, alone or joined with its neighbours."""
     t: float | None
     """Its mean prediction time, in years since the model was developed."""
 
@@ -79,6 +79,53 @@ def measured_strata(history: History) -> list[MeasuredStratum]:
     return strata
 
 
+class _Runs(Result):
+    runs: list[list[int]]
+    """Places among the closed strata."""
+
+
+def fit_runs(history: History) -> list[list[Span]]:
+    """The closed strata behind each point of the decay fit.
+
+    Small strata are left out, unless they hold most of the cases or leave too few points. Then each is
+    joined with those after it until they are large enough together.
+    """
+    spans, settings = closed_spans(history), history.settings
+
+    def compute() -> _Runs:
+        strata = [each for each in measured_strata(history) if each.calibration.closed]
+        large = [place for place, each in enumerate(strata) if each.calibration.in_fit]
+        cases = np.array([each.calibration.cases for each in strata])
+        if len(large) >= MIN_STRATA and 2 * cases[large].sum() >= cases.sum():
+            return _Runs(runs=[[place] for place in large])
+        runs, first = [], 0
+        nothing = total = np.array(equal_width(Tally.total([])))
+        for place, each in enumerate(strata):
+            total = total + unpack_bins(each.segments[ALL])
+            if _can_be_fitted(Sums(*total).size, history, settings.min_events):
+                runs.append(list(range(first, place + 1)))
+                first, total = place + 1, nothing
+        return _Runs(runs=runs)
+
+    return [[spans[place] for place in run] for run in history.cached("fit", spans, _Runs, compute).runs]
+
+
+def fit_points(history: History) -> list[MeasuredStratum]:
+    """Each of `fit_runs`, measured as one stratum."""
+    alone = dict(zip(history.strata, measured_strata(history), strict=True))
+
+    def joined(run: list[Span]) -> MeasuredStratum:
+        span = Span(run[0].start, run[-1].end, True, history.revision(run[0].start, run[-1].end))
+        compute = functools.partial(_measure_stratum, history, span, None)
+        return history.cached(f"joined/{span.start}", span, MeasuredStratum, compute)
+
+    return [alone[run[0]] if len(run) == 1 else joined(run) for run in fit_runs(history)]
+
+
+def _can_be_fitted(size: Size, history: History, events: int = 0) -> bool:
+    return size.cases >= max(history.settings.min_rows, history.shared.min_count) and size.events >= events
+
+
 def series_of(strata: list[MeasuredStratum]) -> Series:
     ages = [stratum.calibration.t or 0 for stratum in strata]
     return Series.of(ages, [unpack_bins(stratum.segments[ALL]) for stratum in strata])
@@ -95,7 +142,7 @@ def _measure_stratum(history: History, span: Span, baseline: Deciles | None) -> 
     fates = history.fates(span.start, span.end, segments=span.closed)  # as the page rule will ask for them
     tally = totals[ALL]
     size = tally.sums.size
-    is_large = span.closed and size.cases >= max(settings.min_rows, min_count)
+    is_large = span.closed and _can_be_fitted(size, history)
     measures = measure(tally, settings.thresholds, min_count, bootstrap=span.closed)
     fields = with_psi(measures, tally, baseline) | {
         "start": moment(span.start),

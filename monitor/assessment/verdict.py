@@ -3,13 +3,15 @@
 import shlex
 from collections.abc import Sequence
 from typing import Literal, get_args
+from zoneinfo import ZoneInfo
 
 from monitor.assessment.base import Alert, Result
 from monitor.assessment.calibration import Window
 from monitor.assessment.forecast import Forecast
-from monitor.config import ModelSettings
+from monitor.assessment.mismatch import Mismatch
+from monitor.config import ModelSettings, Settings
 from monitor.ledger.versions import Version
-from monitor.periods import moment
+from monitor.periods import Calendar, moment
 
 Standing = Literal["recalibrate", "blind", "due", "watch", "unknown", "healthy", "retired"]
 
@@ -60,15 +62,31 @@ def _ratio_is_out(online: Window, settings: ModelSettings) -> bool:
     return low > settings.oe_tolerance or high < 1 / settings.oe_tolerance
 
 
+def _to_settle(version: Version, settings: ModelSettings, zone: str) -> str | None:
+    """The step for predictions whose horizon is over, but which no later outcome has come to settle."""
+    if not version.pending or settings.horizon is None or settings.maturity is None:
+        return None
+    if (moment(version.last) + settings.maturity).timestamp() > version.predictions_seen_at:
+        return None  # they came live, or nearly so
+    tick_end = Calendar(version.tick, zone).span(version.last)[1]
+    last_day = (moment(tick_end - 1) + settings.horizon).astimezone(ZoneInfo(zone))
+    return (
+        f"If your files hold every outcome through {last_day:%Y-%m-%d}, or through an earlier date, "
+        f"say so with `--outcomes-through {last_day:%Y-%m-%d}`."
+    )
+
+
 def judge(
     version: Version,
-    settings: ModelSettings,
+    shared: Settings,
     firing: Sequence[Alert],
     online: Window | None,
     forecast: Forecast | None,
-    labelled: int | None,
+    mismatch: Mismatch | None,
+    cases: int | None,
 ) -> Verdict:
-    """`labelled` is the number of settled, labelled predictions in all strata, once it is known."""
+    """`cases` counts the settled, labelled ones of all strata, once that is known."""
+    settings = shared.of(version.model)
     alerts = {alert.name: alert for alert in reversed(firing)}
     recalibrate = f"Run `{command('recalibrate', version.model, version.version)}`."
     level = _level(online, settings) if online and online.ece is not None else None
@@ -77,6 +95,8 @@ def judge(
     )
     if version.retired_at is not None:
         return _verdict("retired", "Retired", f"It last scored on {moment(version.last):%Y-%m-%d}.")
+    if mismatch:
+        return _verdict("blind", mismatch.headline, mismatch.detail, mismatch.advice)
     if page := alerts.get("RecalibrationNeeded"):
         # A page's summary can be years old, so today's figures come first wherever they show the fault.
         detail = level if level and is_out else f"{page.summary} {level or ''}".strip()
@@ -86,15 +106,18 @@ def judge(
     for name, step in _BLINDING.items():
         if name in alerts:
             return _verdict("blind", "Cannot be judged", alerts[name].summary, step)
-    if labelled is None:
+    if cases is None:
         return _verdict("unknown", "Being assessed", "Its figures will appear when its turn comes.")
     waiting = f"Predictions still waiting for their outcomes: {version.pending:,}."
-    if labelled < settings.min_rows:
-        detail = f"A verdict needs {settings.min_rows:,} predictions with known outcomes. {waiting}"
-        return _verdict("unknown", f"Too little data: {labelled:,} of {settings.min_rows:,}", detail)
+    if cases < settings.min_rows:
+        detail = f"A verdict needs {settings.min_rows:,} cases with known outcomes. {waiting}"
+        headline = f"Too little data: {cases:,} of {settings.min_rows:,}"
+        return _verdict("unknown", headline, detail, _to_settle(version, settings, shared.timezone))
     if online is None or level is None:
         detail = f"The latest {settings.stratum} has too few known outcomes to show. {waiting}"
-        return _verdict("unknown", "Too little recent data", detail)
+        return _verdict(
+            "unknown", "Too little recent data", detail, _to_settle(version, settings, shared.timezone)
+        )
 
     is_high = (online.ece or 0) > settings.tolerance
     low, high = online.oe_interval or (1, 1)

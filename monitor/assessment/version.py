@@ -9,6 +9,7 @@ from monitor.assessment.decay import DecayFindings, assess_decay
 from monitor.assessment.drift import assess_drift
 from monitor.assessment.due import assess_due
 from monitor.assessment.history import History
+from monitor.assessment.mismatch import find_mismatch
 from monitor.assessment.pages import assess_pages
 from monitor.assessment.result import Stratum
 from monitor.assessment.schedules import assess_recalibration
@@ -26,7 +27,7 @@ def find(history: History, reference: Reservoir | None) -> Findings:
     with ThreadPoolExecutor(1) as beside:
         coming = beside.submit(assess_drift, history, reference)
         calibration = assess_calibration(history)
-        decay = assess_decay(history, calibration)
+        decay = assess_decay(history)
         pages = assess_pages(history)
         due = assess_due(history, decay, pages)
         drift = coming.result()
@@ -47,6 +48,7 @@ def find(history: History, reference: Reservoir | None) -> Findings:
         "baseline": calibration.baseline,
         "segments": calibration.segments,
         "risk_bands": calibration.risk_bands,
+        "mismatch": find_mismatch(history),
         "cdi": decay.cdi,
         "forecast": decay.forecast,
         "drift": drift.summary.model_copy(update={"tau": tau}),
@@ -55,7 +57,7 @@ def find(history: History, reference: Reservoir | None) -> Findings:
         "coverage": pages.coverage,
         "evidence": tuple(pages.evidence),
         "alerts": tuple(sorted(alerts, key=lambda alert: (alert.fired_at, alert.name, alert.segment or ""))),
-        "notes": (*_notes(history), *pages.notes, *calibration.notes, *decay.notes, *drift.notes),
+        "notes": (*_notes(history), *pages.notes, *decay.notes, *drift.notes),
     }
     return Findings(fields, decay)
 

@@ -11,8 +11,10 @@ class AnalysisSettings(Group):
     tolerance: float = Field(0.05, gt=0, lt=0.5)
     """The largest ECE that is acceptable."""
     min_rows: int = Field(500, ge=1)
-    """Labelled rows that a stratum needs to enter the decay fit."""
+    """Labelled cases that a point of the decay fit needs, and that a verdict needs."""
     min_events: int = Field(50, ge=0)
-    """Events that a stratum needs to enter the decay fit."""
+    """Events that a point of the decay fit needs."""
+    labels_checked: bool = False
+    """Its horizon, ids and class are right, so a version that was far off from the start gets a map."""
     thresholds: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = ()
     """The probabilities at which decisions are taken."""

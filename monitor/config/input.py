@@ -2,6 +2,7 @@
 
 import io
 import re
+from datetime import date
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
@@ -98,6 +99,8 @@ class InputSettings(Group):
     )
     """Text that means no value, as a blank does."""
 
+    outcomes_through: date | None = Field(None, ge=date(1900, 1, 1), le=date(2200, 1, 1))
+    """The last day up to which the files hold every outcome, so that predictions before it can settle."""
     encoding: str = "utf-8"
     """The encoding of text files, such as `cp1252` or `utf-16`."""
     delimiter: str | None = Field(None, pattern=r"^[\t !#-~]$")

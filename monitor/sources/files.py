@@ -46,6 +46,10 @@ def read_tables(
                 progress((number + share) / len(given))
         if not usable:
             raise UsageError("\n".join([f"{name} has no usable row", *map(str, rejections)]))
+        if settings.input.outcomes_through and predictions is None and not reader.vouched:
+            raise UsageError(
+                f"{name} names no model, so say whose outcomes are complete: --set input.model=fixed:NAME"
+            )
 
 
 def read_reference(path: Table, settings: Settings) -> Reservoir:

@@ -15,6 +15,7 @@ from monitor.config.settings import Settings
 from monitor.errors import UsageError
 from monitor.events import Batch, Kind
 from monitor.sources import cells, features, identity, jsontext, paths, times
+from monitor.sources.completeness import with_heartbeats
 from monitor.sources.rejections import Faults
 from monitor.sources.suggestions import how_to_name, likely_columns
 from monitor.sources.validate import FIXED, WHY_DATED, Validation, places
@@ -154,8 +155,13 @@ class TableReader:
         self._kind, self._name, self._joined = kind, name, joined
         self.copies = identity.Copies()
         self._has_ids: bool | None = None
+        self.vouched: set[str] = set()
+        """The models that have had the heartbeat of `input.outcomes_through`."""
 
     def read_rows(self, rows: Rows, now: float) -> Batch:
+        return with_heartbeats(self._events(rows, now), self._settings, now, self.vouched)
+
+    def _events(self, rows: Rows, now: float) -> Batch:
         table, faults = rows.table, rows.faults
         if not faults.valid.any():
             return Batch(rejections=faults.rejections(self._kind, rows.locate))
