@@ -38,6 +38,11 @@ class Messages:
     headers: Sequence[Sequence[tuple[str, bytes | None]] | None] | None = None
     timestamps: Sequence[int | None] | None = None
     """Milliseconds since 1970."""
+    topic: str | None = None
+
+    def subject(self, part: Literal["key", "value"]) -> str | None:
+        """The name under which a schema registry usually keeps the schemas of the keys or the values."""
+        return self.topic and f"{self.topic}-{part}"
 
     def header(self, name: str) -> Sequence[bytes | None]:
         return [
@@ -95,7 +100,8 @@ class Decoder:
         values = pa.array(messages.values, pa.binary())
         if self._registry:
             frames = messages.header("__value_schema_id")
-            values = pa.array(self._registry.to_json(values.to_pylist(), frames, faults), pa.binary())
+            texts = self._registry.to_json(values.to_pylist(), frames, faults, messages.subject("value"))
+            values = pa.array(texts, pa.binary())
         metadata = {place: self._from_record(place, messages) for place in self._metadata}
         return self._batch(values, metadata, faults, messages.locate, now)
 
@@ -122,7 +128,8 @@ class Decoder:
         if not values:
             return None
         if place == "kafka:key" and self._registry:  # a key that cannot be read stays as it is
-            values = self._registry.to_json(values, messages.header("__key_schema_id"), Faults(len(values)))
+            frames = messages.header("__key_schema_id")
+            values = self._registry.to_json(values, frames, Faults(len(values)), messages.subject("key"))
         # A producer that writes keys as JSON puts quotes around them.
         return pc.utf8_trim(cells.text(pa.array(values, pa.binary()), ()), '"')
 

@@ -4,7 +4,7 @@ import json
 
 from monitor.config import Settings
 from tests.streaming.registry import MockRegistry, avro, framed, record
-from tests.streaming.topics import Reading
+from tests.streaming.topics import Reading, read_all
 
 SCORE = record(
     "Score",
@@ -50,3 +50,12 @@ def test_every_framing_is_read_once_the_registry_is_back(topics, client, caplog)
     assert [(each.reason, each.position.split()[-1]) for each in batch.rejections] == [
         ("bad_avro", offset) for offset in "234"
     ]
+
+
+def test_keys_and_values_are_read_by_the_schemas_of_their_topics_context(topics, client):
+    with MockRegistry() as registry:
+        registry.register('"long"'), registry.register(record("Other", text="string"))
+        key = registry.register('"string"', f":.lab:{topics.predictions}-key")
+        score = registry.register(SCORE, f":.lab:{topics.predictions}-value")
+        topics.send(topics.predictions, [framed(score, BODY)], key=framed(key, avro("string", "7")))
+        assert read_all(keyed_settings(topics, client, registry)).ids == [7]

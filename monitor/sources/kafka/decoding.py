@@ -21,4 +21,6 @@ class TopicDecoders:
             return f"{topic} partition {records.partitions[row]} offset {records.offsets[row]}"
 
         details = (records.keys, records.headers, records.timestamps) if topic in self.detailed else ()
-        return self._decoders[topic].decode(Messages(pa.concat_arrays(records.pieces), locate, *details), now)
+        messages = Messages(pa.concat_arrays(records.pieces), locate, *details)
+        messages.topic = topic
+        return self._decoders[topic].decode(messages, now)
