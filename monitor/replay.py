@@ -14,7 +14,9 @@ from monitor.assessment.result import Assessment
 from monitor.config import ModelSettings, Settings
 from monitor.errors import UsageError
 from monitor.events import Batch, Rejection, note_weights
+from monitor.ledger.clocks import BEFORE_ALL
 from monitor.ledger.ledger import Ledger
+from monitor.ledger.versions import Version
 
 if TYPE_CHECKING:
     from monitor.spark.backfill import Backfill
@@ -89,16 +91,23 @@ def _with_weights(settings: Settings, heaviest: dict[str, float]) -> Settings:
 
 
 def _require_horizon(ledger: Ledger, settings: Settings) -> None:
-    for version in ledger.versions():
-        if version.pending and settings.of(version.model).horizon is None:
-            if version.outcome_clock is None:
-                raise UsageError(
-                    f"no prediction of {version.model!r} has an outcome. Name the column of outcomes with "
-                    "--set input.outcome=COLUMN, or give a table of them, with the same ids, as "
-                    "--outcomes FILE. To assess feature drift alone, give any --horizon."
-                )
+    versions = [each for each in ledger.versions() if settings.of(each.model).horizon is None]
+    joined = {each.model for each in versions if each.outcome_clock or _has_labels(ledger, each)}
+    for version in versions:
+        if version.model not in joined:
+            raise UsageError(
+                f"no prediction of {version.model!r} has an outcome. Name the column of outcomes with "
+                "--set input.outcome=COLUMN, or give a table of them, with the same ids, as "
+                "--outcomes FILE. To assess feature drift alone, give any --horizon."
+            )
+        if version.pending:
             raise UsageError(
                 f"some predictions of {version.model!r} have no outcome, and only a horizon can tell a late "
                 "label from a missing one. Give the window that the model predicts, such as --horizon 30d, "
                 "and --absent negative if only events are recorded."
             )
+
+
+def _has_labels(ledger: Ledger, version: Version) -> bool:
+    settled = ledger.reader.fates(version, BEFORE_ALL, -BEFORE_ALL, segments=False).values()
+    return any((ticks.fates.event + ticks.fates.non_event).any() for ticks in settled)

@@ -227,7 +227,7 @@ class Assessor:
                 ),
                 developed=moment(version.developed),
                 retired_at=_moment(version.retired_at),
-                stratum=settings.stratum,
+                stratum=known.history.settings.stratum if known.history else settings.stratum,
                 tick=version.tick,
                 tolerance=settings.tolerance,
                 clocks=Clocks(

@@ -48,6 +48,8 @@ class History:
         self.version = version
         self.shared = settings
         self.settings = settings.of(version.model)
+        if Calendar(self.settings.stratum).length < Calendar(version.tick).length:
+            self.settings = self.settings.model_copy(update={"stratum": version.tick})
         self.calendar = Calendar(self.settings.stratum, settings.timezone)
         self.tick_calendar = Calendar(version.tick, settings.timezone)
         self.developed = version.developed

@@ -66,6 +66,11 @@ def _notes(history: History) -> list[Note]:
     notes = {}
     if history.settings.horizon is None and not history.settings.labels_final:
         notes["no_horizon"] = "This model has no `horizon`, so none of its predictions can settle."
+    if history.settings.stratum != (wanted := history.shared.of(history.version.model).stratum):
+        notes["long_ticks"] = (
+            f"Its history is filed by the {history.version.tick}, so it is assessed by that and not by the "
+            f"{wanted}. To get shorter strata, send its predictions under a new `version`."
+        )
     if history.version.strays:
         notes["strays"] = (
             f"{history.version.strays} early predictions precede a gap of over a year, and are left out. "

@@ -110,6 +110,8 @@ class Clocks:
                 mature = due = self._floor(series, outcome - micros(rules.maturity))
             if rules.labels_final and ended:
                 due = Calendar(rules.stratum, self._settings.timezone).span(max(model.prediction, outcome))[1]
+                if rules.horizon is None and model.outcome is None:
+                    mature = due  # outcomes that have no time cannot be late
             elif rules.labels_final or self.retired_at(number, model) is not None:
                 due = self._floor(series, max(min(model.prediction, wall), outcome))
             frontiers[number] = Frontier(mature, due)

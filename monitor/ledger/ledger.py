@@ -21,12 +21,12 @@ from monitor.ledger.questions import Rows, Sweep, count_in
 from monitor.ledger.reader import Reader
 from monitor.ledger.samples import FROZEN
 from monitor.ledger.scrub import scrub
-from monitor.ledger.series import Series, read_series
+from monitor.ledger.series import Series
 from monitor.ledger.settler import Settler
 from monitor.ledger.store import Session, open_store
+from monitor.ledger.ticks import shorten_ticks
 from monitor.ledger.upgrade import hide_old_text
 from monitor.ledger.versions import Version
-from monitor.periods import Calendar
 
 log = logging.getLogger(__name__)
 
@@ -57,8 +57,9 @@ class Ledger:
         self._scrubbed: dict[int, tuple[int, bool]] = {}
         self.reader = Reader(self._session, settings)
         try:
-            self._check_ticks()
             self._check_place()
+            if self._rows.in_store:
+                shorten_ticks(self._session, settings)
             hide_old_text(self._session, settings)
             self._rewrite()
             with self._working() as (clocks, _), self._session.transaction():
@@ -68,15 +69,6 @@ class Ledger:
         except BaseException:
             self.close()
             raise
-
-    def _check_ticks(self) -> None:
-        for series in read_series(self._session):
-            stratum = self._settings.of(series.model).stratum
-            if Calendar(stratum).length < Calendar(series.tick).length:
-                raise UsageError(
-                    f"{series.model!r} is filed by the {series.tick}, so its stratum cannot be an {stratum}: "
-                    "keep a longer one, or give another --state"
-                )
 
     def _check_place(self) -> None:
         delivered = bool(self._session.rows("FROM deliveries"))

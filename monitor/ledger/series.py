@@ -16,7 +16,7 @@ class Series(NamedTuple):
     model: str
     version: str
     tick: Unit
-    """Fixed when the version is first seen, since its rows and tallies are filed by it."""
+    """Its rows and tallies are filed by it, so it can be shortened only while all its rows are there."""
 
     def declared_start(self, settings: Settings) -> int | None:
         """The `developed` date that the settings give it."""

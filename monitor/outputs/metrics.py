@@ -129,8 +129,13 @@ SECTIONS = {
         "cdi_assessment_timestamp_seconds": Family("When the assessment was made."),
         "cdi_assessment_age_seconds": Family("Its age at the scrape, which keeps rising if assessing hangs."),
         "cdi_assessment_interval_seconds": Family("The pause between two assessments."),
-        "cdi_kafka_waiting": Family("1 while the broker or a topic is awaited, or else 0."),
-        "cdi_kafka_lag_records": Family("Committed records that are not yet stored.", ("topic", "partition")),
+        "cdi_kafka_waiting": Family(
+            "1 while the broker, a topic or an open transaction is awaited, or else 0."
+        ),
+        "cdi_kafka_lag_records": Family(
+            "Records that are not yet stored, with those that an open transaction hides.",
+            ("topic", "partition"),
+        ),
         "cdi_kafka_read_through_timestamp_seconds": Family(
             "All that the broker held at this time is stored."
         ),

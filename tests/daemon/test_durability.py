@@ -160,8 +160,6 @@ def test_a_newer_format_and_another_calendar_are_refused(tmp_path):
         rig.send("predictions", [score("a", 0)])
     with pytest.raises(UsageError, match='set timezone = "UTC"'):
         Rig(tmp_path, timezone="Asia/Tokyo")
-    with pytest.raises(UsageError, match="filed by the day"):
-        Rig(tmp_path, stratum="hour")
     with duckdb.connect(tmp_path / store.FILE_NAME) as database:
         database.execute("UPDATE installation SET format = format + 1")
     with pytest.raises(UsageError, match="upgrade cdi-monitor"):

@@ -331,3 +331,37 @@ def test_sampling_keeps_the_same_ids_on_both_streams(rig):
     kept = fates(assessment.models[0])
     assert set(kept) == {"event", "non_event"} and 430 < sum(kept.values()) < 570
     assert counted(assessment, "sampled_out") == 2 * (2000 - sum(kept.values()))
+
+
+def test_a_model_that_arrived_before_its_settings_gets_their_ticks(rig, tmp_path):
+    predictions, outcomes = cohort(3, 240)
+    hourly = {"models": {"default": {"stratum": "hour"}}}
+    rig.send("predictions", [*predictions[:300], score("a", 0, model="other")])
+    rig.send("outcomes", [*outcomes, heartbeat(100)])
+    assert rig.assess().models[0].tick == "day"
+    rig.send("predictions", predictions[250:400])
+    rig.restart(**hourly)
+    rig.send("predictions", predictions[350:])
+    late, other = rig.assess().models
+    with Rig(tmp_path / "from the start", horizon="30d", min_count=1, **hourly) as clean:
+        clean.send("predictions", predictions)
+        clean.send("outcomes", [*outcomes, heartbeat(100)])
+        expected = clean.assess().models[0]
+    assert (late.tick, len(late.strata), late.pending, other.tick) == ("hour", 72, 0, "day")
+    assert [each.model_dump(exclude={"drift"}) for each in late.strata] == [
+        each.model_dump(exclude={"drift"}) for each in expected.strata
+    ]
+
+
+def test_a_version_whose_rows_have_expired_keeps_its_ticks_and_says_so(rig):
+    predictions, outcomes = cohort(6, 240)
+    rig.send("predictions", predictions[:720])
+    rig.send("outcomes", [*outcomes, heartbeat(100)])
+    for wait in (0, 31 * 86400):
+        rig.assess(wait)
+        rig.expire()
+    rig.restart(stratum="hour")
+    rig.send("predictions", [*predictions[720:], *(each | {"version": "2"} for each in predictions[-48:])])
+    old, new = rig.assess().models
+    assert (old.stratum, [each.n for each in old.strata], old.failure) == ("day", [240] * 6, None)
+    assert "long_ticks" in [note.code for note in old.notes] and (new.stratum, len(new.strata)) == ("hour", 5)

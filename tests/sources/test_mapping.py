@@ -115,6 +115,19 @@ def test_outcomes_with_no_time_give_the_result_of_one_table(replayed, save):
     assert apart["strata"] == together["strata"] and apart["strata"][0]["n"] == 60
 
 
+def test_outcomes_with_no_time_may_leave_cases_out(command, replayed, save):
+    table = simulated(60)
+    scores, events = save(table.drop("outcome").write_csv()), table.filter("outcome")["id", "outcome"]
+    files = scores, "--outcomes", save(events.write_csv(), "events")
+    (model,) = replayed(*files, "--absent", "negative")["models"]
+    assert (model["strata"][0]["n"], model["strata"][0]["events"]) == (60, len(events))
+    assert replayed(*files)["models"][0]["coverage"]["fates"]["unlabelled"] == 60 - len(events)
+    strangers = command(
+        "replay", scores, "--outcomes", save("id,outcome\nx,1\n", "x"), "--absent", "negative"
+    )
+    assert strangers.status == 2 and "with the same ids" in strangers.err
+
+
 def test_outcomes_are_not_taken_as_undated_beside_a_likely_time(command, save):
     files = save(simulated(9).write_csv()), "--outcomes", save("id,outcome,label_date\n1,1,2024-02-01\n", "y")
     assert "--set input.outcome_time=label_date" in command("check", *files).err
