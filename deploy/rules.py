@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from monitor.config.base import parse_duration
 from monitor.outputs.metrics import CONFIRMED, WORDS
 from monitor.outputs.runbook import Entry, runbook
 
@@ -10,6 +11,7 @@ DATASOURCE = "cdi-prometheus"
 HOLD = "1d"
 """How long the last scrape stands in for a daemon that does not answer."""
 
+_GRAFANA_INTERVAL = "1m"
 _MODEL = "{{ $labels.model }}{{ with $labels.version }} (version {{ . }}){{ end }}"
 _DAEMON = "cdi-monitor{{ with $labels.instance }} at {{ . }}{{ end }}"
 
@@ -118,6 +120,7 @@ def grafana_rules() -> dict[str, object]:
     def render(rule: Rule) -> dict[str, object]:
         start, end = "{{ with $values.B.Labels }}", "{{ end }}"
         test = {"refId": "C", "type": "math", "expression": "$A > 0"}
+        evaluations = parse_duration(rule.linger) // parse_duration(_GRAFANA_INTERVAL)
         return {
             "uid": f"cdi-{rule.name.lower()}",
             "title": rule.name,
@@ -130,6 +133,8 @@ def grafana_rules() -> dict[str, object]:
             ],
             "for": rule.wait,
             "keepFiringFor": rule.linger,
+            # A series that has gone resolves after this many evaluations, whatever the key above says.
+            "missing_series_evals_to_resolve": max(2, evaluations),
             "noDataState": "OK",
             "execErrState": "Alerting" if rule.name == "MonitorDown" else "KeepLast",
             "labels": {"severity": rule.severity},
@@ -146,7 +151,7 @@ def grafana_rules() -> dict[str, object]:
         "orgId": 1,
         "name": JOB,
         "folder": JOB,
-        "interval": "1m",
+        "interval": _GRAFANA_INTERVAL,
         "rules": [render(rule) for rule in rules()],
     }
     return {"apiVersion": 1, "groups": [group]}

@@ -12,6 +12,7 @@ import yaml
 
 from deploy.generate import files
 from monitor.config import load_settings
+from monitor.config.base import parse_duration
 from monitor.outputs.metrics import FAMILIES
 from tests.alerting import DEPLOY, ROOT, program, read_yaml, run
 from tests.support import COMMAND
@@ -45,6 +46,16 @@ def test_grafanas_files_refer_to_each_other():
         assert {step["datasourceUid"] for step in rule["data"]} == {source["uid"], "__expr__"}
         assert rule["notification_settings"]["receiver"] == contact["name"]
         assert len(rule["uid"]) <= 40
+
+
+def test_grafana_keeps_an_alert_whose_series_has_gone_as_long_as_prometheus_does():
+    (group,) = read_yaml(ROOT / "grafana/provisioning/alerting/rules.yml")["groups"]
+    evaluations = {rule["title"]: rule["missing_series_evals_to_resolve"] for rule in group["rules"]}
+    rules = read_yaml(DEPLOY / "prometheus/rules.yml")["groups"][0]["rules"]
+    kept = {rule["alert"]: rule["keep_firing_for"] for rule in rules if "keep_firing_for" in rule}
+    assert "ConsumerLagging" in kept
+    for name, duration in kept.items():
+        assert evaluations[name] * parse_duration(group["interval"]) == parse_duration(duration)
 
 
 def test_a_panel_styles_only_fields_that_it_has():

@@ -1,4 +1,5 @@
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,9 @@ def test_periods_agree_with_pandas(zone, unit, rule):
     start, end = Calendar(unit, zone).spans(times)
 
     def period(values):
-        return pd.to_datetime(values, unit="us", utc=True).tz_convert(zone).tz_localize(None).to_period(rule)
+        # Given a name, pandas 2 would use pytz, whose rules differ.
+        local = pd.to_datetime(values, unit="us", utc=True).tz_convert(ZoneInfo(zone))
+        return local.tz_localize(None).to_period(rule)
 
     assert ((start <= times) & (times < end)).all()
     assert (period(start) == period(times)).all() and (period(end - 1) == period(times)).all()

@@ -81,10 +81,10 @@ def restore(backup: Path, settings: Settings) -> list[Path]:
 
 def rename_durably(draft: Path, target: Path) -> None:
     """Give a file its name, such that a power cut loses neither its bytes nor the name."""
-    _flush(draft)
+    flush(draft)
     draft.replace(target)
     with contextlib.suppress(OSError):  # some network file systems cannot flush a folder
-        _flush(target.parent)
+        flush(target.parent)
 
 
 @contextlib.contextmanager
@@ -138,7 +138,8 @@ def _remove(store: Path) -> None:
         file.unlink(missing_ok=True)
 
 
-def _flush(path: Path) -> None:
+def flush(path: Path) -> None:
+    """Make a file, or a folder's list of files, outlast a power cut."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -32,7 +32,8 @@ def _table(columns: list[tuple[Any, Any]]) -> pa.Table:
 def _column(series: Any) -> pa.ChunkedArray:
     """What Arrow has no plain type for, such as numbers among words, is read as an export would hold it."""
     with contextlib.suppress(pa.ArrowException, TypeError, ValueError, OverflowError):
-        column = pa.chunked_array(series)
+        # pandas 2 offers no Arrow stream, and `chunked_array` would take each of its cells for a chunk.
+        column = pa.table([series], ["cells"])[0] if hasattr(series, "iloc") else pa.chunked_array(series)
         if "extension" not in str(column.type) and str(series.dtype) != "Object":
             return column
     texts = (json.dumps(cell, default=str) if isinstance(cell, dict | list) else str(cell) for cell in series)

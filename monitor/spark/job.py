@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 
 from monitor.config import Settings
 from monitor.errors import UsageError
+from monitor.ledger.backup import flush
 from monitor.ledger.questions import Answer, Question, Sweep, count_in, counted
 from monitor.spark.cluster import for_executors, on_shards, shuffle
 from monitor.spark.messages import Briefing, Call, Delivery, Reply
-from monitor.spark.shard import Shard, flush
+from monitor.spark.shard import Shard
 from monitor.spark.summary import Parcel, Plan
 
 if TYPE_CHECKING:

@@ -1,7 +1,6 @@
 """One shard's rows on shared storage, as Parquet files that are written once and never changed."""
 
 import contextlib
-import os
 import shutil
 import uuid
 from collections.abc import Iterable, Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from monitor.errors import StoreError
+from monitor.ledger.backup import flush
 from monitor.ledger.cipher import Cipher
 from monitor.ledger.questions import Answer, Question, Sweep, count_in, counted
 from monitor.ledger.segments import hide_unplaced
@@ -127,11 +127,3 @@ class Shard:
         for draft in self._folder.glob("draft-*"):
             if draft.stat().st_mtime < self._plan.now - _DRAFT_SECONDS:
                 shutil.rmtree(draft)
-
-
-def flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

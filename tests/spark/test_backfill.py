@@ -49,7 +49,8 @@ def test_two_executors_give_the_single_replay(tmp_path):
     spread = cli(*flags, "--spark", TWO_EXECUTORS, env=ENVIRONMENT, cwd=tmp_path)
     assert spread.returncode == 0, spread.stderr
     assert_agree(json.loads(spread.stdout), json.loads(single.stdout))
-    assert "bad_probability" in single.stderr and single.stderr in spread.stderr
+    (rejection,) = (line for line in single.stderr.splitlines() if line.startswith("Rejected"))
+    assert "bad_probability" in rejection and rejection in spread.stderr
 
 
 def test_identical_rows_without_ids_count_across_tasks(tmp_path):

@@ -46,6 +46,7 @@ groups:
         expression: $A > 0
     for: 0s
     keepFiringFor: 0s
+    missing_series_evals_to_resolve: 2
     noDataState: OK
     execErrState: KeepLast
     labels:
@@ -108,6 +109,7 @@ groups:
         expression: $A > 0
     for: 0s
     keepFiringFor: 0s
+    missing_series_evals_to_resolve: 2
     noDataState: OK
     execErrState: KeepLast
     labels:
@@ -170,6 +172,7 @@ groups:
         expression: $A > 0
     for: 0s
     keepFiringFor: 0s
+    missing_series_evals_to_resolve: 2
     noDataState: OK
     execErrState: KeepLast
     labels:
@@ -232,6 +235,7 @@ groups:
         expression: $A > 0
     for: 0s
     keepFiringFor: 0s
+    missing_series_evals_to_resolve: 2
     noDataState: OK
     execErrState: KeepLast
     labels:
@@ -294,6 +298,7 @@ groups:
         expression: $A > 0
     for: 0s
     keepFiringFor: 0s
+    missing_series_evals_to_resolve: 2
     noDataState: OK
     execErrState: KeepLast
     labels:
@@ -356,6 +361,7 @@ groups:
         expression: $A > 0
     for: 0s
     keepFiringFor: 0s
+    missing_series_evals_to_resolve: 2
     noDataState: OK
     execErrState: KeepLast
     labels:
@@ -418,6 +424,7 @@ groups:
         expression: $A > 0
     for: 0s
     keepFiringFor: 0s
+    missing_series_evals_to_resolve: 2
     noDataState: OK
     execErrState: KeepLast
     labels:
@@ -480,6 +487,7 @@ groups:
         expression: $A > 0
     for: 0s
     keepFiringFor: 0s
+    missing_series_evals_to_resolve: 2
     noDataState: OK
     execErrState: KeepLast
     labels:
@@ -542,6 +550,7 @@ groups:
         expression: $A > 0
     for: 0s
     keepFiringFor: 0s
+    missing_series_evals_to_resolve: 2
     noDataState: OK
     execErrState: KeepLast
     labels:
@@ -604,6 +613,7 @@ groups:
         expression: $A > 0
     for: 0s
     keepFiringFor: 15m
+    missing_series_evals_to_resolve: 15
     noDataState: OK
     execErrState: KeepLast
     labels:
@@ -666,6 +676,7 @@ groups:
         expression: $A > 0
     for: 0s
     keepFiringFor: 15m
+    missing_series_evals_to_resolve: 15
     noDataState: OK
     execErrState: KeepLast
     labels:
@@ -728,6 +739,7 @@ groups:
         expression: $A > 0
     for: 0s
     keepFiringFor: 15m
+    missing_series_evals_to_resolve: 15
     noDataState: OK
     execErrState: KeepLast
     labels:
@@ -790,6 +802,7 @@ groups:
         expression: $A > 0
     for: 0s
     keepFiringFor: 15m
+    missing_series_evals_to_resolve: 15
     noDataState: OK
     execErrState: KeepLast
     labels:
@@ -852,6 +865,7 @@ groups:
         expression: $A > 0
     for: 0s
     keepFiringFor: 15m
+    missing_series_evals_to_resolve: 15
     noDataState: OK
     execErrState: KeepLast
     labels:
@@ -914,6 +928,7 @@ groups:
         expression: $A > 0
     for: 0s
     keepFiringFor: 15m
+    missing_series_evals_to_resolve: 15
     noDataState: OK
     execErrState: KeepLast
     labels:
@@ -973,6 +988,7 @@ groups:
         expression: $A > 0
     for: 5m
     keepFiringFor: 0s
+    missing_series_evals_to_resolve: 2
     noDataState: OK
     execErrState: Alerting
     labels:
