@@ -3,6 +3,7 @@ import re
 from datetime import UTC, datetime
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from monitor.assessment.drift_alerts import Check, incidents
@@ -283,3 +284,71 @@ def test_incidents_need_effect_and_significance_and_do_not_flap(mmd2, null_sd, c
     looks = [Look(mmd2=value, null_sd=null_sd, leading=[]) for value in mmd2]
     checks = [Check(i, i + 1, i, [], look, 0.005) for i, look in enumerate(looks)]
     assert len(incidents(checks, 0.001, None)) == count
+
+
+def test_a_passage_through_float32_is_no_drift():
+    table, day = stream(366, features=1)
+    rng = np.random.default_rng(1)
+    for name, values in {"dose": [0.1, 0.3], "rate": [1 / 3, 0.7, 1.1, 2.3]}.items():
+        column = rng.choice(values, day.size)
+        table[name] = np.where(day < 182, column, column.astype(np.float32))
+    model = assess(table)
+    assert not dates(model) and min(each.p_value for each in model.drift.rolling.features) > 0.01
+
+
+@pytest.mark.parametrize("told_by", ["gaps", "name", "setting", "type", None])
+def test_a_move_between_neighbouring_codes_is_drift(told_by):
+    table, day = stream(366)
+    codes = np.random.default_rng(1).choice([110, 250, 428, 486, 780] if told_by == "gaps" else 40, day.size)
+    codes = np.where(table["x0"] > 0, codes[0], codes) + (table["x0"] > 0.3) * (
+        table["x1"] > 2.0 - 9 * (day > 273)
+    )
+    name = "ward_code" if told_by == "name" else "ward"
+    table = pa.table(table | {name: pa.array(codes).dictionary_encode() if told_by == "type" else codes})
+    model = assess(table, input={"categorical": ["Ward"] * (told_by == "setting")})
+    assert bool(dates(model)) == bool(told_by)
+    if told_by:
+        leading = model.drift.rolling.distributions[0]
+        assert (leading.name, leading.numeric) == (name, False)
+        assert str(codes[0] + 1) in [each.label for each in leading.bins]
+
+
+def test_a_sparse_vector_is_read_by_slot():
+    table, day = stream(274, features=0)
+    dense = (np.random.default_rng(1).random((day.size, 8)) < 0.3) * 1.0
+    dense[day >= 182, 5] = 1
+    sparse = [
+        {"type": 0, "size": 8, "indices": row.nonzero()[0].tolist(), "values": row[row > 0].tolist()}
+        for row in dense
+    ]
+    sparse[::3] = [{"type": 1, "values": row.tolist()} for row in dense[::3]]
+    model = assess(table | {"v": sparse})
+    assert model.drift.features == 8
+    assert [each.name for each in model.drift.rolling.distributions] == ["v.values[5]"]
+
+
+def rescored(days):
+    """Two patients a day, each scored 24 times with the same features."""
+    table, day = stream(days, per_day=2)
+    rows = np.repeat(np.arange(day.size), 24)
+    table = part(table, rows)
+    table["time"] = (table["time"].astype("M8[m]") + 15 * (np.arange(rows.size) % 24)).astype(str)
+    return table, day[rows]
+
+
+def test_the_many_rows_of_one_id_are_no_evidence_of_drift():
+    table, day = rescored(731)
+    table["x3"][table["id"] == "900"] = np.nan
+    model = assess(table, horizon="1d")
+    assert not dates(model)
+    assert min(stratum.drift.p_value for stratum in model.strata[1:]) > 0.005
+    table["x0"][day >= 547] += 2
+    assert [resolved for _, resolved in dates(assess(table, horizon="1d"))] == [None]
+
+
+def test_a_few_ids_that_are_always_scored_still_show_a_shift():
+    table, day = stream(366)
+    table["id"] = (np.arange(day.size) % 20).astype(str)
+    table["x1"] += np.arange(day.size) % 20
+    table["x0"][day >= 274] += 1
+    assert [resolved for _, resolved in dates(assess(table, horizon="1h"))] == [None]

@@ -7,7 +7,7 @@ from scipy import stats
 
 from monitor.stats.distributions import category_bins, number_bins
 from monitor.stats.drift import Categories, Comparison, Numbers, Reference
-from monitor.stats.features import Choice, Feature, fold, parse, spread
+from monitor.stats.features import Choice, Feature, at_single_precision, canonical, fold, parse, spread
 from monitor.stats.mmd import mmd_test, tail_probability
 from monitor.stats.selection import select
 from monitor.stats.stand_ins import code_of, hide_value
@@ -46,6 +46,10 @@ NOT_FEATURES = [
     ("n", "id", lambda rng: np.cumsum(rng.geometric(np.linspace(0.9, 0.02, N)))),
     ("snowflake", "id", lambda rng: rng.integers(2**62, 2**63 - 1, N)),
     ("patientId", "id", lambda rng: rng.integers(0, 300, N)),
+    ("patient_nbr", "id", lambda rng: rng.lognormal(16, 1, 700).astype(int)[rng.integers(0, 700, N)]),
+    ("season", "time", lambda rng: rng.choice(["winter", "spring"], N)),
+    ("admission_month", "time", lambda rng: rng.integers(1, 4, N)),
+    ("month_sin", "time", lambda rng: np.sin(rng.integers(1, 4, N))),
     ("admitted", "time", lambda rng: days(rng).astype(str)),
     ("admitted", "time", lambda rng: [f"{day}T10:00:00Z" for day in days(rng)]),
     ("admitted", "time", lambda rng: [f"{day:%d/%m/%Y}" for day in days(rng).tolist()]),
@@ -67,6 +71,12 @@ FEATURES = [
     ("assets", True, lambda rng: rng.normal(2e9, 4e8, N).astype(int)),
     ("huge", True, lambda rng: rng.normal(size=N) * 1e307),
     ("visits_last_year", True, lambda rng: rng.poisson(3, N)),
+    ("visits_last_month", True, lambda rng: rng.integers(1, 9, N)),
+    ("income_month", True, lambda rng: rng.lognormal(8, 0.5, N).round()),
+    ("term", True, lambda rng: rng.choice([12, 24, 36, 60], N)),
+    ("latent_code", True, lambda rng: rng.normal(size=N)),
+    ("diagnosis", False, lambda rng: rng.choice([110, 111, 250, 428, 486, 780], N)),
+    ("icd9", False, lambda rng: rng.choice([250.01, 250.02, 428, 486], N)),
     ("crp", True, lambda rng: ["<5" if value < 5 else value for value in rng.lognormal(2, 1, N).round(1)]),
     ("zip", False, lambda rng: [f"Z{n}" for n in rng.integers(0, 2000, N)]),
     ("diagnosis", False, lambda rng: [f"Disease of the heart, type {n}" for n in rng.zipf(1.5, N)]),
@@ -108,6 +118,19 @@ def test_columns_past_the_limit_are_counted_and_a_list_goes_last():
     assert (len(chosen.features), chosen.features[0].name, chosen.over_limit) == (256, "z", 45)
 
 
+@pytest.mark.parametrize("size", [2**30, 10**30, -1, None, "8"])
+def test_a_sparse_vector_of_any_size_stays_within_the_width(size):
+    vector = {"size": size, "indices": [1, 2**29], "values": [0.5, 1]}
+    for width, most in ((300, 300), (None, 5000)):
+        (row,) = spread([json.dumps(vector)], width)
+        assert row["values[1]"] == 0.5 and len(row) <= most
+
+
+def test_a_long_run_of_accents_is_left_as_it_is():
+    text = "a" + "\u0301\u0323" * 60_000
+    assert canonical(text) == fold(text) == text and canonical("e\u0301") == "é"
+
+
 def test_a_rare_key_is_never_named():
     rows = parse(['{"codes": {"common": 1}}'] * 50 + ['{"codes": {"rare": 1}}'])
     assert "rare" not in repr(choose(rows))
@@ -127,7 +150,7 @@ def test_what_is_no_finite_number_is_blank():
 
 def test_numbers_agree_with_scipy_and_the_definitions():
     rng = np.random.default_rng(1)
-    x, y = rng.normal(size=N).round(2), rng.normal(0.15, size=700).round(2)
+    x, y = (at_single_precision(each.round(2)) for each in (rng.normal(size=N), rng.normal(0.15, size=700)))
     reference = reference_of(x=x)
     (difference,) = reference.compare(y[None])
     assert difference.p_value == pytest.approx(stats.ks_2samp(x, y).pvalue, rel=0.1)
@@ -146,7 +169,7 @@ def test_numbers_agree_with_scipy_and_the_definitions():
 def test_kolmogorov_smirnov_counts_ties_and_puts_blanks_lowest(shift):
     x = np.random.default_rng(5).normal(size=N).round(1)
     x[:50] = np.nan
-    y = x[::2] + shift
+    x, y = at_single_precision(x), at_single_precision(x[::2] + shift)
     distance = stats.ks_2samp(*(np.nan_to_num(side, nan=-99) for side in (x, y))).statistic
     root = (N / 3) ** 0.5
     expected = stats.kstwobign.sf(distance * root + 1 / (6 * root))

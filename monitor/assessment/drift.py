@@ -9,6 +9,7 @@ from monitor.assessment.base import Note
 from monitor.assessment.drift_alerts import Check, describe_missing, incidents
 from monitor.assessment.drift_result import Drift, DriftFindings, DriftSummary, MissingFeature
 from monitor.assessment.drift_samples import Periods, Samples
+from monitor.assessment.drift_seasons import Seasons
 from monitor.assessment.drift_threshold import Point, Thresholds, trajectory
 from monitor.assessment.history import History
 from monitor.assessment.strata import closed_spans
@@ -71,10 +72,11 @@ def _assess(history: History, given: Reservoir | None) -> DriftFindings:
     retired_at = history.version.retired_at
     strata = _strata(history, periods, reference_end)
     windows = _windows(calendar, periods)
+    seasons = _seasons(history, samples, reference_end)
 
     by_stratum: dict[int, Drift] = {}
     missing: list[MissingFeature] = []
-    points, checks = [], []
+    points, seen = [], []
     for window in windows:
         period = window[-1]
         if period in strata:
@@ -92,14 +94,22 @@ def _assess(history: History, given: Reservoir | None) -> DriftFindings:
         look = samples.look(window) if is_over else None
         if retired_at is not None and period.end > retired_at:
             look = None
-        checks.append((period.start, period.end, window[0].start, gone or [], look))
+        seen.append((window, gone or [], look, samples.embedding(period) if look else None))
 
     thresholds, line = Thresholds(history, summary.features, points), trajectory(points)
     level = history.settings.false_drifts_per_year * calendar.length / YEAR
+    checks, is_seasonal = [], False
+    for window, gone, look, embedding in seen:
+        threshold = thresholds.at(window[-1].end).mmd2
+        adjusted = look and seasons.adjusted(window, look, embedding, threshold)
+        if look and adjusted:
+            is_seasonal = adjusted.mmd2 <= threshold < look.mmd2
+        checks.append(Check(window[-1].start, window[-1].end, window[0].start, gone, adjusted, threshold))
     summary = summary.model_copy(
         update={
             "rolling": samples.rolling(windows[-1]) if windows else None,
             "missing": missing,
+            "seasonal": is_seasonal,
             "trajectory": line,
             "threshold": thresholds.at(calendar.span(over_through)[1]),
         }
@@ -107,11 +117,20 @@ def _assess(history: History, given: Reservoir | None) -> DriftFindings:
     return DriftFindings(
         by_stratum=by_stratum,
         summary=summary,
-        alerts=incidents(
-            (Check(*check, thresholds.at(check[1]).mmd2) for check in checks), level, retired_at
-        ),
+        alerts=incidents(checks, level, retired_at),
         notes=list(_notes(summary, samples)),
     )
+
+
+def _seasons(history: History, samples: Samples, reference_end: int | None) -> Seasons:
+    """A reference file has no times, and is taken to cover a year."""
+    span = YEAR if reference_end is None else reference_end - history.sample_periods[0].start
+    seasons = Seasons(_calendar(history), samples.reference_embedding(), span)
+    for period in history.sample_periods:
+        is_last_year = reference_end is not None and reference_end - YEAR < period.end <= reference_end
+        if is_last_year and (embedding := samples.embedding(period)):
+            seasons.add_reference_period(period, embedding)
+    return seasons
 
 
 def _unsent(history: History, given: Reservoir) -> list[str]:
@@ -180,6 +199,9 @@ def _notes(summary: DriftSummary, samples: Samples) -> Iterator[Note]:
             "measure drift. With a table of features as `reference`, it is measured from the start."
         )
         yield Note(code="drift_pending", text=text)
+    if summary.seasonal:
+        text = "The features differ from the reference as they did at this time of an earlier year."
+        yield Note(code="drift_seasonal", text=text)
     if summary.missing:
         yield Note(code="features_missing", text=describe_missing(summary.missing))
     if unsent := [name for name, reason in summary.ignored.items() if reason == "unsent"]:

@@ -9,6 +9,7 @@ from monitor.assessment.drift_samples import Look
 from monitor.periods import moment
 from monitor.stats.mmd import tail_probability
 
+_NAMED = 3
 _QUIET_LOOKS = 3  # by then the window shares no row with the last one that showed drift
 
 
@@ -74,7 +75,8 @@ def _alert(fired_at: int, since: int, summary: str) -> Alert:
 
 
 def _describe_drift(look: Look, threshold: float) -> str:
-    leading = f"led by {', '.join(look.leading)}" if look.leading else "with no single feature in the lead"
+    names = ", ".join(look.leading[:_NAMED])
+    leading = f"led by {names}" if names else "with no single feature in the lead"
     return (
         f"Features have drifted from the reference, {leading}. "
         f"MMD² is {look.mmd2:.2g}, and the threshold {threshold:.2g}."
@@ -82,8 +84,8 @@ def _describe_drift(look: Look, threshold: float) -> str:
 
 
 def describe_missing(missing: Sequence[MissingFeature]) -> str:
-    names = ", ".join(feature.name for feature in missing[:3])
-    others = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
+    names = ", ".join(feature.name for feature in missing[:_NAMED])
+    others = f" and {len(missing) - _NAMED} more" if len(missing) > _NAMED else ""
     return (
         f"Gone missing: {names}{others} (blank, or no longer a number, far more often than in the reference)."
     )

@@ -101,6 +101,8 @@ class DriftSummary(Result):
     rolling: Rolling | None = None
     missing: list[MissingFeature] = Field(default_factory=list)
     """Features that have gone blank."""
+    seasonal: bool = False
+    """Whether the latest look is past the threshold only as its season was in an earlier year."""
     trajectory: Trajectory | None = None
     tau: float | None = None
     """The paper's τ = f(t*) from today's fits, however weak they are."""

@@ -1,5 +1,6 @@
 """Compares sampled rows with the reference, and keeps each result, since the rows are deleted in time."""
 
+import base64
 import functools
 import hashlib
 import math
@@ -9,7 +10,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from monitor.arrays import Floats
+from monitor.arrays import Floats, Hashes
 from monitor.assessment.base import Result
 from monitor.assessment.drift_result import (
     Bin,
@@ -26,6 +27,7 @@ from monitor.periods import ROLLING_PERIODS, moment
 from monitor.stats.choices import basis_of, choices_for
 from monitor.stats.distributions import category_bins, number_bins
 from monitor.stats.drift import Comparison, Reference
+from monitor.stats.embedding import Embedding
 from monitor.stats.features import Row, Value, column, fold, parse, width_for
 from monitor.stats.mmd import Rows, tail_probability
 from monitor.stats.selection import Selection, newcomers, select
@@ -36,8 +38,8 @@ ResultT = TypeVar("ResultT")
 Periods = tuple[SamplePeriod, ...]
 
 _DRIFTED = 0.01  # the corrected p-value at which a feature is named
-_SHOWN, _NAMED = 6, 3
-_BLANK_ROWS = 400  # enough to tell a share of blanks
+_SHOWN = 6
+_HEAD_ROWS = 400  # enough to tell a period's share of blanks, and its season
 _STEP = 128  # rows are prepared in multiples of this, so that the next window can use them too
 
 
@@ -49,6 +51,17 @@ class Look:
     null_sd: float
     leading: list[str]
     """The leading drifted features, in words."""
+
+
+class _Embedded(Result):
+    """An embedding as it is stored."""
+
+    features: str
+    """Tells the features that it is of."""
+    mean: str
+    """Half-precision numbers, in base 64."""
+    noise: float
+    noise_sd: float
 
 
 class _Selected(Result):
@@ -63,13 +76,13 @@ class Kept(Result, Generic[ResultT]):
     basis: str
     """Tells the reference and the settings."""
     stamp: str
-    """Tells the sampled rows."""
+    """Tells the sampled rows, and the features that were read from them."""
     result: ResultT | None
     """None for too few rows."""
 
 
 _KeptDrift, _KeptLook, _KeptRolling = Kept[Drift], Kept[Look], Kept[Rolling]
-_KeptBlanks, _KeptNames = Kept[list[MissingFeature]], Kept[list[str]]
+_KeptBlanks, _KeptNames, _KeptEmbedding = Kept[list[MissingFeature]], Kept[list[str]], Kept[_Embedded]
 
 
 class _PeriodRows:
@@ -136,7 +149,7 @@ class Samples:
         def compute() -> Look:
             compared = self._compared(periods)
             mmd2, null_sd = compared.measure()
-            changes = self._leading(compared, _NAMED) if tail_probability(mmd2, null_sd) < 0.1 else []
+            changes = self._leading(compared, _SHOWN) if tail_probability(mmd2, null_sd) < 0.1 else []
             leading = [f"{self._reference.features[place].name} ({change})" for place, change in changes]
             return Look(mmd2=_short(mmd2), null_sd=_short(null_sd), leading=leading)
 
@@ -144,7 +157,10 @@ class Samples:
 
     def missing(self, period: SamplePeriod) -> list[MissingFeature] | None:
         def compute() -> list[MissingFeature]:
-            table = self._period(period).head(_BLANK_ROWS)
+            table, ids = self._head(period)
+            places = {feature.name: place for place, feature in enumerate(self._reference.features)}
+            # One patient who is scored all month may lack a value that all others have.
+            enough = min(self._min_count, len(np.unique(ids)) / 2)
             return [
                 MissingFeature(
                     name=name,
@@ -152,10 +168,38 @@ class Samples:
                     now=_short(now / table.shape[1]),
                 )
                 for name, before, now in self._reference.gone_missing(table)
-                if now >= self._min_count
+                if now >= self._min_count and len(np.unique(ids[np.isnan(table[places[name]])])) >= enough
             ]
 
         return self._kept(f"drift/blanks/{period.start}", _KeptBlanks, (period,), compute)
+
+    def embedding(self, period: SamplePeriod) -> Embedding | None:
+        """None for too few rows, or if it was taken against another reference and the rows are gone."""
+        name = f"drift/embedding/{period.start}"
+        kept = self._kept(name, _KeptEmbedding, (period,), lambda: self._embed(*self._head(period)))
+        is_current = kept and name not in self.outdated and kept.features == self._features_digest
+        return _unpack(kept) if kept and is_current else None
+
+    def reference_embedding(self) -> Embedding:
+        def compute() -> _Embedded:
+            return self._embed(self._reference.table, self._sample.ids)
+
+        return _unpack(self._history.cached("drift/embedding", self._basis, _Embedded, compute))
+
+    def _embed(self, table: Floats, ids: Hashes) -> _Embedded:
+        mean, noise, noise_sd = self._reference.embed(table, ids)
+        packed = base64.b64encode(mean.astype("<f2").tobytes()).decode()
+        return _Embedded(
+            features=self._features_digest, mean=packed, noise=_short(noise), noise_sd=_short(noise_sd)
+        )
+
+    def _head(self, period: SamplePeriod) -> tuple[Floats, Hashes]:
+        rows = self._period(period)
+        return rows.head(_HEAD_ROWS), rows.sample.ids[:_HEAD_ROWS]
+
+    @functools.cached_property
+    def _features_digest(self) -> str:
+        return _digest(repr([tuple(feature) for feature in self.selection.features]))
 
     def rolling(self, periods: Periods) -> Rolling | None:
         start, end = moment(periods[0].start), moment(periods[-1].end)
@@ -183,7 +227,7 @@ class Samples:
     def _kept(
         self, name: str, kind: type[Kept[ResultT]], periods: Periods, compute: Callable[[], ResultT]
     ) -> ResultT | None:
-        stamp = _digest(repr([(period.start, period.revision) for period in periods]))
+        stamp = _digest(repr([(period.start, period.revision) for period in periods]) + self._features_digest)
         kept = self._history.kept(name, kind)
         is_current = kept and (kept.basis, kept.stamp) == (self._basis, stamp)
         if not is_current and all(period.size for period in periods):
@@ -233,7 +277,8 @@ class Samples:
             heads = [(part, len(at)) for part, at in zip(ranks, places, strict=True) if len(at)]
             prepared = [self._prepare(part, count) for part, count in heads]
             table = np.hstack([part.head(count) for part, count in heads])
-            self._latest = periods, Comparison(self._reference, table, prepared, np.concatenate(places))
+            ids = self._sample.ids, np.concatenate([part.sample.ids[:count] for part, count in heads])
+            self._latest = periods, Comparison(self._reference, table, prepared, np.concatenate(places), ids)
         return self._latest[1]
 
     def _drift(self, compared: Comparison) -> Drift:
@@ -279,6 +324,11 @@ class Samples:
     @functools.cached_property
     def _labels(self) -> Mapping[str, Mapping[int, str]]:
         return self._sample.labels or self._history.reference()[0].labels
+
+
+def _unpack(stored: _Embedded) -> Embedding:
+    mean = np.frombuffer(base64.b64decode(stored.mean), "<f2").astype(float)
+    return Embedding(mean, stored.noise, stored.noise_sd)
 
 
 def _cases(sample: Reservoir, rows: Sequence[Row], name: str) -> list[tuple[int, Value]]:

@@ -15,7 +15,7 @@ import numpy as np
 from monitor.assessment.base import Result
 from monitor.assessment.drift_result import Threshold, Trajectory
 from monitor.assessment.history import History
-from monitor.assessment.strata import closed_spans, measured_strata, series_of
+from monitor.assessment.strata import closed_spans, fit_points, series_of
 from monitor.periods import micros
 from monitor.stats.decay import MIN_STRATA, Series, fit_line, t_star
 
@@ -69,7 +69,7 @@ def trajectory(points: list[Point]) -> Trajectory | None:
 
 
 def _refits(history: History, points: list[Point]) -> Iterator[tuple[int, float | None]]:
-    strata = [stratum for stratum in measured_strata(history) if stratum.calibration.in_fit]
+    strata = fit_points(history)
     if len(strata) < MIN_STRATA:
         return
     series = series_of(strata)

@@ -48,7 +48,7 @@ class ModelSurvey:
     mean_score: float
     weighted: bool
     segments: list[str]
-    """Those of `min_count` rows or more, since a rarer one could tell who a person is."""
+    """Those of `min_count` ids or more, since a rarer one could tell who a person is."""
     rare_segments: int
     features: Selection
     joined: int
@@ -135,11 +135,11 @@ def _survey_model(
         FROM labelled"""
     ).fetchall()
     segments = database.execute(
-        """SELECT name, count(*) FROM predictions, unnest(segments) AS each(name)
+        """SELECT name, count(DISTINCT id) FROM predictions, unnest(segments) AS each(name)
         WHERE model = $model GROUP BY name ORDER BY name""",
         {"model": model},
     ).fetchall()
-    common = [name for name, rows in segments if rows >= settings.min_count]
+    common = [name for name, cases in segments if cases >= settings.min_count]
     delays = delays if delays and delays[-1] else []
     suggested = next((each for each in _USUAL_HORIZONS if delays and each >= delays[1]), None)
     return ModelSurvey(

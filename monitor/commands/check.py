@@ -103,7 +103,7 @@ def _describe(model: ModelSurvey, outcomes: int, settings: Settings) -> Iterator
     if model.segments:
         yield "Segments", _listed(model.segments)
     if model.rare_segments:
-        yield "Small segments", f"{model.rare_segments:,}, each of fewer than {settings.min_count} rows"
+        yield "Small segments", f"{model.rare_segments:,}, each of fewer than {settings.min_count} ids"
     if model.weighted:
         advice = 'If this is a feature, such as body weight, set input.weight = "fixed:1".'
         yield "Weights", f"Predictions count unequally, as in sampled logging. {advice}"
@@ -111,7 +111,7 @@ def _describe(model: ModelSurvey, outcomes: int, settings: Settings) -> Iterator
         if names := [each.name for each in model.features.features if each.numeric == numeric]:
             yield label, _listed(names)
     if ignored := [f"{name} ({reason})" for name, reason in model.features.ignored.items()]:
-        yield "Not features", f"{_listed(ignored)}. Sampled rows store them unless they are in input.ignore."
+        yield "Not features", f"{_listed(ignored)}. List them in input.ignore to store nothing of them."
     if model.features.over_limit:
         yield "Not watched", f"{model.features.over_limit:,} columns past max_features"
     yield (

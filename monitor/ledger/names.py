@@ -23,7 +23,19 @@ from monitor.ledger.scrub import private_columns, text_hash
 from monitor.ledger.store import Session
 from monitor.stats.choices import choices_for
 from monitor.stats.distributions import label_of
-from monitor.stats.features import CUT, Row, Value, canonical, dump, fold, fold_all, spread, width_for
+from monitor.stats.features import (
+    CUT,
+    DECLARED,
+    Row,
+    Value,
+    canonical,
+    dump,
+    fold,
+    fold_all,
+    is_declared,
+    spread,
+    width_for,
+)
 from monitor.stats.stand_ins import code_of, hide_key, hide_value
 
 _PARSED_AT_ONCE = 200
@@ -180,7 +192,7 @@ class Names:
         @functools.cache
         def hide_cell(key: str, text: str) -> tuple[Value, int | None]:
             if not isinstance(value := canonical(text), str):
-                return "" if value is None else value, None
+                return "" if value is None else f"{DECLARED}{value}" if is_declared(text) else value, None
             stand_in = hide_value(value)
             name = Name(series, fold(key), code_of(stand_in), label_of(value))
             return stand_in, None if (name.feature, name.code) in named else note(name)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from monitor.config.input import InputSettings
 from monitor.sources import cells, jsontext
 from monitor.stats.choices import choice_of, short_name
-from monitor.stats.features import Choice, dump, spread
+from monitor.stats.features import DECLARED, Choice, dump, spread
 
 __all__ = ["choice_of", "fields_among", "from_columns", "from_json", "short_name", "storable"]
 
@@ -35,6 +35,9 @@ def storable(objects: pa.Array, form: InputSettings) -> list[str]:
 
 def _json_values(column: pa.Array, form: InputSettings) -> pa.Array:
     """Each cell of a table's column as JSON."""
+    if cells.is_categorical(column):
+        values = _json_values(cells.whole(column), form)
+        return pc.replace_substring_regex(values, r"^(-?\d.*)$", rf'"{DECLARED}\1"')
     if cells.is_number(column):
         return cells.only(column, cells.flags(pc.is_finite(column))).cast(pa.string()).fill_null("null")
     column = cells.text(column, form.missing)

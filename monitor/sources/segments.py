@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,6 +9,7 @@ import pyarrow as pa
 
 from monitor.sources import cells
 from monitor.sources.rejections import Faults
+from monitor.stats.features import composed
 
 MAX_NAME = 200
 MAX_SEGMENTS = 16
@@ -50,7 +50,7 @@ def _segments(own: str | None, named: dict[str, str | None], missing: Sequence[s
     for name, value in (pairs | {name: value for name, value in named.items() if value}).items():
         if isinstance(value, dict | list):
             return None
-        value = "" if value is None else unicodedata.normalize("NFC", str(value).strip())
+        value = "" if value is None else composed(str(value).strip())
         if not value or value in missing:
             continue
         value = (

@@ -15,9 +15,12 @@ def short_name(place: str, form: InputSettings) -> str:
 
 
 def choice_of(form: InputSettings) -> Choice:
-    """The features that one source of events lists, and those that it ignores."""
-    only = None if form.features is None else tuple(short_name(place, form) for place in form.features)
-    return Choice(only, tuple(short_name(place, form) for place in form.ignore))
+    """The features that one source of events lists, those that it ignores, and those that hold codes."""
+    only, ignore, categorical = (
+        tuple(short_name(place, form) for place in places)
+        for places in (form.features or (), form.ignore, form.categorical)
+    )
+    return Choice(None if form.features is None else only, ignore, categorical)
 
 
 def choices_for(model: str, settings: Settings) -> list[Choice]:
@@ -35,7 +38,8 @@ def basis_of(model: str, settings: Settings, reference: str, unsent: Sequence[st
     is digested is part of the store's format, to the letter.
     """
     choices = ", ".join(
-        f"Choice(only={each.only!r}, ignore={each.ignore!r})" for each in choices_for(model, settings)
+        f"Choice(only={each.only!r}, ignore={each.ignore!r}){each.categorical or ''}"
+        for each in choices_for(model, settings)
     )
     chosen = f"([{choices}], {settings.of(model).max_features}, {settings.min_count}, {list(unsent)!r})"
     return hashlib.sha256((chosen + reference).encode(errors="replace")).hexdigest()[:16]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.arrays import Floats
-from monitor.stats.features import Value, canonical
+from monitor.stats.features import Value, category_of
 from monitor.stats.stand_ins import code_of, is_hidden
 
 _BINS = 12
@@ -59,7 +59,7 @@ def category_bins(
     Each row is an id and a value. A category is common if `min_count` ids share it on one side.
     `labels` gives those of hidden values, by code.
     """
-    values = {value: canonical(value) for _, value in [*before, *now]}
+    values = {value: category_of(value) for _, value in [*before, *now]}
     codes = {value: _BLANK if same is None else code_of(same) for value, same in values.items()}
     known = dict(labels) | {
         codes[value]: label_of(same) for value, same in values.items() if not is_hidden(str(same))

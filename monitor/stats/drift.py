@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, kolmogorov
 
-from monitor.arrays import Floats, Ints
+from monitor.arrays import Floats, Hashes, Ints
+from monitor.stats.embedding import Embedding, embed, repeat_noise
 from monitor.stats.features import Feature, Row
 from monitor.stats.mmd import Kernel, Matrix, MMDTest, Rows, Scale, tail_probability
 
 _SHORT_RUN, _FULL_RUN = 31, 199
 _CODE_BITS = 32
+_FEW_REPEATS = 0.98  # ids for each row, above which rows pass for independent
 _SMALLEST_CELL = 5  # rows expected on the smaller side, for χ² to hold
 
 # One feature's MMD² is taken on a grid of standard scores, with a bandwidth of 1. The last cell is
@@ -122,6 +124,13 @@ class Reference:
     def prepare(self, table: Floats) -> Rows:
         return self.kernel.rows(self._points(table))
 
+    def embed(self, table: Floats, ids: Hashes) -> Embedding:
+        return embed(self.scaled(table), ids)
+
+    def scaled(self, table: Floats) -> Matrix:
+        """The events as points, in units of the bandwidth."""
+        return self._points(table) / self.kernel.bandwidth
+
     def compare(self, table: Floats) -> list[Difference]:
         """The features from the largest MMD² down."""
         figures = np.empty((3, len(table)))
@@ -180,19 +189,45 @@ class Reference:
 class Comparison:
     """One sample against the reference. Each figure is worked out when it is first asked for."""
 
-    def __init__(self, reference: Reference, table: Floats, parts: Sequence[Rows], places: Ints) -> None:
-        """`parts` are the table's events, prepared. `places` orders them by a hash of their identity."""
+    def __init__(
+        self,
+        reference: Reference,
+        table: Floats,
+        parts: Sequence[Rows],
+        places: Ints,
+        ids: tuple[Hashes, Hashes] | None = None,
+    ) -> None:
+        """`parts` are the table's events, prepared. `places` orders them by a hash of their identity.
+
+        `ids` are those of the reference and of the table.
+        """
         self.table = table
-        self._reference, self._parts, self._places = reference, parts, places
+        self._reference, self._parts, self._places, self._ids = reference, parts, places, ids
 
     def measure(self) -> tuple[float, float]:
         """MMD² and its spread under no drift, without the cost of a p-value."""
         if "test" in vars(self):
             return self.test.mmd2, self.test.null_sd
-        return self._reference.kernel.measure(self._parts)
+        return self._allow_for_repeats(*self._reference.kernel.measure(self._parts))
 
     @functools.cached_property
     def test(self) -> MMDTest:
+        """Permutations take rows as independent, so where ids repeat the more cautious p-value holds."""
+        test = self._permute()
+        mmd2, null_sd = self._allow_for_repeats(test.mmd2, test.null_sd)
+        if (mmd2, null_sd) == (test.mmd2, test.null_sd):
+            return test
+        p_value = max(test.p_value, round(tail_probability(mmd2, null_sd), 3))
+        return MMDTest(mmd2, p_value, null_sd, test.bandwidth)
+
+    def _allow_for_repeats(self, mmd2: float, null_sd: float) -> tuple[float, float]:
+        if not self._ids or all(len(np.unique(ids)) > _FEW_REPEATS * len(ids) for ids in self._ids):
+            return mmd2, null_sd
+        x, y = self._reference.scaled(self._reference.table), np.hstack([part.points for part in self._parts])
+        bias, widening = repeat_noise(x, y, np.concatenate(self._ids))
+        return mmd2 - bias, null_sd * widening
+
+    def _permute(self) -> MMDTest:
         """A short run of permutations, and the full one unless that leaves no doubt either way.
 
         One seed serves all samples, since the order of their rows is random.

@@ -20,8 +20,13 @@ Row = dict[str, Value]
 
 CUT = "#cut"
 """The key under which a row that was too wide counts the columns that it lost."""
+DECLARED = "#code:"
+"""What precedes a number from a column whose type says that it holds categories."""
 
 _SPARE_COLUMNS = 256
+_MOST_SLOTS = 2**12  # of a sparse vector, where no width is given
+_LONGEST_COMPOSED = 1000
+_VECTOR_KEYS = {"type", "size", "indices", "values"}
 _BLANKS = {"", "na", "n/a", "null"}
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
@@ -34,7 +39,7 @@ class Feature(NamedTuple):
         """Its numbers, or a code for each category. What is blank, or is no number, is NaN."""
         values = column(rows, self.name)
         if self.numeric:
-            return as_numbers(values)
+            return at_single_precision(as_numbers(values))
         codes = {value: _code(value) for value in set(values)}
         return np.fromiter(map(codes.__getitem__, values), float, len(values))
 
@@ -44,6 +49,7 @@ class Choice(NamedTuple):
 
     only: tuple[str, ...] | None = None
     ignore: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
 
     def lists(self, name: str) -> bool:
         return _is_among(name, self.only or ())
@@ -51,6 +57,9 @@ class Choice(NamedTuple):
     def spells_out(self, name: str) -> bool:
         """Whether this very name is listed, so that it comes from the settings and cannot be data."""
         return fold(name) in map(fold, self.only or ())
+
+    def declares_codes(self, name: str) -> bool:
+        return _is_among(name, self.categorical)
 
     def keeps(self, name: str) -> bool:
         return (self.only is None or self.lists(name)) and not _is_among(name, self.ignore)
@@ -69,7 +78,12 @@ def fold(name: str) -> str:
     >>> fold(" Outcome Time ")
     'outcome_time'
     """
-    return re.sub(r"[\s_:-]+", "_", unicodedata.normalize("NFC", name).lower()).strip("_")
+    return re.sub(r"[\s_:-]+", "_", composed(name).lower()).strip("_")
+
+
+def composed(text: str) -> str:
+    """Text with one spelling for each accent. A long one stays as it is, since the work is quadratic."""
+    return text if len(text) > _LONGEST_COMPOSED else unicodedata.normalize("NFC", text)
 
 
 def width_for(max_features: int) -> int:
@@ -110,7 +124,7 @@ def spread(texts: Sequence[str], width: int | None = None) -> list[Row]:
     >>> spread(['{"ecg": [1, 2, 3, 4, 5], "pulse": 70}'], 3)
     [{'pulse': 70, 'ecg[0]': 1, '#cut': 4}]
     """
-    if width and max(map(len, texts), default=0) > width and any(_is_wide(text, width) for text in texts):
+    if width and any(_is_wide(text, width) for text in texts):
         return [_cut(_objects([text])[0], width) for text in texts]
     rows, joined = _objects(texts), "".join(texts)
     may_nest = "[" in joined or joined.count("{") != len(texts)
@@ -130,7 +144,7 @@ def dump(row: Row) -> bytes:
 
 
 def _is_wide(text: str, width: int) -> bool:
-    return text.count(",") >= width
+    return (len(text) > width and text.count(",") >= width) or '"indices"' in text
 
 
 def _objects(texts: Sequence[str]) -> list[dict[str, Any]]:
@@ -142,13 +156,42 @@ def _objects(texts: Sequence[str]) -> list[dict[str, Any]]:
 
 
 def _columns(nested: dict[str, Any], items: int | None = None) -> Iterator[tuple[str, Value]]:
-    return (leaf for name, value in nested.items() for leaf in _leaves(name, value, items))
+    return _members("", nested, items)
+
+
+def _members(prefix: str, nested: dict[str, Any], items: int | None) -> Iterator[tuple[str, Value]]:
+    if "values" in nested and (slots := _vector(nested, items or _MOST_SLOTS)):
+        values, lost = slots
+        yield from ((f"{prefix}values[{slot}]", value) for slot, value in values.items())
+        if lost:
+            yield CUT, lost
+    else:
+        for key, inner in nested.items():
+            yield from _leaves(prefix + key, inner, items)
+
+
+def _vector(nested: dict[str, Any], items: int) -> tuple[dict[int, Value], int] | None:
+    """The first slots of a sparse or dense vector as Spark writes it, and the count of the others.
+
+    >>> _vector({"type": 0, "size": 9, "indices": [1, 7], "values": [0.5, 2]}, 3)
+    ({0: 0, 1: 0.5, 2: 0}, 6)
+    """
+    values, indices, size = map(nested.get, ("values", "indices", "size"))
+    if not isinstance(values, list) or nested.keys() - _VECTOR_KEYS or {dict, list} & set(map(type, values)):
+        return None
+    if nested.get("type") == 1 and indices is None:
+        return dict(enumerate(values[:items])), max(len(values) - items, 0)
+    if not isinstance(indices, list) or len(indices) != len(values) or set(map(type, indices)) - {int}:
+        return None
+    filled = {slot: value for slot, value in zip(indices, values, strict=True) if 0 <= slot < items}
+    if type(size) is not int or not 0 <= size < 2**31:
+        return filled, len(values) - len(filled)
+    return dict.fromkeys(range(min(size, items)), 0) | filled, max(size - items, 0)
 
 
 def _leaves(name: str, value: Any, items: int | None) -> Iterator[tuple[str, Value]]:
     if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from _leaves(f"{name}.{key}", inner, items)
+        yield from _members(f"{name}.", value, items)
     elif isinstance(value, list):
         for position, inner in enumerate(value[:items]):
             yield from _leaves(f"{name}[{position}]", inner, items)
@@ -188,25 +231,47 @@ def column(rows: Sequence[Row], name: str) -> list[Value]:
 def canonical(value: Value) -> Value:
     """One form for all spellings of a value, so that a change of type is no change of data.
 
-    >>> [canonical(value) for value in (True, "1.0", " TRUE", "NA", float("inf"), 10**400, "4B ")]
-    [1.0, 1.0, 1.0, None, None, None, '4B']
+    >>> [canonical(value) for value in (True, "1.0", " TRUE", "#code:1", "NA", 10**400, "4B ")]
+    [1.0, 1.0, 1.0, 1.0, None, None, '4B']
     """
     if value is None:
         return None
     try:
-        number = float(value)
+        number = float(value.removeprefix(DECLARED) if isinstance(value, str) else value)
     except OverflowError:
         return None
     except ValueError:
-        text = unicodedata.normalize("NFC", str(value).strip())
+        text = composed(str(value).strip())
         return None if text.lower() in _BLANKS else _TRUTHS.get(text.lower(), text)
     return number + 0.0 if math.isfinite(number) else None  # adding 0 turns −0 into 0
 
 
+def is_declared(value: Value) -> bool:
+    """Whether a value is marked as a code."""
+    return isinstance(value, str) and value.startswith(DECLARED)
+
+
+def category_of(value: Value) -> Value:
+    """A value as a category. Fractions that are equal in single precision are one.
+
+    >>> category_of(0.10000000149), category_of(123456789)
+    (0.1, 123456789.0)
+    """
+    value = canonical(value)
+    return float(str(np.float32(value))) if isinstance(value, float) and value % 1 else value
+
+
 @functools.lru_cache(maxsize=4096)
 def _code(value: Value) -> float:
-    value = canonical(value)
+    value = category_of(value)
     return math.nan if value is None else code_of(value)
+
+
+def at_single_precision(numbers: Floats) -> Floats:
+    """The numbers with their fractions rounded, so that a passage through float32 changes none."""
+    fraction, exponent = np.frexp(numbers)
+    rounded = np.ldexp(fraction.astype(np.float32).astype(float), exponent.clip(max=64))
+    return np.where(numbers == np.rint(numbers), numbers, rounded)
 
 
 def as_numbers(values: Sequence[Value]) -> Floats:

@@ -1,9 +1,10 @@
 """Which columns are features, and which are ids, times or free text."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,10 +17,12 @@ from monitor.stats.features import (
     Row,
     Value,
     as_numbers,
+    at_single_precision,
     canonical,
     column,
     fold,
     folded,
+    is_declared,
     names_in,
     spread,
     width_for,
@@ -30,8 +33,17 @@ Reason = Literal["blank", "id", "time", "text", "unsent"]
 SCRUBBED_REASONS: tuple[Reason, ...] = ("id", "time", "text")
 
 _MOSTLY = 0.9
-_ID_NAME = re.compile(r"(.*_)?(id|uuid|guid|key|mrn)|(row|record|account|order|seq)_?(no|num|number)?")
-_TIME_NAME = re.compile(r"year|quarter|month|week|(month|week|day)_?of_?year|(.*_)?(date|datetime|timestamp)")
+_NUMBERED = "row|record|account|order|seq|patient|encounter|member|customer|client|case|claim|policy|loan"
+_ID_NAME = re.compile(
+    rf"(.*_)?(id|uuid|guid|key|mrn|nbr|({_NUMBERED})_?(no|nr|num|number))|row|record|account|order|seq"
+)
+_TIME_NAME = re.compile(
+    r"(year|quarter|month|week|doy|(month|week|day)_?of_?year)(_(sin|cos|name))?"
+    r"|(.*_)?(date|datetime|timestamp)"
+)
+_PART_OF_YEAR = re.compile(r"(?!.*(last|past|prev|prior|next|per)_)(.*_)?(?P<part>season|quarter|month)")
+_PARTS_IN_A_YEAR = {"season": 4, "quarter": 4, "month": 12}
+_CODE_NAME = re.compile(r"(.*_)?(code|id|type|category|zip|zipcode|postcode|drg|icd_?\d*|cpt|mcc)")
 
 
 class Selection(NamedTuple):
@@ -80,6 +92,7 @@ class Columns:
             # A record number is no category for being sent with each of a patient's scores.
             values = [value for _, value in dict.fromkeys(zip(self._ids, values, strict=True))]
         numeric, reason = _classify(self._spellings.get(name, name), values, self._min_count)
+        numeric = numeric and not any(choice.declares_codes(name) for choice in self._choices)
         is_lost = reason == "blank" or not set(SCRUBBED.values()).isdisjoint(values)
         return numeric, reason if is_lost or not self.is_listed(name) else None
 
@@ -171,7 +184,7 @@ def _classify(name: str, values: list[Value], min_count: int) -> tuple[bool, Rea
     unread = np.isnan(numbers)
     others = (canonical(values[row]) for row in np.flatnonzero(unread).tolist())
     texts = Counter(text for text in others if isinstance(text, str))
-    numbers = np.sort(numbers[~unread])
+    numbers = np.sort(at_single_precision(numbers[~unread]))
     filled, distinct = len(numbers) + texts.total(), len(np.unique(numbers))
     # Numbers may come with a few words, such as "<5". Codes such as "4" and "4B" are categories.
     mostly_numbers = len(numbers) > _MOSTLY * filled or distinct > 10 * len(texts)
@@ -179,13 +192,35 @@ def _classify(name: str, values: list[Value], min_count: int) -> tuple[bool, Rea
     words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", name).lower().strip("_")
     if filled < max(min_count, 2):
         return numeric, "blank"
-    if _TIME_NAME.fullmatch(words) or (mostly_numbers and _are_times(words, numbers)):
+    if _names_a_time(words, numbers, len(texts)) or (mostly_numbers and _are_times(words, numbers)):
         return numeric, "time"
     if _ID_NAME.fullmatch(words) and distinct + len(texts) > max(filled / 10, 50):
         return numeric, "id"
     if numeric:
-        return True, "id" if _are_serial(numbers) else None
+        is_discrete = distinct < len(numbers) / 2 or not (numbers % 1).any()
+        is_named = is_discrete and _CODE_NAME.fullmatch(words)
+        are_codes = is_named or any(map(is_declared, set(values))) or _are_scattered(numbers)
+        return not are_codes, "id" if _are_serial(numbers) else None
     return False, _against_texts(texts, filled)
+
+
+def _names_a_time(words: str, numbers: Floats, texts: int) -> bool:
+    """A name such as `admission_month` counts only with fitting values: `income_month` is an amount."""
+    if not (found := _PART_OF_YEAR.fullmatch(words)):
+        return bool(_TIME_NAME.fullmatch(words))
+    parts = _PARTS_IN_A_YEAR[found["part"]]
+    return words == found["part"] or (texts <= parts and bool(np.isin(numbers, range(1, parts + 1)).all()))
+
+
+def _are_scattered(numbers: Floats) -> bool:
+    """A few whole numbers with wide, uneven gaps, as codes have. Counts and bands lie on a grid."""
+    values, counts = np.unique(numbers, return_counts=True)
+    is_common = counts >= max(len(numbers) / 100, 5)
+    common = values[is_common]
+    if len(common) < 3 or counts[is_common].sum() < _MOSTLY * len(numbers) or (values % 1).any():
+        return False
+    gaps = [int(high) - int(low) for low, high in pairwise(common)]
+    return sum(gaps) // math.gcd(*gaps) > 3 * len(common)
 
 
 def _are_times(words: str, ordered: Floats) -> bool:

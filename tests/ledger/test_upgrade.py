@@ -65,6 +65,7 @@ def test_no_identifier_is_left_in_clear(upgraded):
 def test_findings_stay_as_they_were(upgraded, model):
     recorded, found = RECORDED["findings"][model], findings(upgraded[1])[model]
     assert recorded["alerts"] and recorded["drift"]["rolling"]["distributions"]
+    assert not found["drift"].pop("seasonal")
     assert dict(leaves(found)) == {
         path: pytest.approx(value, rel=1e-3, abs=2e-6) if isinstance(value, float) else value
         for path, value in leaves(recorded)
