@@ -26,7 +26,7 @@ def figures(rig):
     return {"strata": strata, "pending": model.pending, "paged": logged.count("RecalibrationNeeded")}
 
 
-@pytest.mark.parametrize("number", [1])
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
 def test_a_released_store_opens(number, tmp_path):
     (tmp_path / FILE_NAME).write_bytes(lzma.decompress((FIXTURES / f"store-{number}.duckdb.xz").read_bytes()))
     recorded = json.loads((FIXTURES / f"store-{number}.json").read_text())
