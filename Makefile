@@ -46,8 +46,8 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh tests/install-programs.sh :python3-venv
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/floors.txt: pyproject.toml tests/floors.py | $(BIN)/pip
-	$(BIN)/python tests/floors.py > $@
+$(VENV)/floors.txt: pyproject.toml tests/support/floors.py | $(BIN)/pip
+	$(BIN)/python tests/support/floors.py > $@
 
 $(VENV)/installed: pyproject.toml $(FLOORS) | $(BIN)/pip
 	$(INSTALL) --editable .

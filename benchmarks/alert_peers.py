@@ -7,9 +7,9 @@ import numpy as np
 from river import drift
 
 from benchmarks.alert_streams import World
-from monitor.arrays import Floats
-from monitor.stats.bets import BIN_OF_CELL, BINS
-from monitor.stats.evidence import Labels
+from monitor.stats.sequential.bets import BIN_OF_CELL, BINS
+from monitor.stats.sequential.page_rule import Labels
+from monitor.util.arrays import Floats
 
 Peer = Callable[[Labels, float], float]
 """From a stream and a strictness to the number of ticks before the first page, or infinity."""

@@ -13,9 +13,9 @@ import numpy as np
 from benchmarks import alert_peers as peers
 from benchmarks import alert_streams as streams
 from benchmarks.alert_streams import Stream
-from monitor.arrays import Floats
 from monitor.periods import DAY
-from monitor.stats.evidence import Evidence, Labels, Rule
+from monitor.stats.sequential.page_rule import Evidence, Labels, Rule
+from monitor.util.arrays import Floats
 
 Detector = Callable[[Labels], float]
 SHORT_TICKS, LONG_TICKS, YEAR_TICKS = 500, 5000, 365  # 100,000 and 1,000,000 labels at 200 a day

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit
 
-from monitor.arrays import Floats
 from monitor.periods import DAY
-from monitor.stats.bets import BIN_OF_CELL, CELL_EDGES, CELLS
-from monitor.stats.evidence import Labels
+from monitor.stats.sequential.bets import BIN_OF_CELL, CELL_EDGES, CELLS
+from monitor.stats.sequential.page_rule import Labels
+from monitor.util.arrays import Floats
 
 _NORMAL = np.linspace(-5, 5, 4001)
 

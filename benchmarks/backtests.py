@@ -8,12 +8,12 @@ import numpy as np
 from pyarrow import csv
 from tables import table
 
-from monitor.assessment.forecast import date_at
+from monitor.assessment.decay.forecast import date_at
 from monitor.config.analysis import AnalysisSettings
 from monitor.periods import YEAR, Calendar, midnight
-from monitor.stats.calibration import equal_width
-from monitor.stats.decay import MIN_STRATA, Series
-from monitor.stats.forecast import forecast
+from monitor.stats.calibration.ece import equal_width
+from monitor.stats.decay.forecast import forecast
+from monitor.stats.decay.line import MIN_STRATA, Series
 from monitor.summaries.tally import Tally
 
 TITLE = "## Backtests on real data"

@@ -16,8 +16,8 @@ from benchmarks.kafka import from_kafka
 from benchmarks.kafka_events import messages, publish
 from benchmarks.simulated import save, scores
 from benchmarks.tables import table
-from tests.broker import Broker
-from tests.support import Daemon
+from tests.support.broker import Broker
+from tests.support.product import Daemon
 
 ROUTES = [
     "/healthz",

@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.peers import cpu_seconds, resident_megabytes
 from benchmarks.simulated import START, bodies, save, scores
 from benchmarks.tables import table
-from tests.support import Daemon, eventually
+from tests.support.product import Daemon, eventually
 
 DEFAULTS = {"CDI_ASSESS_EVERY": "1s"}
 BATCH = 20_000

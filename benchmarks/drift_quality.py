@@ -15,11 +15,11 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.assessment.assessor import Assessor
-from monitor.assessment.drift import assess_drift
+from monitor.assessment.drift.assess import assess_drift
 from monitor.config import Settings
 from monitor.ledger.ledger import Ledger
 from monitor.periods import DAY, micros
-from monitor.sources.files import read_tables
+from monitor.sources.tables.read import read_tables
 
 START = np.datetime64("2015-01-01", "us")
 FIVE_YEARS, QUARTER = 1826, 92

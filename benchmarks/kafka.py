@@ -19,8 +19,8 @@ from benchmarks.daemon import BATCH, DEFAULTS, post_all
 from benchmarks.kafka_events import messages, publish, requests
 from benchmarks.peers import ROOT, python_with
 from benchmarks.tables import table
-from tests.broker import Broker
-from tests.support import Daemon, eventually
+from tests.support.broker import Broker
+from tests.support.product import Daemon, eventually
 
 QUIX = "3.28.1"
 

@@ -21,7 +21,7 @@ PERMUTATIONS = (100, 199)
 
 
 def ours(x, y, permutations, seed, _):
-    from monitor.stats.mmd import mmd_test
+    from monitor.stats.drift.mmd import mmd_test
 
     test = mmd_test(x, y, permutations=permutations, seed=seed)
     return test.mmd2, test.p_value, test.bandwidth

@@ -12,12 +12,12 @@ from scipy.special import expit
 
 from benchmarks.tables import table
 from monitor.config import ModelSettings
-from monitor.ledger.join import FATE, join
-from monitor.ledger.labels import NO_LABEL, Labels
+from monitor.ledger.join.fates import FATE, join
+from monitor.ledger.join.labels import NO_LABEL, Labels
 from monitor.periods import DAY, Calendar, tick_unit
-from monitor.stats import evidence
-from monitor.stats.calibration import ece_interval, equal_width
-from monitor.stats.performance import observed_over_expected
+from monitor.stats.calibration.ece import ece_interval, equal_width
+from monitor.stats.calibration.performance import observed_over_expected
+from monitor.stats.sequential import page_rule
 from monitor.summaries.tally import Sums, TickTallies, cell_of
 
 
@@ -88,7 +88,7 @@ FAULT = 1.0
 
 def page_day(ticks: TickTallies, stream: Rescored) -> float:
     """The day of the first page, or infinity."""
-    changes = evidence.Rule.of(stream.settings).update(evidence.Evidence(), evidence.Labels.of(ticks))
+    changes = page_rule.Rule.of(stream.settings).update(page_rule.Evidence(), page_rule.Labels.of(ticks))
     return changes[0].at / DAY if changes else np.inf
 
 

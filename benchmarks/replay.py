@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.peers import measured, python_with
 from benchmarks.simulated import save, scores
 from benchmarks.tables import table
-from tests.support import COMMAND
+from tests.support.product import COMMAND
 
 NANNYML, EVIDENTLY = "nannyml==0.13.1", "evidently==0.7.23"
 QUARTERS = 40

@@ -6,9 +6,9 @@ import numpy as np
 from tables import table
 
 from monitor.config import Settings
+from monitor.demo.hospital import MODELS, Hospital
 from monitor.replay import replay
-from monitor.simulation import MODELS, Hospital
-from monitor.stats.schedules import mean_difference
+from monitor.stats.recalibration.backtest import mean_difference
 
 NOW = 1_767_225_600  # the start of 2026
 YEARS, ROWS_PER_YEAR = 15, 5000

@@ -11,7 +11,7 @@ import pyarrow as pa
 from benchmarks.peers import measured
 from benchmarks.simulated import save, scores
 from benchmarks.tables import table
-from tests.support import COMMAND
+from tests.support.product import COMMAND
 
 
 def _one_id(rows):

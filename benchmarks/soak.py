@@ -13,9 +13,9 @@ import numpy as np
 from benchmarks.peers import resident_megabytes
 from benchmarks.simulated import START, bodies, scores
 from benchmarks.tables import table
-from monitor.allocators import share_heaps
-from monitor.sources.decode import Body, Decoder
-from tests.support import Rig
+from monitor.sources.messages.decoder import Body, Decoder
+from monitor.util.process import share_heaps
+from tests.support.product import Rig
 
 STEP_DAYS = 5
 

@@ -26,13 +26,13 @@ import pyarrow.parquet as pq
 from benchmarks.kafka_events import messages, publish
 from benchmarks.tables import table
 from monitor.config import Settings
-from monitor.ledger.questions import Arrivals, NewestOutcomes
-from monitor.sources.files import read_tables
-from monitor.spark.shard import Shard
-from monitor.spark.summary import Plan, brief, gather, scratch, store, take
-from tests.broker import Broker
+from monitor.ledger.settling.shard_queries import Arrivals, NewestOutcomes
+from monitor.sources.tables.read import read_tables
+from monitor.spark.live.shard import Shard
+from monitor.spark.tasks import Plan, brief, gather, scratch, store, take
 from tests.spark.cluster import ENVIRONMENT, TWO_EXECUTORS, Submitted, descendants
-from tests.support import COMMAND, Daemon, eventually
+from tests.support.broker import Broker
+from tests.support.product import COMMAND, Daemon, eventually
 
 START, DAYS = np.datetime64("2023-01-01T00:00:00"), 10
 GROWTH = 5

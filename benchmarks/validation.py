@@ -10,9 +10,9 @@ import schedules
 from scipy.special import expit, ndtri
 from tables import table
 
-from monitor.stats import calibration
-from monitor.stats.decay import Series, fit_line
-from monitor.stats.forms import FORMS, supported
+from monitor.stats.calibration import ece as calibration
+from monitor.stats.decay.curves import FORMS, supported
+from monitor.stats.decay.line import Series, fit_line
 from monitor.summaries.tally import Sums, Tally, cell_of
 
 PAGE = Path(__file__).parents[1] / "docs" / "validation.md"

@@ -9,9 +9,9 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from deploy.rules import grafana_rules, prometheus_rules
 from grafana.boards import dashboards
 from monitor.config.base import format_duration
-from monitor.outputs.metrics import SECTIONS
+from monitor.demo.hospital import MODELS
+from monitor.outputs.prometheus.catalog import SECTIONS
 from monitor.outputs.runbook import runbook_markdown
-from monitor.simulation import MODELS
 
 ROOT = Path(__file__).parents[1]
 NOTICE = "Made by `python -m deploy.generate`; edit its sources instead."

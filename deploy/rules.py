@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from monitor.config.base import parse_duration
-from monitor.outputs.metrics import CONFIRMED, WORDS
+from monitor.outputs.prometheus.catalog import CONFIRMED, WORDS
 from monitor.outputs.runbook import Entry, runbook
 
 JOB = "cdi-monitor"

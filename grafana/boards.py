@@ -22,7 +22,7 @@ from grafana.panels import (
     scatter,
     style,
 )
-from monitor.outputs.metrics import CONFIRMED
+from monitor.outputs.prometheus.catalog import CONFIRMED
 
 _VERSION = "job, instance, model, version"
 _NAMES = {"model": "Model", "version": "Version"}

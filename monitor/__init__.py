@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from monitor.api.online import ECE, PageRule
     from monitor.api.tables import Assessment, assess
     from monitor.errors import UsageError
-    from monitor.stats.mmd import mmd_test
-    from monitor.stats.recalibration_map import RecalibrationMap
+    from monitor.stats.drift.mmd import mmd_test
+    from monitor.stats.recalibration.map import RecalibrationMap
 
 __all__ = [
     "ECE",
@@ -31,8 +31,8 @@ _HOMES = {
     "api.online": ("ECE", "PageRule"),
     "api.tables": ("Assessment", "assess"),
     "errors": ("UsageError",),
-    "stats.mmd": ("mmd_test",),
-    "stats.recalibration_map": ("RecalibrationMap",),
+    "stats.drift.mmd": ("mmd_test",),
+    "stats.recalibration.map": ("RecalibrationMap",),
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

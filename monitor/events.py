@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from monitor.arrays import Bools, Ints, groups
+from monitor.util.arrays import Bools, Ints, groups
 
 Kind = Literal["predictions", "outcomes"]
 

@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from monitor.arrays import Bools, Ints
 from monitor.config.settings import ModelSettings, Stratum
+from monitor.util.arrays import Bools, Ints
 
 SECOND = 1_000_000
 HOUR = 3600 * SECOND

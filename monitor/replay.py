@@ -8,18 +8,18 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from monitor.allocators import release_unused
 from monitor.assessment.assessor import Assessor
 from monitor.assessment.result import Assessment
 from monitor.config import ModelSettings, Settings
 from monitor.errors import UsageError
 from monitor.events import Batch, Rejection, note_weights
-from monitor.ledger.clocks import BEFORE_ALL
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.versions import Version
+from monitor.ledger.records import Version
+from monitor.ledger.settling.clocks import BEFORE_ALL
+from monitor.util.process import release_unused
 
 if TYPE_CHECKING:
-    from monitor.spark.backfill import Backfill
+    from monitor.spark.backfill.backfill import Backfill
 
 Progress = Callable[[str, float], None]
 """Takes the name of a stage and the share of it that is done."""

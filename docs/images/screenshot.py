@@ -9,9 +9,9 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from monitor.config import Settings
+from monitor.demo.hospital import Hospital
 from monitor.outputs.report import model_page
 from monitor.replay import replay
-from monitor.simulation import Hospital
 
 WIDTH = 1040
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from monitor.arrays import Floats
-from monitor.assessment.measures import Measures, measure
+from monitor.assessment.calibration.measures import Measures, measure
 from monitor.errors import UsageError
-from monitor.stats.calibration import binned_ece, equal_edges, equal_mass
-from monitor.stats.decay import MIN_STRATA, fit_line, t_star
+from monitor.stats.calibration.ece import binned_ece, equal_edges, equal_mass
+from monitor.stats.decay.line import MIN_STRATA, fit_line, t_star
 from monitor.summaries.tally import Sums, Tally, checked_rows
+from monitor.util.arrays import Floats
 
 
 def check_bins(bins: int) -> None:

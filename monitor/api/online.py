@@ -10,8 +10,8 @@ from river.metrics.base import BinaryMetric
 from monitor.api.arrays import check_bins
 from monitor.errors import UsageError
 from monitor.periods import DAY
-from monitor.stats.calibration import equal_edges
-from monitor.stats.evidence import Evidence, Labels, Page, Rule
+from monitor.stats.calibration.ece import equal_edges
+from monitor.stats.sequential.page_rule import Evidence, Labels, Page, Rule
 from monitor.summaries.tally import Sums, TickTallies, cell_of
 
 

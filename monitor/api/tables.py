@@ -13,7 +13,7 @@ from monitor.assessment import result
 from monitor.config import load_settings
 from monitor.events import merge_rejections
 from monitor.replay import replay
-from monitor.sources.files import Table, read_tables
+from monitor.sources.tables.read import Table, read_tables
 
 _TIME = pa.timestamp("us", "UTC")
 _STRATA = pa.schema(

@@ -11,15 +11,17 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from monitor.assessment.alert_log import PIPELINE, AlertLog
+from monitor.assessment.alerts.checkpoints import assess_pages
+from monitor.assessment.alerts.feeds import assess_health
+from monitor.assessment.alerts.pipeline import assess_pipeline
+from monitor.assessment.alerts.status import Status
+from monitor.assessment.analyses import Findings, find
 from monitor.assessment.base import Alert, Note
 from monitor.assessment.fleet import assess_fleet
-from monitor.assessment.health import assess_health
-from monitor.assessment.history import History
-from monitor.assessment.log import PIPELINE, AlertLog
-from monitor.assessment.memory import Memory
-from monitor.assessment.pages import assess_pages
-from monitor.assessment.pipeline import assess_pipeline
-from monitor.assessment.recalibration import Recalibration, recalibrate
+from monitor.assessment.history.result_cache import Memory
+from monitor.assessment.history.view import History
+from monitor.assessment.recalibration.recommend import Recalibration, recalibrate
 from monitor.assessment.result import (
     Assessment,
     Clocks,
@@ -29,16 +31,14 @@ from monitor.assessment.result import (
     ModelAssessment,
     PartitionLag,
 )
-from monitor.assessment.status import Status
 from monitor.assessment.verdict import judge
-from monitor.assessment.version import Findings, find
 from monitor.config import ModelSettings, Settings
 from monitor.errors import StoreError
 from monitor.events import FeedStatus
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.versions import Version, pick_version
+from monitor.ledger.records import Version, pick_version
 from monitor.periods import SECOND, moment
-from monitor.sources.files import read_reference
+from monitor.sources.tables.read import read_reference
 from monitor.summaries.reservoir import Reservoir
 
 log = logging.getLogger(__name__)

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from monitor.assessment.base import Interval, Result
-from monitor.assessment.decay import DecayFindings
-from monitor.stats.correlation import pearson
-from monitor.stats.decay import explained
-from monitor.stats.forms import FORMS, Form
+from monitor.assessment.decay.cdi import DecayFindings
+from monitor.stats.decay.correlation import pearson
+from monitor.stats.decay.curves import FORMS, Form
+from monitor.stats.decay.line import explained
 
 MIN_MODELS = 3
 

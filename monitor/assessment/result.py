@@ -3,17 +3,17 @@
 from datetime import datetime
 from typing import Any
 
+from monitor.assessment.alerts.checkpoints import RuleEvidence
 from monitor.assessment.base import Alert, Note, Result
-from monitor.assessment.calibration import GroupCalibration, StratumCalibration, Window
-from monitor.assessment.coverage import Coverage
-from monitor.assessment.decay import Cdi
-from monitor.assessment.drift_result import Drift, DriftSummary
+from monitor.assessment.calibration.mismatch import Mismatch
+from monitor.assessment.calibration.windows import GroupCalibration, StratumCalibration, Window
+from monitor.assessment.decay.cdi import Cdi
+from monitor.assessment.decay.forecast import Forecast
+from monitor.assessment.drift.result import Drift, DriftSummary
 from monitor.assessment.fleet import FleetFindings
-from monitor.assessment.forecast import Forecast
-from monitor.assessment.mismatch import Mismatch
-from monitor.assessment.pages import RuleEvidence
-from monitor.assessment.recalibration import Recalibration
-from monitor.assessment.schedules import Schedules
+from monitor.assessment.labels.coverage import Coverage
+from monitor.assessment.recalibration.backtest import Schedules
+from monitor.assessment.recalibration.recommend import Recalibration
 from monitor.assessment.verdict import Verdict
 from monitor.periods import Unit
 

@@ -6,11 +6,11 @@ from typing import Literal, get_args
 from zoneinfo import ZoneInfo
 
 from monitor.assessment.base import Alert, Result
-from monitor.assessment.calibration import Window
-from monitor.assessment.forecast import Forecast
-from monitor.assessment.mismatch import Mismatch
+from monitor.assessment.calibration.mismatch import Mismatch
+from monitor.assessment.calibration.windows import Window
+from monitor.assessment.decay.forecast import Forecast
 from monitor.config import ModelSettings, Settings
-from monitor.ledger.versions import Version
+from monitor.ledger.records import Version
 from monitor.periods import Calendar, moment
 
 Standing = Literal["recalibrate", "blind", "due", "watch", "unknown", "healthy", "retired"]

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
 
 from monitor.config.base import Group
-from monitor.config.counts import parse_count
+from monitor.config.time_units import parse_count
 
 
 def _known_source(place: str) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from monitor.config import Settings
-from monitor.ledger.clocks import Clocks
-from monitor.ledger.questions import Sweep
 from monitor.ledger.reader import REFERENCE_ROWS, Reader
-from monitor.ledger.store import Session
-from monitor.ledger.versions import Version
+from monitor.ledger.records import Version
+from monitor.ledger.settling.clocks import Clocks
+from monitor.ledger.settling.shard_queries import Sweep
+from monitor.ledger.store.session import Session
 from monitor.periods import ROLLING_PERIODS, SECOND, Calendar, micros, sample_unit
 
 

@@ -9,24 +9,25 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from monitor.allocators import release_unused
 from monitor.config import Settings
 from monitor.errors import StoreError, UsageError
 from monitor.events import Batch, Position
-from monitor.ledger import expiry, rewrite
-from monitor.ledger.backup import copy_store
-from monitor.ledger.clocks import Clocks
-from monitor.ledger.intake import Intake, Receipt, add_counts, note_sample_rate
-from monitor.ledger.questions import Rows, Sweep, count_in
+from monitor.ledger import expiry
+from monitor.ledger.intake.intake import Intake, Receipt, add_counts, note_sample_rate
+from monitor.ledger.intake.reservoirs import FROZEN
+from monitor.ledger.intake.scrub import scrub
 from monitor.ledger.reader import Reader
-from monitor.ledger.samples import FROZEN
-from monitor.ledger.scrub import scrub
+from monitor.ledger.records import Version
 from monitor.ledger.series import Series
-from monitor.ledger.settler import Settler
-from monitor.ledger.store import Session, open_store
-from monitor.ledger.ticks import shorten_ticks
+from monitor.ledger.settling.clocks import Clocks
+from monitor.ledger.settling.scheduler import Settler
+from monitor.ledger.settling.shard_queries import Rows, Sweep, count_in
+from monitor.ledger.settling.shorter_ticks import shorten_ticks
+from monitor.ledger.store import rewrite
+from monitor.ledger.store.backup import copy_store
+from monitor.ledger.store.session import Session, open_store
 from monitor.ledger.upgrade import hide_old_text
-from monitor.ledger.versions import Version
+from monitor.util.process import release_unused
 
 log = logging.getLogger(__name__)
 

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from monitor.arrays import Ints, groups
 from monitor.config import Settings
 from monitor.events import rows_by_value
-from monitor.ledger.cipher import Cipher
-from monitor.ledger.clocks import Clocks
-from monitor.ledger.samples import FROZEN, as_reservoir, feature_spellings, read_samples
+from monitor.ledger.intake.reservoirs import FROZEN, as_reservoir, feature_spellings, read_samples
+from monitor.ledger.records import Count, SamplePeriod, SettledTicks, Ticks, Version
 from monitor.ledger.series import Series
-from monitor.ledger.store import Session
-from monitor.ledger.versions import Count, SamplePeriod, SettledTicks, Ticks, Version
+from monitor.ledger.settling.clocks import Clocks
+from monitor.ledger.store.cipher import Cipher
+from monitor.ledger.store.session import Session
 from monitor.periods import SECOND, YEAR, Calendar
 from monitor.summaries.fates import ALL, Fates
 from monitor.summaries.reservoir import SIZE, Reservoir
 from monitor.summaries.tally import CELLS, Sums, TickTallies
+from monitor.util.arrays import Ints, groups
 
 MOST_STRAYS = 10
 REFERENCE_ROWS = 500

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from monitor.arrays import groups
 from monitor.config import Settings
-from monitor.ledger.store import Session
+from monitor.ledger.store.session import Session
 from monitor.periods import Unit, midnight
+from monitor.util.arrays import groups
 
 
 class Series(NamedTuple):

@@ -7,16 +7,16 @@ from typing import Any
 import pyarrow as pa
 
 from monitor.config import Settings
-from monitor.ledger.cipher import Cipher
-from monitor.ledger.names import Name, Names
-from monitor.ledger.rewrite import request_rewrite
-from monitor.ledger.samples import FROZEN, read_samples
-from monitor.ledger.scrub import scrub
-from monitor.ledger.segments import hide_unplaced
+from monitor.features.filters import basis_of
+from monitor.features.rows import fold
+from monitor.ledger.intake.names import Name, Names
+from monitor.ledger.intake.reservoirs import FROZEN, read_samples
+from monitor.ledger.intake.scrub import scrub
+from monitor.ledger.intake.segments import hide_unplaced
 from monitor.ledger.series import Series, read_series
-from monitor.ledger.store import Session
-from monitor.stats.choices import basis_of
-from monitor.stats.features import fold
+from monitor.ledger.store.cipher import Cipher
+from monitor.ledger.store.rewrite import request_rewrite
+from monitor.ledger.store.session import Session
 
 _CHORE = "FROM chores WHERE chore = 'hide text'"
 

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from monitor.arrays import Bools, Ints
 from monitor.events import Kind, Rejection, by_sender
+from monitor.util.arrays import Bools, Ints
 
 Reason = Literal[
     "empty_record",

@@ -13,9 +13,9 @@ from pydantic_core import core_schema
 
 from monitor.config.input import InputSettings
 from monitor.events import DEFAULT_MODEL
-from monitor.sources.jsontext import MAX_DEPTH
-from monitor.sources.segments import CONTROL, MAX_NAME, MAX_SEGMENTS
-from monitor.sources.validate import MAX_ID, MAX_WEIGHT, MIN_WEIGHT, NOT_A_NAME, NOT_AN_ID
+from monitor.sources.parsing.json_columns import MAX_DEPTH
+from monitor.sources.parsing.segments import CONTROL, MAX_NAME, MAX_SEGMENTS
+from monitor.sources.validation import MAX_ID, MAX_WEIGHT, MIN_WEIGHT, NOT_A_NAME, NOT_AN_ID
 
 
 def _unless(pattern: str, advice: str) -> GetPydanticSchema:

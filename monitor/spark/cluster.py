@@ -14,9 +14,9 @@ from monitor.config import Settings
 from monitor.config.kafka import KafkaSettings
 from monitor.config.spark import SparkSettings
 from monitor.errors import UsageError
-from monitor.ledger.questions import Answer, merge
-from monitor.spark.messages import Summary
-from monitor.spark.summary import Parcel, Plan, gather, scratch
+from monitor.ledger.settling.shard_queries import Answer, merge
+from monitor.spark.protocol import Summary
+from monitor.spark.tasks import Parcel, Plan, gather, scratch
 
 if TYPE_CHECKING:
     from pyspark import RDD

@@ -3,8 +3,8 @@
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.hpke import AEAD, KDF, KEM, Suite
 
-from monitor.ledger.cipher import Cipher, derive_key, store_secret
-from monitor.ledger.store import Session
+from monitor.ledger.store.cipher import Cipher, derive_key, store_secret
+from monitor.ledger.store.session import Session
 
 _SUITE = Suite(KEM.X25519, KDF.HKDF_SHA256, AEAD.AES_256_GCM)
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from monitor.arrays import Ints
+from monitor.util.arrays import Ints
 
 
 class Fates(NamedTuple):

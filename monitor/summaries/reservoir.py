@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from monitor.arrays import Hashes, Ints
+from monitor.util.arrays import Hashes, Ints
 
 SIZE = 1000
 

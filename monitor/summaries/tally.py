@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from monitor.arrays import Bools, Floats, Ints
 from monitor.errors import UsageError
+from monitor.util.arrays import Bools, Floats, Ints
 
 
 def _grid() -> Floats:

@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from monitor.config import Settings
-from monitor.daemon import Daemon
-from monitor.server.serve import build_server
+from monitor.daemon.daemon import Daemon
+from monitor.daemon.http.serve import build_server
 
 
 @pytest.fixture

@@ -15,15 +15,15 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from monitor.commands import backup as command
+from monitor.cli.commands import backup as command
 from monitor.config import Settings
+from monitor.daemon.http import app
 from monitor.errors import StoreError, UsageError
-from monitor.ledger import backup
-from monitor.ledger.store import FILE_NAME, Session, open_as_it_is
-from monitor.server import routes
-from monitor.sources.decode import Body, Decoder
-from tests.ledger.events import cohort
-from tests.support import Rig, eventually
+from monitor.ledger.store import backup
+from monitor.ledger.store.session import FILE_NAME, Session, open_as_it_is
+from monitor.sources.messages.decoder import Body, Decoder
+from tests.support.events import cohort
+from tests.support.product import Rig, eventually
 
 PREDICTIONS = cohort(20, 50)[0]
 
@@ -127,7 +127,7 @@ def test_a_copy_that_lacks_rows_is_removed(stopped, tmp_path, monkeypatch):
 
 
 def test_a_copy_that_nobody_collects_is_removed(daemon, monkeypatch):
-    monkeypatch.setattr(routes, "_COLLECT_SECONDS", 0.5)
+    monkeypatch.setattr(app, "_COLLECT_SECONDS", 0.5)
     connection = http.client.HTTPConnection(daemon.settings.listen, timeout=30)
     connection.request("PUT", "/v1/backup")
     assert Path(json.load(connection.getresponse())["file"]).is_file()
@@ -140,7 +140,7 @@ def test_a_client_that_dies_while_it_waits_leaves_nothing(daemon):
         connection.request("PUT", "/v1/backup")
         eventually(lambda: any(daemon.scratch.iterdir()))
         connection.close()
-    eventually(lambda: not any(daemon.scratch.iterdir()), routes._COLLECT_SECONDS / 2)
+    eventually(lambda: not any(daemon.scratch.iterdir()), app._COLLECT_SECONDS / 2)
 
 
 def test_a_backup_has_the_pinned_storage_version_whatever_duckdb_prefers(stopped, tmp_path):

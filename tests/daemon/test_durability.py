@@ -9,16 +9,17 @@ import threading
 import duckdb
 import pytest
 
-from monitor.assessment import assessor, pipeline
+from monitor.assessment import assessor
+from monitor.assessment.alerts import pipeline
 from monitor.config import Settings
-from monitor.daemon import Daemon as InProcess
+from monitor.daemon.daemon import Daemon as InProcess
 from monitor.errors import StoreError, UsageError
 from monitor.events import FeedStatus
-from monitor.ledger import store
-from monitor.ledger.intake import Receipt
+from monitor.ledger.intake.intake import Receipt
 from monitor.ledger.ledger import Ledger
-from tests.ledger.events import cohort, heartbeat, score
-from tests.support import Daemon, Rig, cli, eventually, free_address
+from monitor.ledger.store import session
+from tests.support.events import cohort, heartbeat, score
+from tests.support.product import Daemon, Rig, cli, eventually, free_address
 
 FLAGS = ("--horizon", "30d", "--stratum", "month")
 
@@ -132,7 +133,7 @@ def test_a_backup_of_a_running_daemon_replaces_a_damaged_store(clean, tmp_path):
         daemon.post("predictions", [score("after the backup", 1)])
         daemon.kill()
 
-        file = daemon.state / store.FILE_NAME
+        file = daemon.state / session.FILE_NAME
         file.write_bytes(b"\xff" * 9000 + file.read_bytes()[9000:])
         done = cli("run", *FLAGS, "--state", daemon.state, "--listen", free_address(), timeout=60)
         assert done.returncode == 2 and "restore" in done.stderr and "Traceback" not in done.stderr
@@ -146,13 +147,13 @@ def test_a_backup_of_a_running_daemon_replaces_a_damaged_store(clean, tmp_path):
 
 def test_what_is_not_a_backup_replaces_nothing(tmp_path):
     Rig(tmp_path / "state").ledger.close()
-    before = (tmp_path / "state" / store.FILE_NAME).read_bytes()
+    before = (tmp_path / "state" / session.FILE_NAME).read_bytes()
     (tmp_path / "text").write_text("not a store")
     duckdb.connect(tmp_path / "other.duckdb").close()
     for name in ("text", "other.duckdb", "missing"):
         done = cli("restore", tmp_path / name, "--state", tmp_path / "state")
         assert done.returncode == 2 and name in done.stderr
-    assert (tmp_path / "state" / store.FILE_NAME).read_bytes() == before
+    assert (tmp_path / "state" / session.FILE_NAME).read_bytes() == before
 
 
 def test_a_newer_format_and_another_calendar_are_refused(tmp_path):
@@ -160,7 +161,7 @@ def test_a_newer_format_and_another_calendar_are_refused(tmp_path):
         rig.send("predictions", [score("a", 0)])
     with pytest.raises(UsageError, match='set timezone = "UTC"'):
         Rig(tmp_path, timezone="Asia/Tokyo")
-    with duckdb.connect(tmp_path / store.FILE_NAME) as database:
+    with duckdb.connect(tmp_path / session.FILE_NAME) as database:
         database.execute("UPDATE installation SET format = format + 1")
     with pytest.raises(UsageError, match="upgrade cdi-monitor"):
         Rig(tmp_path)

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from monitor.sources.decode import MAX_EVENTS
-from tests.ledger.events import heartbeat, label, score
-from tests.support import Daemon, cli, eventually, free_address
+from monitor.sources.messages.decoder import MAX_EVENTS
+from tests.support.events import heartbeat, label, score
+from tests.support.product import Daemon, cli, eventually, free_address
 
 TOKEN = "a-token-of-enough-length"
 

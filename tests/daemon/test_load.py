@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+from monitor.daemon.http.archive import unpack
 from monitor.errors import UsageError
-from monitor.server.archive import unpack
-from tests.support import cli
+from tests.support.product import cli
 
 SCORES = "id,time,probability\na,2024-01-01,0.2\nb,2024-01-02,0.4\n"
 OUTCOMES = "id,time,outcome\na,2024-01-09,1\n"

@@ -13,9 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from monitor.server import bodies, timeouts
-from tests.ledger.events import score
-from tests.support import eventually
+from monitor.daemon.http import bodies, timeouts
+from tests.support.events import score
+from tests.support.product import eventually
 
 EVENTS = 2000
 LARGE = "\n".join(json.dumps(score(row, 0)) for row in range(EVENTS)).encode()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from tests.alerting import ROOT, program, run
+from tests.support.alerting import ROOT, program, run
 
 HERE = Path(__file__).parent
 _SOURCES = [HERE / name for name in (".npmrc", "package.json", "package-lock.json", "libraries.js")]

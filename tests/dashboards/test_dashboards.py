@@ -8,10 +8,10 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from deploy.rules import DATASOURCE
-from monitor.simulation import Hospital, SimulatedModel
-from tests.alerting import AWKWARD, ROOT, prometheus, query
+from monitor.demo.hospital import Hospital, SimulatedModel
 from tests.dashboards.libraries import grafana
-from tests.support import Daemon, eventually
+from tests.support.alerting import AWKWARD, ROOT, prometheus, query
+from tests.support.product import Daemon, eventually
 
 DECAYING, HEALTHY, NEW = "icu mortality", AWKWARD, "敗血症 100%/a+b"
 BOARDS = {file.stem: json.loads(file.read_text()) for file in (ROOT / "grafana/dashboards").iterdir()}

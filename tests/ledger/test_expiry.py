@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.ledger.events import START, at, cohort, counted, fates, heartbeat, label, score
-from tests.support import Rig
+from tests.support.events import START, at, cohort, counted, fates, heartbeat, label, score
+from tests.support.product import Rig
 
 DAY = 86400
 

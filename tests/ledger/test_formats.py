@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from monitor.ledger.store import FILE_NAME, FORMAT
-from tests.ledger.events import cohort, heartbeat
-from tests.support import Rig
+from monitor.ledger.store.session import FILE_NAME, FORMAT
+from tests.support.events import cohort, heartbeat
+from tests.support.product import Rig
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 SETTINGS = {"horizon": "30d", "stratum": "month"}

@@ -11,14 +11,14 @@ import pytest
 
 from monitor.config.joining import JoinSettings
 from monitor.events import UNDATED
-from monitor.ledger.join import join
-from monitor.ledger.labels import NO_LABEL, Labels
-from monitor.ledger.repeats import still_needed
+from monitor.ledger.join.fates import join
+from monitor.ledger.join.labels import NO_LABEL, Labels
+from monitor.ledger.join.repeats import still_needed
 from monitor.summaries.fates import Fates
-from tests.ledger import oracle
-from tests.ledger.events import at, fates, heartbeat, label, score
-from tests.ledger.oracle import DAY, Label, Score
-from tests.support import Rig, replay
+from tests.support import join_oracle
+from tests.support.events import at, fates, heartbeat, label, score
+from tests.support.join_oracle import DAY, Label, Score
+from tests.support.product import Rig, replay
 
 MODES = [
     dict(zip(("absent", "repeats", "recurrent", "outcome_times"), values, strict=True))
@@ -91,7 +91,7 @@ def test_the_join_follows_the_manual(horizon):
         rules, rng = JoinSettings(**mode | ({"horizon": horizon} if horizon else {})), random.Random(seed)
         for ids, events in ((1, 2), (60, 200), (30, 400)):
             scores, outcomes, _ = draw(rng, ids, events, undated=not horizon)
-            expected = oracle.fates(scores, outcomes, rules)
+            expected = join_oracle.fates(scores, outcomes, rules)
             assert joined(scores, outcomes, rules) == expected, mode
             seen |= {fate for fate, _ in expected.values()}
     assert len(seen) == {"4d": 8, None: 6}.get(horizon, len(Fates._fields))  # all that nine days allow
@@ -129,7 +129,7 @@ def test_events_in_any_zone_get_the_fates_of_the_manual(zone, first_day, tmp_pat
             assert not rig.send("outcomes" if is_label else "predictions", events).rejections
         rig.send("outcomes", [heartbeat(400, model) for model in models])
         for model in rig.assess().models:
-            expected = oracle.fates(scores, outcomes, JoinSettings(**models[model.model]))
+            expected = join_oracle.fates(scores, outcomes, JoinSettings(**models[model.model]))
             assert fates(model) == collections.Counter(fate for fate, _ in expected.values())
 
 

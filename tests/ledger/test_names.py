@@ -8,13 +8,13 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from monitor.stats.drift import Reference
-from monitor.stats.features import parse
-from monitor.stats.selection import select
-from monitor.stats.stand_ins import SCRUBBED, hide_key
-from tests.ledger.events import score
-from tests.ledger.stores import in_clear, sampled_rows
-from tests.support import Daemon, Rig
+from monitor.features.rows import parse
+from monitor.features.selection import select
+from monitor.features.stand_ins import SCRUBBED, hide_key
+from monitor.stats.drift.feature_tests import Reference
+from tests.support.events import score
+from tests.support.product import Daemon, Rig
+from tests.support.stores import in_clear, sampled_rows
 
 DAY = 86400
 

@@ -4,12 +4,12 @@ import random
 
 import pytest
 
-from monitor.ledger import segments
+from monitor.ledger.intake import segments
 from monitor.outputs import report
-from monitor.outputs.prometheus import Exporter
-from tests.ledger.events import counted, heartbeat, score
-from tests.ledger.stores import in_clear
-from tests.support import Rig, replay
+from monitor.outputs.prometheus.exposition import Exporter
+from tests.support.events import counted, heartbeat, score
+from tests.support.product import Rig, replay
+from tests.support.stores import in_clear
 
 DAY = 86400
 

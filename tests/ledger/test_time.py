@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from tests.ledger.events import START, at, cohort, counted, fates, heartbeat, label, score
-from tests.support import Rig, replay
+from tests.support.events import START, at, cohort, counted, fates, heartbeat, label, score
+from tests.support.product import Rig, replay
 
 
 @pytest.fixture

@@ -8,16 +8,17 @@ import pytest
 
 from monitor.config import Settings
 from monitor.errors import StoreError
-from monitor.ledger import rewrite, upgrade
-from monitor.ledger.backup import restore
+from monitor.features.stand_ins import SCRUBBED
+from monitor.ledger import upgrade
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.store import FILE_NAME
-from monitor.stats.stand_ins import SCRUBBED
-from tests.ledger.clear_store import DAYS, FIXTURE, findings, settings
-from tests.ledger.events import heartbeat, score
-from tests.ledger.stores import in_clear, opened, sampled_rows
+from monitor.ledger.store import rewrite
+from monitor.ledger.store.backup import restore
+from monitor.ledger.store.session import FILE_NAME
 from tests.spark.parity import leaves
-from tests.support import Rig
+from tests.support.clear_store import DAYS, FIXTURE, findings, settings
+from tests.support.events import heartbeat, score
+from tests.support.product import Rig
+from tests.support.stores import in_clear, opened, sampled_rows
 
 RECORDED = json.loads(lzma.decompress(FIXTURE.with_suffix(".json.xz").read_bytes()))
 PRIVATE = ["secret", "770000012", "LONECLINIC", "NEWCLINIC", "LONEBED", "LASTBED"]

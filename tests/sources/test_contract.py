@@ -9,8 +9,8 @@ import pytest
 from pydantic import ValidationError
 
 from monitor.config import Settings
-from monitor.ledger.intake import REFUSALS
-from monitor.sources.decode import Decoder, Messages
+from monitor.ledger.intake.intake import REFUSALS
+from monitor.sources.messages.decoder import Decoder, Messages
 from monitor.sources.rejections import Reason
 from monitor.sources.schemas import Heartbeat, Outcome, Prediction
 

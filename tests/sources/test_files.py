@@ -12,9 +12,10 @@ import pytest
 
 from monitor.config.settings import Settings
 from monitor.errors import UsageError
-from monitor.sources import cells, delimited, features, formats, jsonrows
-from monitor.sources.files import read_reference, read_tables
-from monitor.stats.features import canonical, parse
+from monitor.features.rows import canonical, parse
+from monitor.sources.parsing import cells, features
+from monitor.sources.tables import csv_rows, json_rows, opening
+from monitor.sources.tables.read import read_reference, read_tables
 
 CLEAN = """time,probability,outcome,bmi,ward,smoker
 2020-01-05,0.25,1,21.5,süd,true
@@ -70,7 +71,7 @@ SPARSE = [{"time": "2024-01-01", "probability": i / 20, f"key{i}": 1} for i in r
 def test_the_size_of_pieces_changes_nothing(save, monkeypatch, content, counts, limit):
     found, rejected = events(save(content))
     assert (len(found), rejected) == counts
-    for module in (formats, delimited, jsonrows):
+    for module in (opening, csv_rows, json_rows):
         monkeypatch.setattr(module, limit, 50, raising=False)
     assert events(save(content)) == (found, rejected)
 

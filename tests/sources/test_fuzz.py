@@ -24,10 +24,10 @@ from monitor.config.input import InputSettings
 from monitor.config.kafka import KafkaSettings
 from monitor.config.loading import parse_value
 from monitor.errors import UsageError
-from monitor.sources.decode import Body, Decoder, Messages
-from monitor.sources.files import read_reference, read_tables
-from monitor.sources.paths import values_at
-from monitor.sources.times import read_times
+from monitor.sources.messages.decoder import Body, Decoder, Messages
+from monitor.sources.parsing.paths import values_at
+from monitor.sources.parsing.times import read_times
+from monitor.sources.tables.read import read_reference, read_tables
 
 NOW = 1.8e9
 fuzz = settings(

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from monitor.assessment.survey import survey
+from monitor.cli.input_profile import survey
 from monitor.config import Settings
 from monitor.events import UNDATED
-from monitor.sources.decode import Decoder, Messages
-from monitor.sources.files import read_tables
-from monitor.sources.suggestions import likely_columns
+from monitor.sources.messages.decoder import Decoder, Messages
+from monitor.sources.tables.read import read_tables
+from monitor.sources.tables.suggestions import likely_columns
 
 NOW = 1.8e9
 

@@ -6,7 +6,7 @@ import pytest
 
 from monitor.config.settings import Settings
 from monitor.periods import DAY, HOUR
-from monitor.sources.decode import Decoder, Messages
+from monitor.sources.messages.decoder import Decoder, Messages
 
 NOW = 1.8e9
 NOON = 1772366400_000000

@@ -10,7 +10,7 @@ import pytest
 from monitor.config import Settings, load_settings
 from monitor.config.loading import parse_value
 from monitor.errors import UsageError
-from monitor.sources.files import read_tables
+from monitor.sources.tables.read import read_tables
 
 HEADER, LINE = "time,probability,note\n", "2024-01-05,0.25,fine\n"
 EVENT = {"id": 1, "Time": "2024-01-05", "probability": 0.25}

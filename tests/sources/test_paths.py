@@ -9,8 +9,8 @@ import pytest
 
 from monitor.config import Settings
 from monitor.errors import UsageError
-from monitor.sources.decode import Decoder, Messages
-from monitor.sources.files import read_tables
+from monitor.sources.messages.decoder import Decoder, Messages
+from monitor.sources.tables.read import read_tables
 
 NOW = 1.8e9
 TIME = "2026-03-01T12:00:00Z"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyspark
 
-from tests.broker import fetch_jars
+from tests.support.broker import fetch_jars
 
 TWO_EXECUTORS = "local-cluster[2,1,1024]"
 JOB = Path(__file__).parents[2] / "deploy" / "spark-job.py"

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 from monitor.assessment.assessor import Assessor
 from monitor.config import Settings
 from monitor.ledger.ledger import Ledger
-from monitor.sources.decode import Body, Decoder
-from monitor.spark.exchange import Exchange
-from monitor.spark.job import Job
-from monitor.spark.messages import Call
-from monitor.spark.summary import take
+from monitor.sources.messages.decoder import Body, Decoder
+from monitor.spark.live.coordinator import Exchange
+from monitor.spark.live.driver import Job
+from monitor.spark.protocol import Call
+from monitor.spark.tasks import take
 
 
 class Lists:

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.ledger.events import cohort, heartbeat
+from tests.support.events import cohort, heartbeat
 
 
 def mixed_events(days=100, per_day=6):

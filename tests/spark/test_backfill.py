@@ -13,12 +13,12 @@ import pytest
 from monitor.config import Settings
 from monitor.errors import UsageError
 from monitor.replay import replay
-from monitor.sources.files import read_tables
-from monitor.spark.backfill import Backfill
+from monitor.sources.tables.read import read_tables
+from monitor.spark.backfill.backfill import Backfill
 from tests.spark.cluster import ENVIRONMENT, TWO_EXECUTORS
 from tests.spark.pair import Lists
 from tests.spark.parity import assert_agree, mixed_events
-from tests.support import cli
+from tests.support.product import cli
 
 
 def test_two_executors_give_the_single_replay(tmp_path):
@@ -90,6 +90,6 @@ def test_without_the_extra_the_daemon_imports_and_the_flag_says_what_to_install(
     program = """import sys
 sys.modules["pyspark"] = sys.modules["py4j"] = None
 import monitor.commands.run, monitor.cli
-sys.exit(monitor.cli.main(["replay", "scores.parquet", "--spark", "local"]))"""
+sys.exit(monitor.cli(["replay", "scores.parquet", "--spark", "local"]))"""
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 2 and ".[spark]" in done.stderr

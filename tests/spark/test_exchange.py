@@ -8,12 +8,12 @@ import pyarrow.parquet
 import pytest
 
 from monitor.errors import StoreError, UsageError
-from monitor.spark.messages import Call, Heartbeat
-from tests.ledger.events import cohort, counted, fates, heartbeat, label, score
-from tests.ledger.stores import in_clear
+from monitor.spark.protocol import Call, Heartbeat
 from tests.spark.pair import Pair
 from tests.spark.parity import assert_agree, mixed_events
-from tests.support import Rig
+from tests.support.events import cohort, counted, fates, heartbeat, label, score
+from tests.support.product import Rig
+from tests.support.stores import in_clear
 
 DAY = 86400
 RULES = {"horizon": "30d", "min_count": 1}

@@ -11,8 +11,8 @@ import pytest
 
 from tests.spark.cluster import Submitted
 from tests.spark.parity import assert_agree, mixed_events
-from tests.streaming.topics import Topics, predictions
-from tests.support import Daemon, eventually
+from tests.support.product import Daemon, eventually
+from tests.support.topics import Topics, predictions
 
 TOKEN = "a token of some length"
 

@@ -10,8 +10,8 @@ import jinja2
 from markupsafe import Markup
 
 from monitor.assessment.result import Assessment, ModelAssessment
-from monitor.outputs import recalibration
 from monitor.outputs.report import formats
+from monitor.outputs.terminal import recalibration
 
 MOST_IN_FULL = 20
 """Versions that get their plots and tables in a saved report. The others get a summary."""

@@ -10,14 +10,14 @@ import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
-from monitor.arrays import Floats
 from monitor.assessment.base import Interval
-from monitor.assessment.calibration import Window
-from monitor.assessment.forecast import Forecast
+from monitor.assessment.calibration.windows import Window
+from monitor.assessment.decay.forecast import Forecast
 from monitor.assessment.result import ModelAssessment, Stratum
 from monitor.outputs.report.canvas import BLUE, GREY, INK, NARROW, PALE, VERMILION, WIDE, Image, draw
 from monitor.periods import DAY, YEAR
-from monitor.stats.recalibration_map import RecalibrationMap
+from monitor.stats.recalibration.map import RecalibrationMap
+from monitor.util.arrays import Floats
 
 _MOST_DOTS = 120
 _RARE = 0.05

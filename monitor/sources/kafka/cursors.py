@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from monitor.events import Position
-from monitor.sources.kafka.client import Layout, Offsets, Partition
+from monitor.sources.kafka.clients.base import Layout, Offsets, Partition
 
 log = logging.getLogger(__name__)
 

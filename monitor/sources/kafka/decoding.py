@@ -4,8 +4,8 @@ import pyarrow as pa
 
 from monitor.config.settings import Settings
 from monitor.events import Batch
-from monitor.sources.decode import Decoder, Messages
-from monitor.sources.kafka.client import Records
+from monitor.sources.kafka.clients.base import Records
+from monitor.sources.messages.decoder import Decoder, Messages
 
 
 class TopicDecoders:

@@ -14,10 +14,10 @@ from typing import TypeVar
 from monitor.config.settings import Settings
 from monitor.errors import StoreError
 from monitor.events import Batch, FeedStatus, Position
-from monitor.sources.decode import Unavailable
-from monitor.sources.kafka.connection import connector
+from monitor.sources.kafka.clients.connect import connector
 from monitor.sources.kafka.decoding import TopicDecoders
-from monitor.sources.kafka.reader import ROUND_SECONDS, Parcel, Reader
+from monitor.sources.kafka.poller import ROUND_SECONDS, Parcel, Reader
+from monitor.sources.messages.decoder import Unavailable
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from monitor.sources.kafka.client import Client, Layout, Offsets, Partition
+from monitor.sources.kafka.clients.base import Client, Layout, Offsets, Partition
 from monitor.sources.kafka.cursors import partitions_of
 
 OPEN_TRANSACTION_SECONDS = 480

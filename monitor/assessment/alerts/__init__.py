@@ -1,0 +1,1 @@
+"""Alerts about calibration, about a version's feeds, and about the whole pipeline."""

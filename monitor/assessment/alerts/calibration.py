@@ -1,0 +1,131 @@
+"""The page rule on a model, its early warning, its segments and its risk bands, turned into incidents."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from monitor.assessment.base import Alert
+from monitor.assessment.history.view import History
+from monitor.assessment.labels.coverage import Gate
+from monitor.assessment.labels.lost_events import Doubt, doubt
+from monitor.periods import is_among, moment
+from monitor.stats.sequential.diagnosis import BAND_EDGES, describe, stands_out
+from monitor.stats.sequential.page_rule import Evidence, Labels, Page, Resolution, Rule
+from monitor.summaries.fates import ALL
+from monitor.summaries.tally import TickTallies
+from monitor.util.arrays import Ints
+
+PAGE, WARNING, SEGMENT = "RecalibrationNeeded", "CalibrationSlipping", "SegmentMiscalibrated"
+# A segment's name always holds "=", so these cannot clash with one.
+BANDS = {
+    "risk below 0.1": BAND_EDGES[0:2],
+    "risk 0.1 to 0.3": BAND_EDGES[1:3],
+    "risk above 0.3": BAND_EDGES[2:],
+}
+
+
+@dataclass
+class Watch:
+    """Everything that the rules of one version remember, after some run of its ticks."""
+
+    page: Evidence = field(default_factory=Evidence)
+    warning: Evidence = field(default_factory=Evidence)
+    parts: dict[str, Evidence] = field(default_factory=dict)
+    gates: dict[str, Gate] = field(default_factory=dict)
+    doubts: dict[str, Doubt] = field(default_factory=dict)
+    alerts: list[Alert] = field(default_factory=list)
+
+    def advance(self, history: History, start: int, end: int) -> None:
+        """Move over the settled ticks that start in [start, end)."""
+        admitted = {}
+        for name, ticks in history.fates(start, end, segments=True).items():
+            if len(ticks.start):
+                gate = self.gates.setdefault(name, Gate(int(ticks.start[0])))
+                admitted[name] = ticks.start[gate.admit(ticks, history)]
+        rule = Rule.of(history.settings)
+        for block in history.blocks(start, end, segments=True):
+            whole = _labels(block[ALL], admitted[ALL])
+            self._watch_whole(rule, whole, history)
+            for name, (low, high) in BANDS.items():
+                self._watch_part(rule, name, whole.within(low, high), whole, history)
+            for name in sorted(block.keys() - {ALL}):
+                usable = admitted[name][is_among(admitted[name], whole.start)]
+                self._watch_part(rule, name, _labels(block[name], usable), whole, history)
+
+    def _watch_whole(self, rule: Rule, labels: Labels, history: History) -> None:
+        """The warning runs only between pages, and starts afresh after each."""
+        first, min_count = None if self.page.firing else 0, history.shared.min_count
+        for change in rule.update(self.page, labels, accept=partial(self._is_sure, PAGE, rule, history)):
+            tick = int(labels.end.searchsorted(change.at))
+            if isinstance(change, Page):
+                self._warn(rule, labels.take(slice(first, tick)), history)
+                self._record(WARNING, None, [Resolution(change.at)], min_count)
+                self.warning = Evidence()
+            self._record(PAGE, None, [change], min_count)
+            first = tick + 1
+        if not self.page.firing:
+            self._warn(rule, labels.take(slice(first, None)), history)
+
+    def _warn(self, rule: Rule, labels: Labels, history: History) -> None:
+        early = rule.early()
+        changes = early.update(self.warning, labels, accept=partial(self._is_sure, WARNING, early, history))
+        self._record(WARNING, None, changes, history.shared.min_count)
+
+    def _is_sure(self, name: str, rule: Rule, history: History, page: Page) -> bool:
+        segment = name if name in self.gates else ALL
+        if found := doubt(self.doubts.pop(name, None), page, rule, history, segment):
+            self.doubts[name] = found
+        return found is None
+
+    def _watch_part(self, rule: Rule, name: str, labels: Labels, whole: Labels, history: History) -> None:
+        def is_news(page: Page) -> bool:
+            """A fault of the whole model shows in every part, and is reported once."""
+            is_own = not self._whole_is_firing(page.at) or stands_out(page.sums[:4], page.sums[4:])
+            return is_own and self._is_sure(name, rule, history, page)
+
+        # The parts known at a tick share its budget, so the shares never sum to over 1 as segments appear.
+        firsts = np.sort([gate.first for segment, gate in self.gates.items() if segment != ALL])
+        share = 1 / (len(BANDS) + firsts.searchsorted(labels.start, side="right"))
+        evidence = self.parts.setdefault(name, Evidence())
+        changes = rule.update(evidence, labels, share=share, whole=whole, accept=is_news)
+        self._record(SEGMENT, name, changes, history.shared.min_count)
+
+    def _whole_is_firing(self, time: int) -> bool:
+        now = moment(time)
+        return any(
+            alert.name != SEGMENT
+            and alert.fired_at <= now
+            and (not alert.resolved_at or now < alert.resolved_at)
+            for alert in self.alerts
+        )
+
+    def _record(
+        self, name: str, segment: str | None, changes: Iterable[Page | Resolution], min_count: int
+    ) -> None:
+        for change in changes:
+            if isinstance(change, Page):
+                self.alerts.append(_alert(name, segment, change, min_count))
+                continue
+            for index, alert in enumerate(self.alerts):
+                if (alert.name, alert.segment, alert.resolved_at) == (name, segment, None):
+                    self.alerts[index] = alert.model_copy(update={"resolved_at": moment(change.at)})
+
+
+def _labels(ticks: TickTallies, usable: Ints) -> Labels:
+    return Labels.of(ticks.take(is_among(ticks.start, usable)))
+
+
+def _alert(name: str, segment: str | None, page: Page, min_count: int) -> Alert:
+    severity: Literal["critical", "warning"] = "critical" if name == PAGE else "warning"
+    subject = f"For {segment}, the model" if segment else "The model"
+    return Alert(
+        name=name,
+        severity=severity,
+        segment=segment,
+        fired_at=moment(page.at),
+        since=moment(page.onset),
+        summary=f"{subject} {describe(page.sums[:4], min_count)}.",
+    )

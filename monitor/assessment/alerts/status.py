@@ -1,0 +1,27 @@
+"""The state of the pipeline at the moment of an assessment."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from monitor.events import FeedStatus
+from monitor.ledger.records import Count
+
+__all__ = ["Count", "Status"]
+
+
+@dataclass(frozen=True)
+class Status:
+    now: float | None
+    """The wall time in seconds. None in a replay, where only event time has meaning."""
+    started_at: float | None
+    counts: Mapping[tuple[str, str, str], Count]
+    """Arrivals since the store was made, by kind, fate and reason.
+
+    The fates are accepted, rejected, sampled_out, unmatched (an outcome that expired without joining),
+    lost (kind "records": the broker deleted them unread) and unsegmented (past the limit on segments).
+    """
+    feed: FeedStatus | None = None
+    refusing_seconds: float = 0
+    """For how long every attempt to store events has failed."""
+    full_models: Sequence[str] = ()
+    """Those whose segments take every place, once some row has gone unsegmented."""

@@ -1,0 +1,1 @@
+"""How well a version is calibrated, in each stratum and now."""

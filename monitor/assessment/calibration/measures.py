@@ -1,0 +1,247 @@
+"""The calibration statistics of one tally, as they appear in the assessment."""
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from monitor.assessment.base import Interval, Result
+from monitor.stats.calibration import ece as calibration
+from monitor.stats.calibration import levels, performance
+from monitor.stats.calibration.logistic import CLIP, LogisticFit, fit_logistic, obstacle
+from monitor.stats.calibration.small_groups import hosts
+from monitor.summaries.tally import Sums, Tally
+from monitor.util.arrays import Floats, Ints
+
+Binning = Literal["equal_width", "equal_mass"]
+BIN_COUNTS = (10, 15, 20, 30)
+_BINNINGS: dict[Binning, Callable[[Tally, int], Ints]] = {
+    "equal_width": calibration.width_bin,
+    "equal_mass": calibration.quantile_bin,
+}
+
+
+class Point(Result):
+    """One bin of a reliability curve. Bins of under `min_count` cases are left out, or join a neighbour."""
+
+    bin: int
+    """Its place among the bins, from 0."""
+    n: int
+    predicted: float
+    observed: float
+    interval: Interval
+
+
+class BinnedEce(Result):
+    binning: Binning
+    bins: int
+    ece: float
+
+
+class PaperError(Result):
+    """The uncertainty of ECE as the paper gives it. `ece_interval` is the one to rely on."""
+
+    se: float
+    """By the paper's formula."""
+    bootstrap_se: float | None = None
+    """From 1,000 resamples stratified by outcome, once the stratum has closed."""
+    bootstrap_interval: Interval | None = None
+
+
+class BrierParts(Result):
+    """Murphy's decomposition: Brier = reliability − resolution + uncertainty + within_bins."""
+
+    reliability: float
+    resolution: float
+    uncertainty: float
+    within_bins: float
+
+
+class HosmerLemeshow(Result):
+    c: float
+    df: int
+    p_value: float
+
+
+class LevelTests(Result):
+    """The p-value of each level of calibration."""
+
+    mean: float
+    weak: float
+    moderate: float
+
+
+class Decision(Result):
+    """The result of acting on scores at or above a threshold. Withheld if that flags too few rows."""
+
+    threshold: float
+    flag_rate: float
+    sensitivity: float | None = None
+    ppv: float | None = None
+    net_benefit: float | None = None
+    net_benefit_of_all: float
+    """Of acting on every row."""
+
+
+class Brief(Result):
+    """The statistics that segments and risk bands get too. Intervals are at 95%."""
+
+    n: int
+    """Settled, labelled predictions."""
+    cases: int
+    """The number of independent predictions that would tell as much. Below `n` where ids repeat."""
+    events: int | None = None
+    ece: float | None = None
+    ece_interval: Interval | None = None
+    noise_floor: float | None = None
+    """The mean ECE of a perfectly calibrated model of this size and case mix."""
+    oe_ratio: float | None = None
+    oe_interval: Interval | None = None
+    reason: str | None = None
+    """Why some of the statistics are unknown."""
+
+
+class Measures(Brief):
+    predicted: float | None = None
+    """The mean prediction."""
+    observed: float | None = None
+    """The event rate."""
+    ece_by_binning: tuple[BinnedEce, ...] = ()
+    debiased_error: float | None = None
+    """Root mean square calibration error, less its sampling bias."""
+    paper: PaperError | None = None
+    brier: float | None = None
+    brier_parts: BrierParts | None = None
+    auc: float | None = None
+    citl: float | None = None
+    """The intercept with the slope fixed at 1."""
+    citl_interval: Interval | None = None
+    slope: float | None = None
+    slope_interval: Interval | None = None
+    slope_intercept: float | None = None
+    """The intercept fitted together with the slope."""
+    slope_intercept_interval: Interval | None = None
+    hosmer_lemeshow: HosmerLemeshow | None = None
+    level: levels.Level | None = None
+    """The highest level of calibration that the data do not reject."""
+    level_p_values: LevelTests | None = None
+    decisions: tuple[Decision, ...] = ()
+    score_psi: float | None = None
+    """The population stability index of the score, on the deciles of the baseline stratum."""
+    curve: tuple[Point, ...] = ()
+    """The reliability curve on 15 bins of equal width."""
+
+
+def brief(bins: Sums, min_count: int) -> Brief:
+    rows, cases = int(bins.rows.sum()), bins.size.cases
+    if not rows:
+        return Brief(n=0, cases=0, events=0, reason="there are no settled, labelled rows")
+    if cases < min_count:
+        return Brief(n=rows, cases=cases, reason=f"withheld: fewer cases than min_count ({min_count})")
+    ratio = performance.observed_over_expected(bins)
+    return Brief(
+        n=rows,
+        cases=cases,
+        events=int(bins.events.sum()),
+        ece=calibration.binned_ece(bins),
+        ece_interval=calibration.ece_interval(bins),
+        noise_floor=calibration.noise_floor(bins),
+        oe_ratio=ratio.value if ratio else None,
+        oe_interval=ratio.interval if ratio else None,
+        reason=None if ratio else "no event was predicted",
+    )
+
+
+def residuals_by_binning(tally: Tally) -> dict[tuple[Binning, int], Floats]:
+    """d_b / N for each way of binning."""
+    residual = (tally.sums.wy - tally.sums.wp) / tally.sums.w.sum()
+    return {
+        (name, count): np.bincount(bin_of(tally, count), residual, count).astype(np.float64)
+        for name, bin_of in _BINNINGS.items()
+        for count in BIN_COUNTS
+    }
+
+
+def measure(
+    tally: Tally, thresholds: tuple[float, ...], min_count: int, *, bootstrap: bool = False
+) -> Measures:
+    """Everything but `score_psi`, which needs a baseline."""
+    bins = calibration.equal_width(tally)
+    basics = brief(bins, min_count)
+    if basics.ece is None:
+        return Measures(**dict(basics))
+    shift, line, obstructed = _logistic_fits(tally)
+    reason = obstructed or basics.reason
+    grouped = levels.hosmer_lemeshow(tally)
+    mean, weak, moderate = (test.p_value for test in (*levels.score_tests(tally), grouped))
+    return Measures(
+        **dict(basics) | {"reason": reason},
+        predicted=float(bins.wp.sum() / bins.w.sum()),
+        observed=float(bins.wy.sum() / bins.w.sum()),
+        ece_by_binning=tuple(
+            BinnedEce(binning=name, bins=count, ece=float(np.abs(residuals).sum()))
+            for (name, count), residuals in residuals_by_binning(tally).items()
+        ),
+        debiased_error=calibration.debiased_error(bins),
+        paper=_paper_error(tally, bins, bootstrap),
+        brier=performance.brier(bins),
+        brier_parts=BrierParts(**performance.murphy(bins)._asdict()),
+        auc=performance.auc(tally),
+        citl=shift.intercept if shift else None,
+        citl_interval=_wald(shift, 0),
+        slope=line.slope if line else None,
+        slope_interval=_wald(line, 1),
+        slope_intercept=line.intercept if line else None,
+        slope_intercept_interval=_wald(line, 0),
+        hosmer_lemeshow=HosmerLemeshow(c=grouped.statistic, df=grouped.df, p_value=moderate),
+        level=levels.highest_level(mean, weak, moderate),
+        level_p_values=LevelTests(mean=mean, weak=weak, moderate=moderate),
+        decisions=tuple(_decision(tally, threshold, min_count) for threshold in thresholds),
+        curve=reliability_curve(bins, min_count),
+    )
+
+
+def _logistic_fits(tally: Tally) -> tuple[LogisticFit | None, LogisticFit | None, str | None]:
+    """With the slope fixed, with it free, and why either is missing."""
+    # The coefficients would tell of the clip inside the logit, and nothing of the model.
+    if (np.abs(tally.sums.wp / tally.sums.w - 0.5) > 0.5 - CLIP).all():
+        return None, None, f"every score is 0 or 1, to within {CLIP:f}"
+    shift, line = fit_logistic(tally, "intercept"), fit_logistic(tally)
+    return shift, line, None if shift and line else obstacle(tally) or "the logistic fit did not converge"
+
+
+def reliability_curve(bins: Sums, min_count: int) -> tuple[Point, ...]:
+    bins = bins.grouped(hosts(bins, min_count), len(bins.rows))
+    places = np.flatnonzero(bins.cases > min_count - 1)
+    shown = bins.take(places)
+    columns = places, shown.rows, shown.wp / shown.w, shown.wy / shown.w, *performance.rate_intervals(shown)
+    return tuple(
+        Point(bin=place, n=int(rows), predicted=predicted, observed=observed, interval=(low, high))
+        for place, rows, predicted, observed, low, high in zip(*(c.tolist() for c in columns), strict=True)
+    )
+
+
+def _wald(fit: LogisticFit | None, index: Literal[0, 1]) -> Interval | None:
+    if fit is None:
+        return None
+    value, reach = fit[index], calibration.Z * math.sqrt(abs(fit.covariance[index, index]))
+    return value - reach, value + reach
+
+
+def _paper_error(tally: Tally, bins: Sums, bootstrap: bool) -> PaperError:
+    se = calibration.paper_se(bins)
+    if not bootstrap:
+        return PaperError(se=se)
+    draws = calibration.bootstrap_ece(tally)
+    low, high = np.quantile(draws, [0.025, 0.975]).tolist()
+    return PaperError(se=se, bootstrap_se=float(draws.std(ddof=1)), bootstrap_interval=(low, high))
+
+
+def _decision(tally: Tally, threshold: float, min_count: int) -> Decision:
+    found = performance.decisions(tally, threshold)._asdict()
+    is_flagged = found.pop("is_flagged")
+    # The events on one side of the threshold give away those on the other.
+    if any(0 < tally.sums.take(side).size.cases < min_count for side in (is_flagged, ~is_flagged)):
+        found |= dict.fromkeys(("sensitivity", "ppv", "net_benefit"))
+    return Decision(threshold=threshold, **found)

@@ -1,0 +1,163 @@
+"""Each stratum measured once, with the sums that the decay fit needs of it later."""
+
+import functools
+import zlib
+from datetime import datetime
+
+import numpy as np
+from pydantic import ConfigDict, Field
+
+from monitor.assessment.base import Result
+from monitor.assessment.calibration.measures import Measures, measure, residuals_by_binning
+from monitor.assessment.history.view import History, Span
+from monitor.periods import moment
+from monitor.stats.calibration.ece import BINS, equal_width
+from monitor.stats.calibration.performance import Deciles, score_deciles, score_psi
+from monitor.stats.decay.line import MIN_STRATA, Series
+from monitor.summaries.fates import ALL
+from monitor.summaries.tally import Size, Sums, Tally
+from monitor.util.arrays import Floats
+
+RISK_BANDS = {"low": (0.0, 0.1), "intermediate": (0.1, 0.3), "high": (0.3, 1.0)}
+
+
+class StratumCalibration(Measures):
+    start: datetime
+    end: datetime
+    closed: bool
+    in_fit: bool
+    """Whether it is closed and enters the decay fit, alone or joined with its neighbours."""
+    t: float | None
+    """Its mean prediction time, in years since the model was developed."""
+
+
+class MeasuredStratum(Result):
+    """The arrays are packed, because there is one of these in memory for every stratum of every model."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    calibration: StratumCalibration
+    deciles: Deciles | None = None
+    """Of its scores, if it is the baseline."""
+    segments: dict[str, bytes] = Field(default_factory=dict)
+    """Bins by segment, `ALL` among them. These and the rest are empty until the stratum closes."""
+    risk_bands: dict[str, bytes] = Field(default_factory=dict)
+    residuals: tuple[bytes, ...] = ()
+    """d_b / N under each binning of `ece_by_binning`."""
+
+
+def _pack(values: Floats | Sums) -> bytes:
+    return zlib.compress(np.array(values, "<f8").tobytes(), 1)
+
+
+def unpack(packed: bytes) -> Floats:
+    return np.frombuffer(zlib.decompress(packed), "<f8")
+
+
+def unpack_bins(packed: bytes) -> Sums:
+    return Sums(*unpack(packed).reshape(-1, BINS))
+
+
+def by_risk_band(tally: Tally) -> dict[str, Sums]:
+    return {name: equal_width(tally.within(*edges)) for name, edges in RISK_BANDS.items()}
+
+
+def with_psi(measures: Measures, tally: Tally, baseline: Deciles | None) -> dict[str, object]:
+    """The fields of `measures`, with `score_psi` where it can be given."""
+    psi = score_psi(baseline, tally) if baseline and measures.ece is not None else None
+    return vars(measures) | {"score_psi": psi}
+
+
+def measured_strata(history: History) -> list[MeasuredStratum]:
+    """One for each of `history.strata`. The baseline is the first closed one with `min_rows` rows."""
+    strata, baseline = [], None
+    for span in history.strata:
+        compute = functools.partial(_measure_stratum, history, span, baseline)
+        stamp = span, baseline and hash(baseline)  # of numbers alone, so the same in every process
+        strata.append(history.cached(f"calibration/{span.start}", stamp, MeasuredStratum, compute))
+        baseline = baseline or strata[-1].deciles
+    return strata
+
+
+class _Runs(Result):
+    runs: list[list[int]]
+    """Places among the closed strata."""
+
+
+def fit_runs(history: History) -> list[list[Span]]:
+    """The closed strata behind each point of the decay fit.
+
+    Small strata are left out, unless they hold most of the cases or leave too few points. Then each is
+    joined with those after it until they are large enough together.
+    """
+    spans, settings = closed_spans(history), history.settings
+
+    def compute() -> _Runs:
+        strata = [each for each in measured_strata(history) if each.calibration.closed]
+        large = [place for place, each in enumerate(strata) if each.calibration.in_fit]
+        cases = np.array([each.calibration.cases for each in strata])
+        if len(large) >= MIN_STRATA and 2 * cases[large].sum() >= cases.sum():
+            return _Runs(runs=[[place] for place in large])
+        runs, first = [], 0
+        nothing = total = np.array(equal_width(Tally.total([])))
+        for place, each in enumerate(strata):
+            total = total + unpack_bins(each.segments[ALL])
+            if _can_be_fitted(Sums(*total).size, history, settings.min_events):
+                runs.append(list(range(first, place + 1)))
+                first, total = place + 1, nothing
+        return _Runs(runs=runs)
+
+    return [[spans[place] for place in run] for run in history.cached("fit", spans, _Runs, compute).runs]
+
+
+def fit_points(history: History) -> list[MeasuredStratum]:
+    """Each of `fit_runs`, measured as one stratum."""
+    alone = dict(zip(history.strata, measured_strata(history), strict=True))
+
+    def joined(run: list[Span]) -> MeasuredStratum:
+        span = Span(run[0].start, run[-1].end, True, history.revision(run[0].start, run[-1].end))
+        compute = functools.partial(_measure_stratum, history, span, None)
+        return history.cached(f"joined/{span.start}", span, MeasuredStratum, compute)
+
+    return [alone[run[0]] if len(run) == 1 else joined(run) for run in fit_runs(history)]
+
+
+def _can_be_fitted(size: Size, history: History, events: int = 0) -> bool:
+    return size.cases >= max(history.settings.min_rows, history.shared.min_count) and size.events >= events
+
+
+def series_of(strata: list[MeasuredStratum]) -> Series:
+    ages = [stratum.calibration.t or 0 for stratum in strata]
+    return Series.of(ages, [unpack_bins(stratum.segments[ALL]) for stratum in strata])
+
+
+def closed_spans(history: History) -> list[Span]:
+    """The stamp of whatever rests on the closed strata alone."""
+    return [span for span in history.strata if span.closed]
+
+
+def _measure_stratum(history: History, span: Span, baseline: Deciles | None) -> MeasuredStratum:
+    settings, min_count = history.settings, history.shared.min_count
+    totals = history.totals(span.start, span.end, segments=span.closed)
+    fates = history.fates(span.start, span.end, segments=span.closed)  # as the page rule will ask for them
+    tally = totals[ALL]
+    size = tally.sums.size
+    is_large = span.closed and _can_be_fitted(size, history)
+    measures = measure(tally, settings.thresholds, min_count, bootstrap=span.closed)
+    fields = with_psi(measures, tally, baseline) | {
+        "start": moment(span.start),
+        "end": moment(span.end),
+        "closed": span.closed,
+        "in_fit": is_large and size.events >= settings.min_events,
+        "t": history.age(fates[ALL]) if size.cases >= min_count else None,
+    }
+    calibration = StratumCalibration.model_validate(fields)
+    if not span.closed:
+        return MeasuredStratum(calibration=calibration)
+    return MeasuredStratum(
+        calibration=calibration,
+        deciles=score_deciles(tally) if is_large and baseline is None else None,
+        segments={name: _pack(equal_width(total)) for name, total in sorted(totals.items())},
+        risk_bands={name: _pack(bins) for name, bins in by_risk_band(tally).items()},
+        residuals=tuple(map(_pack, residuals_by_binning(tally).values())) if calibration.in_fit else (),
+    )

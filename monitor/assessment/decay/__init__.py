@@ -1,0 +1,1 @@
+"""A version's Calibration Decay Index, and its forecast."""

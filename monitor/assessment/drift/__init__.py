@@ -1,0 +1,1 @@
+"""How far a version's features have moved from the reference."""

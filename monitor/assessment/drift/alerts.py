@@ -1,0 +1,91 @@
+"""FeatureDrift incidents, from one check for each sample period."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from monitor.assessment.base import Alert
+from monitor.assessment.drift.result import MissingFeature
+from monitor.assessment.drift.samples import Look
+from monitor.periods import moment
+from monitor.stats.drift.mmd import tail_probability
+
+_NAMED = 3
+_QUIET_LOOKS = 3  # by then the window shares no row with the last one that showed drift
+
+
+class Check(NamedTuple):
+    start: int
+    end: int
+    window_start: int
+    missing: list[MissingFeature]
+    look: Look | None
+    """None while the period is open, or with too few rows."""
+    threshold: float
+
+
+def incidents(checks: Iterable[Check], level: float, retired_at: int | None) -> list[Alert]:
+    """`level` is the p-value that one look must reach.
+
+    An incident holds until MMD² is clearly, or for three looks, below half the threshold at which it
+    fired, and no feature is missing. A feature that goes missing meanwhile is a new fault, and so its
+    incident takes the place of the open one.
+    """
+    alerts: list[Alert] = []
+    bar: float | None = None  # set while an incident is open
+    named: set[str] = set()
+    quiet = 0
+
+    def resolve(time: int) -> None:
+        alerts[-1] = alerts[-1].model_copy(update={"resolved_at": max(moment(time), alerts[-1].fired_at)})
+
+    for check in checks:
+        if news := [feature for feature in check.missing if feature.name not in named]:
+            if bar is not None:
+                resolve(check.start)
+                if alerts[-1].fired_at == alerts[-1].resolved_at:
+                    alerts.pop()
+            # Samples hold no times. The period's start is the one date that later rows do not move.
+            alerts.append(_alert(check.start, check.start, describe_missing(news)))
+            bar, quiet = bar or check.threshold / 2, 0
+            named |= {feature.name for feature in news}
+        if (look := check.look) is None:
+            continue
+        if bar is None:
+            if look.mmd2 > check.threshold and tail_probability(look.mmd2, look.null_sd) <= level:
+                alerts.append(_alert(check.end, check.window_start, _describe_drift(look, check.threshold)))
+                bar, quiet = check.threshold / 2, 0
+        elif check.missing or (look.mmd2 >= bar and look.mmd2 > look.null_sd):
+            quiet = 0
+        elif (quiet := quiet + 1) == _QUIET_LOOKS or look.mmd2 + 3 * look.null_sd < bar:
+            resolve(check.end)
+            bar, named = None, set()
+    if bar is not None and retired_at is not None:
+        resolve(retired_at)
+    return alerts
+
+
+def _alert(fired_at: int, since: int, summary: str) -> Alert:
+    return Alert(
+        name="FeatureDrift",
+        severity="warning",
+        fired_at=moment(fired_at),
+        since=moment(since),
+        summary=summary,
+    )
+
+
+def _describe_drift(look: Look, threshold: float) -> str:
+    names = ", ".join(look.leading[:_NAMED])
+    leading = f"led by {names}" if names else "with no single feature in the lead"
+    return (
+        f"Features have drifted from the reference, {leading}. "
+        f"MMD² is {look.mmd2:.2g}, and the threshold {threshold:.2g}."
+    )
+
+
+def describe_missing(missing: Sequence[MissingFeature]) -> str:
+    names = ", ".join(feature.name for feature in missing[:_NAMED])
+    others = f" and {len(missing) - _NAMED} more" if len(missing) > _NAMED else ""
+    return (
+        f"Gone missing: {names}{others} (blank, or no longer a number, far more often than in the reference)."
+    )

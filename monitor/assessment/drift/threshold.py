@@ -1,0 +1,94 @@
+"""The MMD trajectory, and the threshold that was in force at each time.
+
+The model's own threshold τ = f(t*) moves whenever a stratum closes. Today's τ would rewrite past
+incidents, and a τ noted at each look would depend on when the daemon ran. So each look is held to the
+τ of the strata that had matured by its time, which rests on the events alone.
+"""
+
+import bisect
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.assessment.base import Result
+from monitor.assessment.calibration.strata import closed_spans, fit_points, series_of
+from monitor.assessment.drift.result import Threshold, Trajectory
+from monitor.assessment.history.view import History
+from monitor.periods import micros
+from monitor.stats.decay.line import MIN_STRATA, Series, fit_line, t_star
+
+_DEFAULT = 0.05  # over the number of features, this is about one of them moving by 0.4 sd
+_FLOOR = 0.2  # of the default: a model that starts past its tolerance has a τ near 0
+_REACH = 3  # how many times the observed age the trajectory is trusted for
+
+
+class Point(NamedTuple):
+    """A complete stratum."""
+
+    end: int
+    t: float
+    mmd2: float
+    rows: int
+
+
+class Refits(Result):
+    taus: list[tuple[int, float | None]]
+    """Each τ, from the time at which it could first be known."""
+
+
+class Thresholds:
+    def __init__(self, history: History, features: int, points: list[Point]) -> None:
+        fixed = history.settings.mmd_threshold
+        self._base = Threshold(
+            mmd2=fixed or _DEFAULT / max(features, 10), source="setting" if fixed else "default"
+        )
+        self._taus: list[tuple[int, float | None]] = []
+        if not fixed and len(points) >= MIN_STRATA:
+            stamp = hash((tuple(closed_spans(history)), tuple(points)))  # of numbers: alike in every process
+            refits = history.cached(
+                "drift/taus", stamp, Refits, lambda: Refits(taus=list(_refits(history, points)))
+            )
+            self._taus = refits.taus
+
+    def at(self, time: int) -> Threshold:
+        known = bisect.bisect_right(self._taus, time, key=lambda refit: refit[0])
+        tau = self._taus[known - 1][1] if known else None
+        return (
+            self._base if tau is None else Threshold(mmd2=max(tau, _FLOOR * self._base.mmd2), source="model")
+        )
+
+
+def trajectory(points: list[Point]) -> Trajectory | None:
+    if len(points) < MIN_STRATA:
+        return None
+    _, t, mmd2, rows = np.array(points).T
+    line = fit_line(np.expm1(t.clip(max=700)), mmd2, rows)  # it fits on ln(t + 1), and this line is in t
+    return Trajectory(slope=line.alpha, slope_interval=line.interval, intercept=line.beta, strata=len(points))
+
+
+def _refits(history: History, points: list[Point]) -> Iterator[tuple[int, float | None]]:
+    strata = fit_points(history)
+    if len(strata) < MIN_STRATA:
+        return
+    series = series_of(strata)
+    maturity = micros(history.settings.maturity or timedelta(0))
+    for count in range(MIN_STRATA, len(strata) + 1):
+        if count % (1 << max(count.bit_length() - 6, 0)):
+            continue  # past 64 strata, refit only as the history grows by a few per cent
+        end = micros(strata[count - 1].calibration.end)
+        line = trajectory([point for point in points if point.end <= end])
+        # A stratum closes after the look at its own end, even when labels come at once.
+        yield end + maturity + 1, _tau(series.first(count), line, history.settings.tolerance)
+
+
+def _tau(series: Series, line: Trajectory | None, tolerance: float) -> float | None:
+    """MMD² stands in for calibration error only where both clearly grow."""
+    if line is None or line.slope_interval[0] <= 0:
+        return None
+    decay = fit_line(series.t, series.signed_errors(), series.rows)
+    if decay.interval[0] <= 0 or series.changed_direction():
+        return None
+    crossing = t_star(decay.alpha, decay.beta, tolerance)
+    return None if crossing is None or crossing > _REACH * series.t[-1] else line.at(crossing)

@@ -1,0 +1,1 @@
+"""One version's summaries and stored results, as an analysis reads them."""

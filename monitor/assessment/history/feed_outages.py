@@ -1,0 +1,46 @@
+"""Where only events are reported, an outage of their feed reads as non-events. This finds such ticks."""
+
+import math
+from datetime import timedelta
+
+import numpy as np
+
+from monitor.config import ModelSettings
+from monitor.ledger.reader import Reader
+from monitor.ledger.records import Ticks, Version
+from monitor.periods import DAY, Calendar, micros
+from monitor.util.arrays import Bools
+
+_WEEK = 8 * DAY  # with a day to spare
+_OWED_EVENTS = 12
+
+
+def silenced(reader: Reader, version: Version, settings: ModelSettings, ticks: Ticks) -> Bools:
+    """The settled ticks whose horizon overlaps a long silence of the outcome feed that cost them events."""
+    found = np.zeros(len(ticks.start), np.bool_)
+    if settings.absent != "negative" or version.outcome_clock is None or not ticks.settled.any():
+        return found
+    horizon, maturity = (micros(each or timedelta()) for each in (settings.horizon, settings.maturity))
+    reach = maturity if settings.outcome_times == "reported" else horizon
+    length = Calendar(version.tick).length
+    patience = max(min(_WEEK, horizon * 8 // 7), 8 * length, maturity - horizon)
+    # The clock moves between assessments, so it counts only as far as the settled ticks have waited.
+    last = min(version.outcome_clock, int(ticks.end[ticks.settled][-1]) + maturity)
+    heard = reader.heard(version, int(ticks.start[0]), last)
+    begins, ends = np.append(ticks.start[0], heard + length), np.append(heard, last)
+    is_long = ends - begins > patience
+    if not reach or not is_long.any():
+        return found
+
+    expected, observed = np.zeros((2, len(found)))
+    tick, *events = reader.events(version, int(ticks.start[0]))
+    known = np.isin(tick, ticks.start)
+    for column, counts in zip((expected, observed), events, strict=True):
+        column[ticks.start.searchsorted(tick[known])] = counts[known]
+    for begin, end in zip(begins[is_long].tolist(), ends[is_long].tolist(), strict=True):
+        hit = slice(ticks.end.searchsorted(begin - reach, side="right"), ticks.start.searchsorted(end))
+        overlap = np.minimum(ticks.end[hit] + reach, end) - np.maximum(ticks.start[hit], begin)
+        owed, total = expected[hit] @ overlap / (reach + length), expected[hit].sum()
+        # A feed whose events all come late in the horizon starts with a silence that costs nothing.
+        found[hit] |= owed >= _OWED_EVENTS and total - observed[hit].sum() >= 3 * math.sqrt(total)
+    return found & ticks.settled

@@ -1,0 +1,1 @@
+"""Whether the labels are complete enough to be believed."""

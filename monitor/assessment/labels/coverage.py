@@ -1,0 +1,183 @@
+"""Whether a tick's labels are complete enough to be evidence.
+
+Labels seldom go missing at random, so a calibrated model with a leaky outcome feed would page. Each kind of
+leak runs up a debt: the cases lost beyond the allowed share. Unlike a trailing average, a debt reacts within
+a few cases, and the noise of a tiny tick does not move it far.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from monitor.assessment.base import Note, Result
+from monitor.assessment.history.view import History
+from monitor.config import ModelSettings
+from monitor.ledger.records import SettledTicks
+from monitor.periods import is_among, moment
+from monitor.stats.sequential.page_rule import Vector
+from monitor.summaries.fates import LABELLED_FATES, Fates
+from monitor.util.arrays import Bools, Floats, Ints
+
+_BLIND_DEBT = 6  # too few lost rows to fake a page
+_FULL_DEBT = 20  # too many for chance; and no more is held against a feed that has been mended
+_DEBT_HALF_LIFE = 2000  # in the rows that count toward it, so that a `min_coverage` of 1 can recover
+_RECENT_HALF_LIFE = 300
+_LEAKS = ("reported_times", "low_coverage", "censored", "silent_feed")
+
+
+class Coverage(Result):
+    recent: float | None
+    """The share of recent settled predictions that have a label, leaving out repeats and censored ones."""
+    censored_share: float | None
+    """The share of recent settled predictions that are censored."""
+    gives_evidence: bool
+    """Whether the newest settled tick counted toward calibration alerts."""
+    ticks_without_evidence: int
+    blind_since: datetime | None
+    """When a loss of labels that is beyond chance, and still lasts, was established."""
+    reason: str | None
+    """Why ticks give no evidence now, and the setting that helps."""
+    fates: dict[str, int]
+    """What became of all settled predictions."""
+
+
+@dataclass
+class Gate:
+    """Follows the fates of one version or segment, tick by tick."""
+
+    first: int
+    through: int = 0
+    ticks: int = 0
+    debts: list[float] = field(default_factory=lambda: [0.0] * len(_LEAKS))
+    shut_ticks: list[int] = field(default_factory=lambda: [0] * len(_LEAKS))
+    withheld: int = 0
+    blind_since: int | None = None
+    recent: Vector = field(default_factory=lambda: np.zeros(len(Fates._fields)))
+    totals: Vector = field(default_factory=lambda: np.zeros(len(Fates._fields)))
+
+    @property
+    def is_open(self) -> bool:
+        return max(self.debts) < _BLIND_DEBT
+
+    def admit(self, ticks: SettledTicks, history: History) -> Bools:
+        """Move over the next ticks, and say which of them give evidence."""
+        counts = np.array(ticks.fates, np.float64)
+        debts = np.empty((len(_LEAKS), len(ticks.start)))
+        for leak, (lost, among, allowed) in enumerate(_leaks(ticks, history.settings)):
+            debts[leak] = _run_debt(self.debts[leak], lost - allowed * among, among)
+        debts[-1] = _FULL_DEBT * (
+            is_among(ticks.start, history.silenced) & (ticks.fates.assumed_non_event > 0)
+        )
+        worst, shut = debts.max(axis=0), debts >= _BLIND_DEBT
+        for end, debt in zip(ticks.end.tolist(), worst.tolist(), strict=True):
+            if debt < 1:
+                self.blind_since = None
+            elif debt >= _FULL_DEBT and self.blind_since is None:
+                self.blind_since = end
+
+        rows = (counts.sum(axis=0) - ticks.fates.repeat) / ticks.scores_per_case
+        fading = 0.5 ** ((rows.sum() - np.append(0, rows).cumsum()) / _RECENT_HALF_LIFE)
+        self.recent = self.recent * fading[0] + counts @ fading[1:]
+        self.totals = self.totals + counts.sum(axis=1)
+        self.debts, self.through = debts[:, -1].tolist(), int(ticks.end[-1])
+        self.shut_ticks = (shut.sum(axis=1) + self.shut_ticks).tolist()
+        self.ticks += len(worst)
+        self.withheld += int(shut.any(axis=0).sum())
+        return np.asarray(worst < _BLIND_DEBT)
+
+    def coverage(self, settings: ModelSettings) -> Coverage:
+        covered, censored = _shares(self.recent, settings)
+        is_blind = not self.is_open or self.blind_since is not None
+        return Coverage(
+            recent=covered,
+            censored_share=censored,
+            gives_evidence=self.is_open,
+            ticks_without_evidence=self.withheld,
+            blind_since=None if self.blind_since is None else moment(self.blind_since),
+            reason=_cause(self.debts, self.recent, settings).text if is_blind else None,
+            fates=dict(zip(Fates._fields, map(int, self.totals), strict=True)),
+        )
+
+    def notes(self, settings: ModelSettings) -> list[Note]:
+        if not self.is_open:
+            code, lead = _cause(self.debts, self.recent, settings), "Calibration alerts are paused."
+        elif self.withheld > self.ticks / 10:
+            code = _cause(self.shut_ticks, self.totals, settings)
+            lead = f"{self.withheld:,} of {self.ticks:,} ticks gave no evidence for calibration alerts."
+        else:
+            return []
+        return [Note(code=code.code, text=f"{lead} {code.text}")]
+
+
+def _missing(fates: Fates, settings: ModelSettings) -> Ints:
+    """Where an event cannot recur, leaving out the scores that follow it loses nothing."""
+    return fates.unlabelled if settings.recurrent is False else fates.unlabelled + fates.after_event
+
+
+def _leaks(ticks: SettledTicks, settings: ModelSettings) -> list[tuple[Floats, Floats, float]]:
+    """For each of `_LEAKS` but the last: the cases lost, among how many, and the share that is allowed."""
+    fates = Fates(*np.array(ticks.fates) / ticks.scores_per_case)
+    missing = _missing(fates, settings).astype(np.float64)
+    uncensored = np.sum(fates[:LABELLED_FATES], axis=0) + missing
+    # At a steady hazard, events just past the horizon outnumber the others as the two windows' lengths do.
+    odds = 9 * max(1, timedelta(days=2) / (settings.horizon or timedelta.max))
+    late = ticks.fates.just_past_horizon.astype(np.float64)  # one for each event, however often it was scored
+    return [
+        (late - odds * fates.event, late, 0),
+        (missing, uncensored, 1 - settings.min_coverage),
+        (fates.censored.astype(np.float64), uncensored + fates.censored, settings.max_censored),
+    ]
+
+
+def _run_debt(debt: float, excess: Floats, rows: Floats) -> Floats | list[float]:
+    if debt == 0 and (excess <= 0).all():
+        return np.zeros(len(excess))
+    debts = []
+    for more, fading in zip(excess.tolist(), (0.5 ** (rows / _DEBT_HALF_LIFE)).tolist(), strict=True):
+        debt = min(max(debt * fading + more, 0), _FULL_DEBT)
+        debts.append(debt)
+    return debts
+
+
+def _shares(counts: Floats, settings: ModelSettings) -> tuple[float | None, float | None]:
+    """The label coverage and the censored share, rounded so that batching leaves no trace."""
+    fates, labelled = Fates(*counts), counts[:LABELLED_FATES].sum()
+    uncensored = labelled + _missing(fates, settings)
+    cases = uncensored + fates.censored
+    return (
+        round(float(labelled / uncensored), 6) if uncensored else None,
+        round(float(fates.censored / cases), 6) if cases else None,
+    )
+
+
+def _cause(weights: list[float] | list[int], counts: Floats, settings: ModelSettings) -> Note:
+    code, fates = _LEAKS[int(np.argmax(weights))], Fates(*counts)
+    covered, censored = _shares(counts, settings)
+    if code == "reported_times":
+        text = (
+            "Nearly all events are dated just past the horizon, so they do not count as events. If the feed "
+            'stamps outcomes when it reports them, set `outcome_times = "reported"`.'
+        )
+    elif code == "silent_feed":
+        text = (
+            "For a long stretch of their horizon no outcome joined a prediction, so lost events read as "
+            "non-events. Check the feed and its ids, and send its backlog. If nothing was lost, send "
+            "heartbeats dated in that stretch, or raise `grace`."
+        )
+    elif code == "censored":
+        text = (
+            f"{censored or 0:.0%} of predictions are censored, and `max_censored` is "
+            f"{settings.max_censored:g}. Raise it only if censoring does not depend on the outcome."
+        )
+    else:
+        advice = (
+            "Most of the rest were scored after their event. If it can recur, set `recurrent = true`."
+            if _missing(fates, settings) > 2 * fates.unlabelled
+            else 'If only events are reported, set `absent = "negative"`.'
+        )
+        text = (
+            f"Label coverage is {covered or 0:.1%}, and `min_coverage` is {settings.min_coverage:g}. "
+            f"{advice} Lower `min_coverage` only if labels go missing at random."
+        )
+    return Note(code=code, text=text)

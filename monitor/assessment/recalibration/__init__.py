@@ -1,0 +1,1 @@
+"""Which map to apply, and how often it would have paid to refit one."""

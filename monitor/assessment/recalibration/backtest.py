@@ -1,0 +1,161 @@
+"""Recalibration schedules, replayed on a version's own history."""
+
+import itertools
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Literal
+
+import numpy as np
+
+from monitor.assessment.base import Alert, Interval, Result
+from monitor.assessment.calibration.mismatch import find_mismatch
+from monitor.assessment.drift.result import DriftFindings
+from monitor.assessment.history.view import History
+from monitor.assessment.labels.covered_ticks import TrustedTicks
+from monitor.assessment.recalibration.recommend import Recalibration, recalibrate
+from monitor.periods import DAY, YEAR, Calendar, micros, moment
+from monitor.stats.recalibration import backtest
+from monitor.stats.sequential.page_rule import Rule
+
+Name = Literal["never", "every_5_years", "every_3_years", "every_year", "on_mmd", "on_page"]
+
+_YEARS: dict[Name, int] = {"every_5_years": 5, "every_3_years": 3, "every_year": 1}
+_FEWEST_PERIODS = 3
+_SIGNIFICANT = 0.05
+
+
+class Schedule(Result):
+    name: Name
+    ece: float
+    """The mean over the periods."""
+    refits: int
+    refitted_at: list[datetime]
+
+
+class Difference(Result):
+    """How much lower the time-averaged ECE is under `schedule` than under `baseline`."""
+
+    schedule: Name
+    baseline: Name
+    reduction: float
+    interval: Interval
+
+
+class Schedules(Result):
+    """Each schedule refits Platt's map on the two years whose labels were known at the time."""
+
+    reason: str | None = None
+    """Why there are none."""
+    end: datetime | None = None
+    periods: int = 0
+    """Strata, or months where those are shorter, joined until each has `min_rows`."""
+    schedules: tuple[Schedule, ...] = ()
+    """`on_mmd` is left out where feature drift is not measured."""
+    differences: tuple[Difference, ...] = ()
+
+
+class RecalibrationFindings(Result):
+    recalibration: Recalibration
+    """As of the last closed stratum or the firing page, whichever is later."""
+    schedules: Schedules
+
+
+def assess_recalibration(
+    history: History, page: Alert | None, drift: DriftFindings | None
+) -> RecalibrationFindings:
+    """`page` is the firing RecalibrationNeeded. Only a closed or restated stratum, or a page, costs work."""
+    onset = micros(page.since or page.fired_at) if page else None
+    closed = _closed_through(history, history.calendar)
+    end = max(closed, micros(page.fired_at)) if page else closed
+    stamp = (onset, end, history.revision(history.start, end), find_mismatch(history))
+    recalibration = history.cached(
+        "recalibration", stamp, Recalibration, lambda: _standing(history, onset, end)
+    )
+
+    end = _closed_through(history, _calendar(history))
+    dates = mmd_dates(history, drift) if drift else None
+    simulated = history.cached(
+        "schedules",
+        (dates, end, history.revision(history.start, end)),
+        Schedules,
+        lambda: simulate_schedules(history, dates),
+    )
+    return RecalibrationFindings(recalibration=recalibration, schedules=simulated)
+
+
+def mmd_dates(history: History, drift: DriftFindings) -> list[int] | None:
+    """The ends of the strata at which drift since the last refit passed the threshold. None if unmeasured."""
+    if not drift.by_stratum or drift.summary.threshold is None:
+        return None
+    end = _closed_through(history, _calendar(history))
+    measured = {s.end: drift.by_stratum[s.start] for s in history.strata if s.start in drift.by_stratum}
+    mmd2 = [stratum.mmd2 if stratum.p_value <= _SIGNIFICANT else 0 for stratum in measured.values()]
+    return [date for date in backtest.drift_dates(measured, mmd2, drift.summary.threshold.mmd2) if date < end]
+
+
+def simulate_schedules(history: History, drift_dates: Sequence[int] | None) -> Schedules:
+    """Replay the closed periods under each schedule. `drift_dates` are the refits of `on_mmd`, if known."""
+    calendar, settings = _calendar(history), history.settings
+    end = _closed_through(history, calendar)
+    dates: dict[Name, Sequence[int]] = {"never": []}
+    dates |= {name: range(history.developed + n * YEAR, end, n * YEAR) for name, n in _YEARS.items()}
+    if drift_dates is not None:
+        dates["on_mmd"] = [date for date in drift_dates if date < end]
+
+    ticks = history.ticks.start[history.ticks.start < end]
+    months = Calendar("month", calendar.zone).spans(ticks)[1]
+    timeline = backtest.Timeline(
+        np.unique(months).tolist(),
+        itertools.chain(*dates.values()),
+        micros(settings.maturity or timedelta(0)),
+    )
+    trusted = TrustedTicks(history, history.start, end)
+    paged = timeline.read(trusted, Rule.of(settings))
+    rows = max(settings.min_rows, history.shared.min_count)
+    periods = timeline.periods(np.unique(calendar.spans(ticks)[1]).tolist(), rows)
+    if len(periods) < _FEWEST_PERIODS:
+        return Schedules(
+            reason=trusted.explain(
+                f"it takes {_FEWEST_PERIODS} closed {calendar.unit}s of {rows:,} labelled rows"
+            )
+        )
+
+    refits = {name: timeline.refits(due) for name, due in dates.items()}
+    refits["on_page"] = [refit for refit in paged if refit.at < end]
+    ece = {name: timeline.ece(made, periods) for name, made in refits.items()}
+    return Schedules(
+        end=moment(end),
+        periods=len(periods),
+        schedules=[
+            Schedule(
+                name=name, ece=ece[name].mean(), refits=len(made), refitted_at=[moment(r.at) for r in made]
+            )
+            for name, made in refits.items()
+        ],
+        differences=[
+            Difference(schedule=name, baseline=baseline, reduction=reduction, interval=interval)
+            for baseline, name in itertools.combinations(ece, 2)
+            for reduction, interval in [backtest.mean_difference(ece[baseline], ece[name])]
+        ],
+    )
+
+
+def _standing(history: History, onset: int | None, end: int) -> Recalibration:
+    if end > history.start:
+        return recalibrate(history, onset, end)
+    reason = "no stratum has closed yet; `cdi-monitor recalibrate` uses whatever has settled"
+    return Recalibration(model=history.version.model, version=history.version.version, reason=reason)
+
+
+def _calendar(history: History) -> Calendar:
+    """Schedules play out over years, so they are not replayed for every hour or day that closes."""
+    return history.calendar if history.calendar.length > 7 * DAY else Calendar("month", history.calendar.zone)
+
+
+def _closed_through(history: History, calendar: Calendar) -> int:
+    """The end of the last closed period that holds predictions, or the start of the history."""
+    through = history.version.settled_through
+    if through is None:
+        return history.start
+    closed = history.ticks.start[history.ticks.start < calendar.span(through)[0]]
+    return calendar.span(int(closed[-1]))[1] if len(closed) else history.start

@@ -1,0 +1,12 @@
+"""`cdi-monitor status`"""
+
+from argparse import Namespace
+
+from monitor.assessment.result import Assessment
+from monitor.cli.daemon_client import ask
+from monitor.config import Settings
+from monitor.outputs.terminal.summary import print_status
+
+
+def main(arguments: Namespace, settings: Settings) -> None:
+    print_status(Assessment.model_validate_json(ask(arguments, settings, "GET", "/v1/assessment")))

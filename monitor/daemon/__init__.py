@@ -1,0 +1,1 @@
+"""The running monitor, with its feeds and its HTTP interface."""

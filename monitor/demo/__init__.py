@@ -1,0 +1,1 @@
+"""A simulated hospital, for `cdi-monitor demo`, the tests and the benchmarks."""

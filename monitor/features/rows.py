@@ -1,0 +1,284 @@
+"""From JSON rows to columns of numbers."""
+
+import functools
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic_core import from_json, to_json
+
+from monitor.features.stand_ins import code_of
+from monitor.util.arrays import Floats
+
+Value = str | float | None
+Row = dict[str, Value]
+
+CUT = "#cut"
+"""The key under which a row that was too wide counts the columns that it lost."""
+DECLARED = "#code:"
+"""What precedes a number from a column whose type says that it holds categories."""
+
+_SPARE_COLUMNS = 256
+_MOST_SLOTS = 2**12  # of a sparse vector, where no width is given
+_LONGEST_COMPOSED = 1000
+_VECTOR_KEYS = {"type", "size", "indices", "values"}
+_BLANKS = {"", "na", "n/a", "null"}
+_TRUTHS = {"true": 1.0, "false": 0.0}
+
+
+class Feature(NamedTuple):
+    name: str
+    numeric: bool
+
+    def read(self, rows: Sequence[Row]) -> Floats:
+        """Its numbers, or a code for each category. What is blank, or is no number, is NaN."""
+        values = column(rows, self.name)
+        if self.numeric:
+            return at_single_precision(as_numbers(values))
+        codes = {value: _code(value) for value in set(values)}
+        return np.fromiter(map(codes.__getitem__, values), float, len(values))
+
+
+class Choice(NamedTuple):
+    """What the settings say of features. Naming one also names all that is nested in it."""
+
+    only: tuple[str, ...] | None = None
+    ignore: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+
+    def lists(self, name: str) -> bool:
+        return _is_among(name, self.only or ())
+
+    def spells_out(self, name: str) -> bool:
+        """Whether this very name is listed, so that it comes from the settings and cannot be data."""
+        return fold(name) in map(fold, self.only or ())
+
+    def declares_codes(self, name: str) -> bool:
+        return _is_among(name, self.categorical)
+
+    def keeps(self, name: str) -> bool:
+        return (self.only is None or self.lists(name)) and not _is_among(name, self.ignore)
+
+
+def _is_among(name: str, names: Sequence[str]) -> bool:
+    """A name with no position, such as `contacts.phone`, stands for each item of its list."""
+    ways = (f"{fold(name)}.", re.sub(r"\[\d+]", "", f"{fold(name)}."))
+    return any(way.startswith((f"{fold(other)}.", f"{fold(other)}[")) for other in names for way in ways)
+
+
+@functools.lru_cache(maxsize=4096)
+def fold(name: str) -> str:
+    """A name without its case and spacing.
+
+    >>> fold(" Outcome Time ")
+    'outcome_time'
+    """
+    return re.sub(r"[\s_:-]+", "_", composed(name).lower()).strip("_")
+
+
+def composed(text: str) -> str:
+    """Text with one spelling for each accent. A long one stays as it is, since the work is quadratic."""
+    return text if len(text) > _LONGEST_COMPOSED else unicodedata.normalize("NFC", text)
+
+
+def width_for(max_features: int) -> int:
+    """The most columns that a row keeps. Some are to spare, since ids and the like are passed over."""
+    return max_features + _SPARE_COLUMNS
+
+
+def parse(texts: Sequence[str], width: int | None = None) -> list[Row]:
+    """Rows under the names that features go by.
+
+    >>> parse(['{"BP": {"high": 120}, "Care unit": "A", "t": 1, "T": 2}'])
+    [{'bp.high': 120, 'care_unit': 'A', 't': 1, 'T': 2}]
+    """
+    return folded(spread(texts, width))
+
+
+def folded(rows: Sequence[Row]) -> list[Row]:
+    """The rows with their names folded."""
+    if all(fold(name) == name for name in names_in(rows)):
+        return list(rows)
+    names = functools.cache(fold_all)
+    return [dict(zip(names(tuple(row)), row.values(), strict=True)) for row in rows]
+
+
+def fold_all(spelled: Sequence[str]) -> list[str]:
+    """The names of one row, folded. Those that only their spelling tells apart keep it."""
+    counts = Counter(map(fold, spelled))
+    return [(counts[fold(name)] == 1 and fold(name)) or name for name in spelled]
+
+
+def spread(texts: Sequence[str], width: int | None = None) -> list[Row]:
+    """Read JSON objects, and spread what is nested into columns. What cannot be read is a blank row.
+
+    A row of more than `width` columns loses the deepest, and the last items of its lists first.
+
+    >>> spread(['{"bp": {"high": 120}, "codes": ["a", "b"]}'])
+    [{'bp.high': 120, 'codes[0]': 'a', 'codes[1]': 'b'}]
+    >>> spread(['{"ecg": [1, 2, 3, 4, 5], "pulse": 70}'], 3)
+    [{'pulse': 70, 'ecg[0]': 1, '#cut': 4}]
+    """
+    if width and any(_is_wide(text, width) for text in texts):
+        return [_cut(_objects([text])[0], width) for text in texts]
+    rows, joined = _objects(texts), "".join(texts)
+    may_nest = "[" in joined or joined.count("{") != len(texts)
+    if may_nest and {dict, list} & set(map(type, chain.from_iterable(map(dict.values, rows)))):
+        return [dict(_columns(row)) for row in rows]
+    return rows
+
+
+def narrowed(text: str, width: int) -> bytes:
+    """A JSON object, cut as `spread` cuts it if it has more than `width` columns."""
+    return dump(spread([text], width)[0]) if _is_wide(text, width) else text.encode()
+
+
+def dump(row: Row) -> bytes:
+    """A row as a JSON object."""
+    return to_json(row, inf_nan_mode="null")
+
+
+def _is_wide(text: str, width: int) -> bool:
+    return (len(text) > width and text.count(",") >= width) or '"indices"' in text
+
+
+def _objects(texts: Sequence[str]) -> list[dict[str, Any]]:
+    try:
+        rows = from_json(f"[{','.join(texts)}]", cache_strings="keys")
+    except ValueError:
+        return [{}] if len(texts) == 1 else [row for text in texts for row in _objects([text])]
+    return [row if isinstance(row, dict) else {} for row in rows]
+
+
+def _columns(nested: dict[str, Any], items: int | None = None) -> Iterator[tuple[str, Value]]:
+    return _members("", nested, items)
+
+
+def _members(prefix: str, nested: dict[str, Any], items: int | None) -> Iterator[tuple[str, Value]]:
+    if "values" in nested and (slots := _vector(nested, items or _MOST_SLOTS)):
+        values, lost = slots
+        yield from ((f"{prefix}values[{slot}]", value) for slot, value in values.items())
+        if lost:
+            yield CUT, lost
+    else:
+        for key, inner in nested.items():
+            yield from _leaves(prefix + key, inner, items)
+
+
+def _vector(nested: dict[str, Any], items: int) -> tuple[dict[int, Value], int] | None:
+    """The first slots of a sparse or dense vector as Spark writes it, and the count of the others.
+
+    >>> _vector({"type": 0, "size": 9, "indices": [1, 7], "values": [0.5, 2]}, 3)
+    ({0: 0, 1: 0.5, 2: 0}, 6)
+    """
+    values, indices, size = map(nested.get, ("values", "indices", "size"))
+    if not isinstance(values, list) or nested.keys() - _VECTOR_KEYS or {dict, list} & set(map(type, values)):
+        return None
+    if nested.get("type") == 1 and indices is None:
+        return dict(enumerate(values[:items])), max(len(values) - items, 0)
+    if not isinstance(indices, list) or len(indices) != len(values) or set(map(type, indices)) - {int}:
+        return None
+    filled = {slot: value for slot, value in zip(indices, values, strict=True) if 0 <= slot < items}
+    if type(size) is not int or not 0 <= size < 2**31:
+        return filled, len(values) - len(filled)
+    return dict.fromkeys(range(min(size, items)), 0) | filled, max(size - items, 0)
+
+
+def _leaves(name: str, value: Any, items: int | None) -> Iterator[tuple[str, Value]]:
+    if isinstance(value, dict):
+        yield from _members(f"{name}.", value, items)
+    elif isinstance(value, list):
+        for position, inner in enumerate(value[:items]):
+            yield from _leaves(f"{name}[{position}]", inner, items)
+        if items and len(value) > items:
+            yield CUT, len(value) - items
+    else:
+        yield name, value
+
+
+def _cut(nested: dict[str, Any], width: int) -> Row:
+    leaves = list(_columns(nested, width))
+    row = dict(leaves)
+    lost = sum(count for name, count in leaves if name == CUT and isinstance(count, int | float))
+    if len(row) <= width:
+        return row
+    row.pop(CUT, None)
+    kept = sorted(row, key=_precedence)[: width - 1]
+    return {name: row[name] for name in kept} | {CUT: lost + len(row) - len(kept)}
+
+
+@functools.lru_cache(maxsize=4096)
+def _precedence(name: str) -> tuple[list[int], int, str]:
+    """By position, and not by list, so that a long list cannot crowd out a short one."""
+    return list(map(int, re.findall(r"\[(\d{1,9})]", name))), name.count("."), name
+
+
+def names_in(rows: Iterable[Row]) -> set[str]:
+    """Every key of the rows."""
+    return set[str]().union(*rows)
+
+
+def column(rows: Sequence[Row], name: str) -> list[Value]:
+    """One key's value in each row."""
+    return list(map(dict.get, rows, repeat(name)))
+
+
+def canonical(value: Value) -> Value:
+    """One form for all spellings of a value, so that a change of type is no change of data.
+
+    >>> [canonical(value) for value in (True, "1.0", " TRUE", "#code:1", "NA", 10**400, "4B ")]
+    [1.0, 1.0, 1.0, 1.0, None, None, '4B']
+    """
+    if value is None:
+        return None
+    try:
+        number = float(value.removeprefix(DECLARED) if isinstance(value, str) else value)
+    except OverflowError:
+        return None
+    except ValueError:
+        text = composed(str(value).strip())
+        return None if text.lower() in _BLANKS else _TRUTHS.get(text.lower(), text)
+    return number + 0.0 if math.isfinite(number) else None  # adding 0 turns −0 into 0
+
+
+def is_declared(value: Value) -> bool:
+    """Whether a value is marked as a code."""
+    return isinstance(value, str) and value.startswith(DECLARED)
+
+
+def category_of(value: Value) -> Value:
+    """A value as a category. Fractions that are equal in single precision are one.
+
+    >>> category_of(0.10000000149), category_of(123456789)
+    (0.1, 123456789.0)
+    """
+    value = canonical(value)
+    return float(str(np.float32(value))) if isinstance(value, float) and value % 1 else value
+
+
+@functools.lru_cache(maxsize=4096)
+def _code(value: Value) -> float:
+    value = category_of(value)
+    return math.nan if value is None else code_of(value)
+
+
+def at_single_precision(numbers: Floats) -> Floats:
+    """The numbers with their fractions rounded, so that a passage through float32 changes none."""
+    fraction, exponent = np.frexp(numbers)
+    rounded = np.ldexp(fraction.astype(np.float32).astype(float), exponent.clip(max=64))
+    return np.where(numbers == np.rint(numbers), numbers, rounded)
+
+
+def as_numbers(values: Sequence[Value]) -> Floats:
+    """The values as numbers, with NaN for what is blank or is no number."""
+    try:
+        numbers = np.fromiter(values, float, len(values))
+    except (ValueError, OverflowError):
+        numbers = np.array([v if isinstance(v, float) else None for v in map(canonical, values)], dtype=float)
+    numbers[np.isinf(numbers)] = np.nan
+    return numbers

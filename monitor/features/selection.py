@@ -1,0 +1,254 @@
+"""Which columns are features, and which are ids, times or free text."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain, pairwise
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from monitor.features.rows import (
+    CUT,
+    Choice,
+    Feature,
+    Row,
+    Value,
+    as_numbers,
+    at_single_precision,
+    canonical,
+    column,
+    fold,
+    folded,
+    is_declared,
+    names_in,
+    spread,
+    width_for,
+)
+from monitor.features.stand_ins import SCRUBBED, is_hidden, traits_of
+from monitor.util.arrays import Floats
+
+Reason = Literal["blank", "id", "time", "text", "unsent"]
+SCRUBBED_REASONS: tuple[Reason, ...] = ("id", "time", "text")
+
+_MOSTLY = 0.9
+_NUMBERED = "row|record|account|order|seq|patient|encounter|member|customer|client|case|claim|policy|loan"
+_ID_NAME = re.compile(
+    rf"(.*_)?(id|uuid|guid|key|mrn|nbr|({_NUMBERED})_?(no|nr|num|number))|row|record|account|order|seq"
+)
+_TIME_NAME = re.compile(
+    r"(year|quarter|month|week|doy|(month|week|day)_?of_?year)(_(sin|cos|name))?"
+    r"|(.*_)?(date|datetime|timestamp)"
+)
+_PART_OF_YEAR = re.compile(r"(?!.*(last|past|prev|prior|next|per)_)(.*_)?(?P<part>season|quarter|month)")
+_PARTS_IN_A_YEAR = {"season": 4, "quarter": 4, "month": 12}
+_CODE_NAME = re.compile(r"(.*_)?(code|id|type|category|zip|zipcode|postcode|drg|icd_?\d*|cpt|mcc)")
+
+
+class Selection(NamedTuple):
+    features: list[Feature]
+    ignored: dict[str, Reason]
+    over_limit: int
+    """Columns that were not looked at, since the limit on features had been reached."""
+
+
+class Columns:
+    """The columns of a sample of JSON objects, and the verdict on each. Each source of events has its choice.
+
+    `ids` tells which rows are of one case. Without it, each row is a case of its own.
+    """
+
+    def __init__(
+        self,
+        texts: Sequence[str],
+        ids: Sequence[int] | None,
+        limit: int,
+        min_count: int,
+        choices: Sequence[Choice],
+    ) -> None:
+        spelled = spread(texts, width_for(limit))
+        self.rows = folded(spelled)
+        self._spellings = {fold(name): name for name in sorted(names_in(spelled))}
+        self._ids = ids if ids and len(set(ids)) < len(ids) else None
+        self._min_count, self._choices = min_count, choices
+
+    def names(self) -> list[str]:
+        """In the order in which they are taken. A key that few cases have may be data, and is left out."""
+        rows, cases = _count(self.rows, None), _count(self.rows, self._ids)
+        names = [
+            name
+            for name in rows
+            if (rows if self._spells_out(name) else cases)[name] >= self._min_count
+            and any(choice.keeps(name) for choice in self._choices)
+        ]
+        # A long list must not crowd out the rest.
+        return sorted(names, key=lambda name: ("[" in name, -rows[name], name))
+
+    def judge(self, name: str) -> tuple[bool, Reason | None]:
+        """Whether a column is numeric, and why it is not watched, if it is not."""
+        values = column(self.rows, name)
+        if self._ids and not self._spells_out(name):
+            # A record number is no category for being sent with each of a patient's scores.
+            values = [value for _, value in dict.fromkeys(zip(self._ids, values, strict=True))]
+        numeric, reason = _classify(self._spellings.get(name, name), values, self._min_count)
+        numeric = numeric and not any(choice.declares_codes(name) for choice in self._choices)
+        is_lost = reason == "blank" or not set(SCRUBBED.values()).isdisjoint(values)
+        return numeric, reason if is_lost or not self.is_listed(name) else None
+
+    def is_listed(self, name: str) -> bool:
+        """Whether the settings overrule the verdict on a column."""
+        return any(choice.lists(name) for choice in self._choices)
+
+    def filled(self, name: str) -> int:
+        """The cases that have a value in a column."""
+        cases = zip(self._ids or range(len(self.rows)), column(self.rows, name), strict=True)
+        return len({case for case, value in cases if value is not None})
+
+    def cut(self) -> int:
+        """How many columns `min_count` rows, or more, have lost for being too wide."""
+        counts = np.sort(np.nan_to_num(as_numbers(column(self.rows, CUT))))
+        return int(counts[-self._min_count]) if len(counts) >= self._min_count > 0 else 0
+
+    def _spells_out(self, name: str) -> bool:
+        return any(choice.spells_out(name) for choice in self._choices)
+
+
+def select(
+    texts: Sequence[str],
+    ids: Sequence[int] | None = None,
+    *,
+    limit: int,
+    min_count: int,
+    choices: Sequence[Choice] = (Choice(),),
+    unsent: Sequence[str] = (),
+) -> Selection:
+    """Choose at most `limit` features from the reference's JSON objects."""
+    columns = Columns(texts, ids, limit, min_count, choices)
+    names = columns.names()
+    features: list[Feature] = []
+    ignored: dict[str, Reason] = {}
+    for name in names:
+        if len(features) == limit or len(ignored) == 4 * limit:
+            break
+        numeric, reason = columns.judge(name)
+        if name in unsent:
+            ignored[name] = "unsent"
+        elif reason:
+            ignored[name] = reason
+        else:
+            features.append(Feature(name, numeric))
+    return Selection(features, ignored, len(names) - len(features) - len(ignored) + columns.cut())
+
+
+def newcomers(
+    reference: Sequence[Row],
+    recent: Sequence[Row],
+    recent_ids: Sequence[int],
+    min_count: int,
+    watched: Sequence[Feature],
+) -> list[str]:
+    """The names that recent cases fill and the reference all but lacks, by more than chance would."""
+    names = names_in(recent) - {feature.name for feature in watched}
+    before, now = _count(_filled(reference, names), None), _count(_filled(recent, names), recent_ids)
+    return sorted(name for name in now if before[name] < min_count <= now[name] - 3 * before[name])
+
+
+def never_sent(reference: Sequence[Row], predictions: Sequence[Row]) -> list[str]:
+    """The columns of a reference that no prediction fills, such as the label of a training table."""
+    names = names_in(reference)
+    return sorted(_count(_filled(reference, names.difference(*_filled(predictions, names))), None))
+
+
+def _filled(rows: Iterable[Row], names: set[str]) -> list[list[str]]:
+    return [[name for name in row.keys() & names if row[name] is not None] for row in rows]
+
+
+def _count(keys: Sequence[Iterable[str]], ids: Sequence[int] | None) -> Counter[str]:
+    """How many ids have each name, given each row's keys. Keys that are no names are left out."""
+    if ids is not None:
+        by_id: dict[int, set[str]] = {}
+        for case, some in zip(ids, keys, strict=True):
+            by_id.setdefault(case, set()).update(some)
+        keys = list(by_id.values())
+    counts = Counter(chain.from_iterable(keys))
+    return Counter({name: count for name, count in counts.items() if name != CUT and not is_hidden(name)})
+
+
+def _classify(name: str, values: list[Value], min_count: int) -> tuple[bool, Reason | None]:
+    """Whether a column is numeric, and what speaks against watching it."""
+    for reason in SCRUBBED_REASONS:
+        if SCRUBBED[reason] in values:
+            return False, reason
+    numbers = as_numbers(values)
+    unread = np.isnan(numbers)
+    others = (canonical(values[row]) for row in np.flatnonzero(unread).tolist())
+    texts = Counter(text for text in others if isinstance(text, str))
+    numbers = np.sort(at_single_precision(numbers[~unread]))
+    filled, distinct = len(numbers) + texts.total(), len(np.unique(numbers))
+    # Numbers may come with a few words, such as "<5". Codes such as "4" and "4B" are categories.
+    mostly_numbers = len(numbers) > _MOSTLY * filled or distinct > 10 * len(texts)
+    numeric = mostly_numbers and distinct > 2
+    words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", name).lower().strip("_")
+    if filled < max(min_count, 2):
+        return numeric, "blank"
+    if _names_a_time(words, numbers, len(texts)) or (mostly_numbers and _are_times(words, numbers)):
+        return numeric, "time"
+    if _ID_NAME.fullmatch(words) and distinct + len(texts) > max(filled / 10, 50):
+        return numeric, "id"
+    if numeric:
+        is_discrete = distinct < len(numbers) / 2 or not (numbers % 1).any()
+        is_named = is_discrete and _CODE_NAME.fullmatch(words)
+        are_codes = is_named or any(map(is_declared, set(values))) or _are_scattered(numbers)
+        return not are_codes, "id" if _are_serial(numbers) else None
+    return False, _against_texts(texts, filled)
+
+
+def _names_a_time(words: str, numbers: Floats, texts: int) -> bool:
+    """A name such as `admission_month` counts only with fitting values: `income_month` is an amount."""
+    if not (found := _PART_OF_YEAR.fullmatch(words)):
+        return bool(_TIME_NAME.fullmatch(words))
+    parts = _PARTS_IN_A_YEAR[found["part"]]
+    return words == found["part"] or (texts <= parts and bool(np.isin(numbers, range(1, parts + 1)).all()))
+
+
+def _are_scattered(numbers: Floats) -> bool:
+    """A few whole numbers with wide, uneven gaps, as codes have. Counts and bands lie on a grid."""
+    values, counts = np.unique(numbers, return_counts=True)
+    is_common = counts >= max(len(numbers) / 100, 5)
+    common = values[is_common]
+    if len(common) < 3 or counts[is_common].sum() < _MOSTLY * len(numbers) or (values % 1).any():
+        return False
+    gaps = [int(high) - int(low) for low, high in pairwise(common)]
+    return sum(gaps) // math.gcd(*gaps) > 3 * len(common)
+
+
+def _are_times(words: str, ordered: Floats) -> bool:
+    """Years, dates written as 20260301, or times since 1970 in seconds or their thousandths."""
+    tail = len(ordered) // 100
+    core = ordered[tail : len(ordered) - tail]
+    low, high = float(core[0]), float(core[-1])
+    if words.endswith("year") and 1900 <= low <= high <= 2100:
+        return True
+    if 19000101 <= low <= high <= 21001231:
+        return bool(((core % 1 == 0) & (core % 100 <= 31) & (core % 10_000 <= 1231)).all())
+    return any(6e8 * unit < low < high < min(4e9 * unit, 1.3 * low) for unit in (1, 1e3, 1e6, 1e9))
+
+
+def _are_serial(ordered: Floats) -> bool:
+    """Whole numbers that never repeat, and that lie evenly or too close for that to be chance."""
+    if len(ordered) < 50 or (ordered % 1).any() or max(-ordered[0], ordered[-1]) > 2.0**64:
+        return False
+    gaps = np.diff(ordered)
+    repeats, neighbours = np.count_nonzero(gaps == 0), np.count_nonzero(gaps == 1)
+    unevenness = np.abs((ordered - ordered[0]) / gaps.sum() - np.linspace(0, 1, len(ordered))).max()
+    return bool(not repeats and (neighbours >= 20 or unevenness < 0.08))
+
+
+def _against_texts(texts: Counter[str], filled: int) -> Reason | None:
+    if sum(count for text, count in texts.items() if traits_of(text).is_date) > _MOSTLY * filled:
+        return "time"
+    once = [text for text, count in texts.items() if count == 1]
+    if len(once) > 0.3 * filled and sum(traits_of(text).spaces for text in once) >= 3 * len(once):
+        return "text"
+    return "id" if len(once) > _MOSTLY * texts.total() > filled / 2 else None

@@ -1,0 +1,1 @@
+"""Storing events as they arrive, with their ids hashed and their text hidden."""

@@ -1,0 +1,1 @@
+"""Turning the rows of mature ticks into summaries."""

@@ -1,0 +1,295 @@
+"""The clocks of event time, and what they make of the ticks."""
+
+import collections
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from monitor.config import ModelSettings, Settings
+from monitor.config.joining import JoinSettings
+from monitor.ledger.series import Series, by_series, read_series
+from monitor.ledger.settling.shard_queries import Arrivals, NewestOutcomes, Rows
+from monitor.ledger.settling.tally import applies
+from monitor.ledger.store.session import Session
+from monitor.periods import DAY, HOUR, SECOND, Calendar, micros
+from monitor.util.arrays import groups
+
+BEFORE_ALL = -(2**62)
+_SKEW = HOUR // 6
+
+_TRIED = "NOT expired AND (held OR (settled_at IS NOT NULL AND due_at IS NULL))"
+
+
+@dataclass
+class Clock:
+    """A row of the `clocks` table. A model's clocks are the newest among its versions'."""
+
+    series: int
+    rules: str
+    prediction_clock: int
+    outcome_clock: int | None = None
+    settled_through: int | None = None
+    retired: int | None = None
+    predictions_seen_at: float = 0.0
+    outcomes_seen_at: float | None = None
+
+
+class ModelClock(NamedTuple):
+    prediction: int
+    outcome: int | None
+    predictions_seen_at: float
+    outcomes_seen_at: float | None
+
+
+class Frontier(NamedTuple):
+    """Ticks that end by `mature` may settle; those that end by `due` may if fully labelled."""
+
+    mature: int
+    due: int
+
+
+def _newest(values: list[float | None]) -> float | None:
+    return max((value for value in values if value is not None), default=None)
+
+
+class Clocks:
+    """Mirrors the `clocks` table, so it must be made anew after a transaction fails."""
+
+    def __init__(self, session: Session, settings: Settings, rows: Rows) -> None:
+        self._session = session
+        self._source = rows
+        self._settings = settings
+        self.scanned: int = session.value("SELECT seq FROM scanned")
+        self._clocked: int = session.value("SELECT clocked FROM scanned")
+        self.series = {each.series: each for each in read_series(session)}
+        self.of = {row[0]: Clock(*row) for row in session.rows("FROM clocks ORDER BY series")}
+        self._saved = self._rows()
+        self._ahead: dict[int, tuple[int, int]] = {}
+        """For each series, the time and the arrival of the last outcome that was dated in the future."""
+
+    def rules(self, series: int) -> ModelSettings:
+        return self._settings.of(self.series[series].model)
+
+    def models(self) -> dict[str, ModelClock]:
+        by_model = collections.defaultdict(list)
+        for number, clock in self.of.items():
+            by_model[self.series[number].model].append(clock)
+        return {
+            model: ModelClock(
+                max(clock.prediction_clock for clock in clocks),
+                max(
+                    (clock.outcome_clock for clock in clocks if clock.outcome_clock is not None), default=None
+                ),
+                max(clock.predictions_seen_at for clock in clocks),
+                _newest([clock.outcomes_seen_at for clock in clocks]),
+            )
+            for model, clocks in by_model.items()
+        }
+
+    def retired_at(self, series: int, model: ModelClock) -> int | None:
+        """A version retires on command, or when others have scored for a stratum without it."""
+        clock = self.of[series]
+        quiet_until = clock.prediction_clock + Calendar(self.rules(series).stratum).length
+        if quiet_until <= min(model.prediction, model.predictions_seen_at * SECOND):
+            return quiet_until
+        # One that is back in use, as after a rollback, must not stay silent.
+        return clock.retired if clock.retired and clock.prediction_clock <= clock.retired + DAY else None
+
+    def frontiers(self, now: float, ended: bool) -> dict[int, Frontier]:
+        """How far each series may settle. `ended` says that no more input will come."""
+        models, wall = self.models(), int(now * SECOND)
+        frontiers = {}
+        for number in self.of:
+            series, rules = self.series[number], self.rules(number)
+            model = models[series.model]
+            # A producer's fast clock must not mature a tick before its time.
+            outcome = BEFORE_ALL if model.outcome is None else min(model.outcome, wall)
+            mature = due = BEFORE_ALL
+            if rules.maturity and model.outcome is not None:
+                mature = due = self._floor(series, outcome - micros(rules.maturity))
+            if rules.labels_final and ended:
+                due = Calendar(rules.stratum, self._settings.timezone).span(max(model.prediction, outcome))[1]
+                if rules.horizon is None and model.outcome is None:
+                    mature = due  # outcomes that have no time cannot be late
+            elif rules.labels_final or self.retired_at(number, model) is not None:
+                due = self._floor(series, max(min(model.prediction, wall), outcome))
+            frontiers[number] = Frontier(mature, due)
+        return frontiers
+
+    def _floor(self, series: Series, time: int) -> int:
+        return Calendar(series.tick, self._settings.timezone).span(time)[0]
+
+    def adopt_rules(self, now: float) -> None:
+        """On opening: restate under changed rules, and let every waiting tick wait anew for a backlog."""
+        changed = [number for number, clock in self.of.items() if clock.rules != self._fingerprint(number)]
+        for number in changed:
+            self.of[number].rules = self._fingerprint(number)
+        self._session.rows(
+            """UPDATE ticks SET due_at = $now, held = false
+            WHERE due_at IS NOT NULL OR (settled_at IS NOT NULL AND NOT expired AND series IN $changed)""",
+            now=now,
+            changed=changed,
+        )
+        if changed:
+            frontiers = self.frontiers(now, ended=False)
+            for number in changed:
+                self.unsettle(number, frontiers[number])
+            self._note_scanned(self.scanned, 0)
+
+    def unsettle(self, series: int, frontier: Frontier) -> None:
+        """Make settled ticks pending again, as a longer horizon does, or the end of a retirement."""
+        young = {"series": series, "mature": frontier.mature}
+        self._session.rows(
+            "UPDATE ticks SET matured_at = NULL WHERE series = $series AND until > $mature AND NOT expired",
+            **young,
+        )
+        young = {"series": series, "due": frontier.due}
+        ticks = "FROM ticks WHERE series = $series AND until > $due AND NOT expired"
+        for table in ("tallies", "fates"):
+            self._session.rows(
+                f"DELETE FROM {table} WHERE series = $series AND tick IN (SELECT tick {ticks})", **young
+            )
+        self._session.rows(
+            """UPDATE ticks SET settled_at = NULL, due_at = NULL, missing = 0, revision = $revision
+            WHERE series = $series AND until > $due AND NOT expired""",
+            revision=self.next_revision(),
+            **young,
+        )
+        clock = self.of[series]
+        if clock.settled_through is not None and clock.settled_through > frontier.due:
+            clock.settled_through = None if frontier.due == BEFORE_ALL else frontier.due
+
+    def next_revision(self) -> int:
+        """A number above all earlier ones, for ticks whose cached results must go."""
+        return int(self._session.value("UPDATE scanned SET revision = revision + 1 RETURNING revision"))
+
+    def _fingerprint(self, series: int) -> str:
+        return self.rules(series).model_dump_json(
+            include=set(JoinSettings.model_fields), exclude_defaults=True
+        )
+
+    def scan(self, now: float) -> bool:
+        """Take in the rows appended since the last scan. Says whether the rows had all the answers."""
+        appended = self._session.value("FROM appended")
+        if appended != self.scanned:
+            latest = self._session.value(f"SELECT max(tick) FROM ticks WHERE {_TRIED}")
+            found = self._source.ask(Arrivals(self.scanned, appended, latest), self._session, self._settings)
+            if found is None:
+                return False
+            self.series = {each.series: each for each in read_series(self._session)}
+            known = len(self.of)
+            if "fresh" in found:
+                self._count_predictions(found["fresh"], now)
+            if "touched" in found:
+                self._reopen_ticks(found["touched"], now)
+            if latest is not None:
+                self._reopen_for_segments(now)
+            # Outcomes that name a model may have come before its first prediction.
+            self._note_scanned(appended, self._clocked if len(self.of) == known else 0)
+        return self._clocked == self.scanned or self._move_outcome_clocks(now)
+
+    def _note_scanned(self, seq: int, clocked: int) -> None:
+        self._session.rows("UPDATE scanned SET seq = $seq, clocked = $clocked", seq=seq, clocked=clocked)
+        self.scanned, self._clocked = seq, clocked
+
+    def _count_predictions(self, fresh: pa.Table, now: float) -> None:
+        tick, newest = fresh["tick"].to_numpy(), fresh["last"].to_numpy()
+        until = tick.copy()
+        for number, rows in groups(fresh["series"].to_numpy()):
+            until[rows] = Calendar(self.series[number].tick, self._settings.timezone).spans(tick[rows])[1]
+            clock = self.of.setdefault(number, Clock(number, self._fingerprint(number), BEFORE_ALL))
+            clock.prediction_clock = max(clock.prediction_clock, int(newest[rows].max()))
+            clock.predictions_seen_at = now
+        self._session.rows(
+            """MERGE INTO ticks USING fresh USING (series, tick)
+            WHEN MATCHED THEN UPDATE SET rows = ticks.rows + fresh.rows,
+                first = least(ticks.first, fresh.first), last = greatest(ticks.last, fresh.last)
+            WHEN NOT MATCHED THEN INSERT BY NAME""",
+            fresh=fresh.append_column("until", [until]),
+        )
+
+    def _reopen_ticks(self, touched: pa.Table, now: float) -> None:
+        """A new row can change the fate of any prediction of its id."""
+        if len(touched):
+            self._session.rows(
+                f"""UPDATE ticks SET due_at = coalesce(due_at, $now), held = false
+                WHERE {_TRIED} AND (series, tick) IN (FROM touched)""",
+                touched=touched,
+                now=now,
+            )
+
+    def _reopen_for_segments(self, now: float) -> None:
+        """A segment that has just been named counts its earlier rows too, in whichever ticks they lie."""
+        named = self._session.rows("SELECT model FROM segments WHERE seq > $seq", seq=self.scanned)
+        if series := [number for number, each in self.series.items() if (each.model,) in named]:
+            ticks = self._session.table("SELECT series, tick FROM ticks WHERE series IN $some", some=series)
+            self._reopen_ticks(ticks, now)
+
+    def _move_outcome_clocks(self, now: float) -> bool:
+        models = self.models()
+        oldest = min(
+            (BEFORE_ALL if each.outcome is None else each.outcome for each in models.values()), default=0
+        )
+        arrived_at = self._session.value("SELECT max(last_at) FROM counts WHERE fate = 'accepted'") or now
+        question = NewestOutcomes(self._clocked, self.scanned, oldest, int(arrived_at * SECOND) + _SKEW)
+        if (answer := self._source.ask(question, self._session, self._settings)) is None:
+            return False
+        for number, found in by_series(answer["newest"]).items():
+            if clock := self.of.get(number):
+                times = found["time"].filter(applies(found, self.series[number].model, self.rules(number)))
+                time = self._reached(number, times.to_pylist(), question.present)
+                before = models[self.series[number].model].outcome
+                if time > (BEFORE_ALL if before is None else before):
+                    clock.outcome_clock, clock.outcomes_seen_at = time, now
+        if "heard" in answer:
+            self._note_heard(answer["heard"], models)
+        self._note_scanned(self.scanned, self.scanned)
+        return True
+
+    def _reached(self, series: int, times: list[int], present: int) -> int:
+        """How far new outcomes show their feed to have got.
+
+        One that is dated ahead of its arrival may be a slip, and shows nothing. If a later one is ahead
+        too, the producer's clock is fast, and the feed was alive when the first arrived.
+        """
+        reached = max((time for time in times if time <= present), default=BEFORE_ALL)
+        if (newest := max(times, default=BEFORE_ALL)) > present:
+            earlier, its_arrival = self._ahead.get(series, (newest, BEFORE_ALL))
+            self._ahead[series] = newest, present - _SKEW
+            if newest > earlier:
+                return max(reached, its_arrival)
+        return reached
+
+    def _note_heard(self, heard: pa.Table, before: dict[str, ModelClock]) -> None:
+        for number, found in by_series(heard).items():
+            if number not in self.of:
+                continue
+            model = self.series[number].model
+            added = self._session.rows(
+                """INSERT INTO heard SELECT $model, period FROM found
+                EXCEPT FROM heard WHERE model = $model RETURNING period""",
+                found=found.filter(applies(found, model, self.rules(number))),
+                model=model,
+            )
+            if added and min(added)[0] < (before[model].outcome or BEFORE_ALL):
+                # A silence may have been filled with no tally changing, and the assessment must look again.
+                self._session.rows(
+                    """UPDATE ticks SET revision = $revision WHERE (series, tick) IN (
+                        SELECT series, max(ticks.tick) FROM ticks JOIN series AS s USING (series)
+                        WHERE model = $model AND settled_at IS NOT NULL GROUP BY series)""",
+                    model=model,
+                    revision=self.next_revision(),
+                )
+
+    def save(self) -> bool:
+        """Write the table if it has changed, and say so."""
+        rows, saved = self._rows(), self._saved
+        if rows != saved:
+            self._session.rows("DELETE FROM clocks")
+            self._session.insert("clocks", rows)
+            self._saved = rows
+        return rows != saved
+
+    def _rows(self) -> list[tuple[object, ...]]:
+        return [tuple(vars(clock).values()) for clock in self.of.values()]

@@ -1,0 +1,198 @@
+"""Deciding which ticks settle now, and storing their tallies."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from monitor.config import Settings
+from monitor.ledger.settling.clocks import BEFORE_ALL, Clocks, Frontier
+from monitor.ledger.settling.shard_queries import Answer, Rows, Tallies, count_in
+from monitor.ledger.store.session import Session
+from monitor.periods import SECOND, Calendar
+from monitor.summaries.fates import ALL
+from monitor.util.threads import map_ahead
+
+
+class Due(NamedTuple):
+    series: int
+    tick: int
+    rows: int
+    missing: int
+    in_line: bool
+    """It extends the settled run, so it must wait for the ticks before it."""
+    patient: bool
+    """It must not settle with more labels missing than it had."""
+
+
+class Settler:
+    """A due tick waits until all that had been sent by then is read; with labels missing, a pause more."""
+
+    def __init__(self, session: Session, settings: Settings, clocks: Clocks, rows: Rows) -> None:
+        self._rows = rows
+        self._session = session
+        self._settings = settings
+        self._clocks = clocks
+        self._marked: tuple[int, dict[int, Frontier]] | None = None
+        self._awaited: tuple[float, dict[int, Frontier]] | None = None
+        self._read: dict[int, Frontier] = {}
+        self._waiting = True
+        self._latest_due = -math.inf
+
+    @property
+    def needs_reading(self) -> float:
+        """The wall time up to which the feed must be read, for all that has fallen due."""
+        return max(self._latest_due, self._awaited[0] if self._awaited else -math.inf)
+
+    def mark(self, now: float, ended: bool) -> None:
+        """Note the wall time at which ticks fall due and mature."""
+        frontiers = self._clocks.frontiers(now, ended)
+        for series, frontier in frontiers.items():
+            if frontier.due < (self._clocks.of[series].settled_through or BEFORE_ALL):
+                self._clocks.unsettle(series, frontier)
+                self._read, self._awaited = {}, None
+        if frontiers != self._read and not self._awaited:
+            self._awaited = now, frontiers
+        if frontiers and (self._clocks.scanned, frontiers) != self._marked:
+            self._session.rows(
+                """UPDATE ticks SET matured_at = CASE WHEN until <= mature THEN $now END,
+                    due_at = CASE WHEN settled_at IS NULL THEN coalesce(due_at, $now) ELSE due_at END
+                FROM frontiers WHERE ticks.series = frontiers.series AND matured_at IS NULL
+                AND (until <= mature OR (until <= due AND settled_at IS NULL AND due_at IS NULL))""",
+                frontiers=pa.Table.from_pylist(
+                    [{"series": key} | each._asdict() for key, each in frontiers.items()]
+                ),
+                now=now,
+            )
+            self._marked, self._waiting = (self._clocks.scanned, frontiers), True
+
+    def settle(self, now: float, read_through: float, progress: Callable[[float], None]) -> bool:
+        """Settle and restate what can be. Says whether anything changed."""
+        if self._awaited and self._awaited[0] <= read_through:
+            self._read, self._awaited, self._waiting = self._awaited[1], None, True
+        if not self._waiting:
+            return False
+        changed = self._work_through(self._due(read_through), now, progress)
+        with self._session.transaction():
+            self._move_settled_through()
+            return self._clocks.save() or changed
+
+    def _work_through(self, queue: list[Due], now: float, progress: Callable[[float], None]) -> bool:
+        total, done, context = sum(due.rows for due in queue), 0, 0
+        blocked: set[int] = set()
+
+        def steps(left: list[Due]) -> Iterator[list[Due]]:
+            while left := [due for due in left if not (due.in_line and due.series in blocked)]:
+                sizes = np.array([due.rows for due in left])
+                count = max(1, self._rows.ticks_at_once(sizes, context, self._session))
+                yield left[:count]
+                left = left[count:]
+
+        with contextlib.closing(map_ahead(self._ask, steps(queue), self._rows.lead)) as answers:
+            for step, found in answers:
+                if found is None:
+                    break
+                with self._session.transaction():
+                    self._settle(step, found, blocked, now)
+                done, context = done + sum(due.rows for due in step), count_in(found)
+                progress(done / total)
+        return done > 0
+
+    def _ask(self, step: list[Due]) -> tuple[list[Due], Answer | None]:
+        series, ticks, *_ = zip(*step, strict=True)
+        with contextlib.closing(self._session.another()) as session:
+            return step, self._rows.ask(Tallies(series, ticks, self._clocks.scanned), session, self._settings)
+
+    def _due(self, read_through: float) -> list[Due]:
+        rows = self._session.rows(
+            """SELECT series, tick, rows, missing, due_at, held, matured_at, settled_at IS NULL
+            FROM ticks WHERE due_at IS NOT NULL ORDER BY series, tick"""
+        )
+        self._waiting = bool(rows)
+        self._latest_due = max((row[4] for row in rows), default=-math.inf)
+        queue = []
+        for series, ticks in itertools.groupby(rows, key=lambda row: row[0]):
+            tick_seconds = Calendar(self._clocks.series[series].tick).length / SECOND
+            pause = min(self._settings.settle_pause.total_seconds(), tick_seconds)
+            through, blocked = self._clocks.of[series].settled_through, False
+            for _, tick, size, missing, due_at, held, matured_at, is_new in ticks:
+                in_line = is_new and (through is None or tick >= through)
+                patient = matured_at is None or max(due_at, matured_at) + pause > read_through
+                if due_at > read_through or (patient and held) or (in_line and blocked):
+                    blocked |= in_line
+                else:
+                    queue.append(Due(series, tick, size, missing, in_line, patient))
+        return queue
+
+    def _settle(self, dues: list[Due], found: Answer, blocked: set[int], now: float) -> None:
+        """Adds the series whose line it finds blocked."""
+        tallies, fates = found["tallies"], found["fates"]
+        missing = {
+            (series, tick): count
+            for series, tick, count in self._session.rows(
+                """SELECT series, tick, sum(unlabelled + assumed_non_event) FROM found
+                WHERE segment = $whole GROUP BY ALL""",
+                found=fates,
+                whole=ALL,
+            )
+        }
+        verdicts = []
+        for due in dues:
+            if not (due.in_line and due.series in blocked):
+                count = missing[due.series, due.tick]
+                held = due.patient and count > due.missing
+                verdicts.append({"series": due.series, "tick": due.tick, "held": held, "missing": count})
+                if held and due.in_line:
+                    blocked.add(due.series)
+        if verdicts:
+            self._store(pa.Table.from_pylist(verdicts), tallies, fates, now)
+
+    def _store(self, verdicts: pa.Table, tallies: pa.Table, fates: pa.Table, now: float) -> None:
+        passed = self._session.table(
+            "SELECT series, tick, missing FROM verdicts WHERE NOT held", verdicts=verdicts
+        )
+        if len(passed) < len(verdicts):
+            self._session.rows(
+                """UPDATE ticks SET held = true
+                WHERE (series, tick) IN (SELECT series, tick FROM verdicts WHERE held)""",
+                verdicts=verdicts,
+            )
+        if len(passed):
+            for name, table in (("tallies", tallies), ("fates", fates)):
+                self._session.rows(
+                    f"DELETE FROM {name} t USING passed p WHERE t.series = p.series AND t.tick = p.tick",
+                    passed=passed,
+                )
+                self._session.rows(
+                    f"INSERT INTO {name} FROM found SEMI JOIN passed USING (series, tick)",
+                    found=table,
+                    passed=passed,
+                )
+            self._session.rows(
+                """UPDATE ticks SET settled_at = coalesce(settled_at, $now), due_at = NULL, held = false,
+                    missing = passed.missing, revision = $revision
+                FROM passed WHERE ticks.series = passed.series AND ticks.tick = passed.tick""",
+                passed=passed,
+                now=now,
+                revision=self._clocks.next_revision(),
+            )
+
+    def _move_settled_through(self) -> None:
+        """Empty ticks settle too, so the settled run ends at the frontier or the first tick in line."""
+        first_in_line = dict(
+            self._session.rows(
+                """SELECT series, min(tick) FROM ticks LEFT JOIN clocks USING (series)
+                WHERE settled_at IS NULL AND tick >= coalesce(settled_through, tick) GROUP BY ALL"""
+            )
+        )
+        for series, frontier in self._read.items():
+            clock, through = (
+                self._clocks.of[series],
+                min(frontier.due, first_in_line.get(series, frontier.due)),
+            )
+            if through > (BEFORE_ALL if clock.settled_through is None else clock.settled_through):
+                clock.settled_through = through

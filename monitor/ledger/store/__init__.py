@@ -1,0 +1,1 @@
+"""The DuckDB file: sessions, migrations, backups and encryption."""

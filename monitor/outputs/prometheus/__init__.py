@@ -1,0 +1,1 @@
+"""An assessment as Prometheus metrics."""

@@ -1,0 +1,83 @@
+"""Alerts as samples, with the words and the links of their notifications."""
+
+import re
+import shlex
+import socket
+from collections.abc import Sequence
+from urllib.parse import quote, urlencode
+
+from monitor.assessment.alerts.checkpoints import RuleEvidence
+from monitor.assessment.base import Alert
+from monitor.assessment.drift.result import DriftSummary
+from monitor.assessment.verdict import command
+from monitor.config import Settings
+from monitor.outputs.prometheus.catalog import CONFIRMED
+from monitor.outputs.prometheus.samples import Samples
+from monitor.outputs.runbook import Scope, runbook
+
+_NAMED_FEATURES = 3
+
+
+def states(scope: Scope, firing: Sequence[Alert], evidence: Sequence[RuleEvidence] = ()) -> Samples:
+    """One sample for each alert that could fire."""
+    known = {(rule.alert, rule.segment or ""): 0 for rule in evidence}
+    known |= {(alert.name, alert.segment or ""): 1 for alert in firing}
+    unseen = {name for name, entry in runbook().items() if entry.scope == scope} - {name for name, _ in known}
+    for (alert, segment), value in sorted((known | {(name, ""): 0 for name in unseen}).items()):
+        yield "cdi_alert_firing", value, alert, segment
+
+
+def _key(name: str) -> str:
+    """Grafana's escaping of a variable differs between its releases, so this leaves it nothing to escape.
+
+    >>> _key('敗血症 "v2"/a')
+    '敗血症 %22v2%22%2Fa'
+    """
+    return re.sub(r"[^\w .-]", lambda found: quote(found[0], safe=""), name)
+
+
+def drifted(drift: DriftSummary | None) -> str:
+    """Names alone: how a feature changed would quote its values."""
+    if drift is None:
+        return ""
+    shifted = [feature.name for feature in drift.rolling.distributions] if drift.rolling else []
+    names = dict.fromkeys([*(feature.name for feature in drift.missing), *shifted])
+    return ", ".join(list(names)[:_NAMED_FEATURES])
+
+
+class Notices:
+    def __init__(self, settings: Settings) -> None:
+        address = re.sub(r"^(0\.0\.0\.0|\[::\])(?=:)", socket.gethostname(), settings.listen)
+        self._url = (settings.public_url or f"http://{address}").rstrip("/")
+        self._client = shlex.quote(f"--url={self._url}")
+        self.runbook_url = f"{self._url}/runbook"
+
+    def identity(self, model: str, version: str, stratum: str) -> Samples:
+        key = f"{_key(model)}/{_key(version)}" if version else _key(model)
+        yield "cdi_version_info", 1, key, stratum, self._report(model, version)
+
+    def words(
+        self, firing: Sequence[Alert], owner: tuple[str, str] | None = None, features: str = ""
+    ) -> Samples:
+        """`owner` is a model and its version, or None for the pipeline."""
+        commands = {
+            verb: f"{command(verb, *owner)} {self._client}" for verb in ("recalibrate", "retire") if owner
+        }
+        commands["status"] = f"cdi-monitor status {self._client}"
+        for alert in {(alert.name, alert.segment): alert for alert in firing}.values():
+            entry = runbook()[alert.name]
+            yield (
+                CONFIRMED,
+                1,
+                alert.name,
+                alert.segment or "",
+                alert.summary,
+                f"{alert.since or alert.fired_at:%F %R} UTC".removesuffix(" 00:00 UTC"),
+                features if entry.names_features else "",
+                entry.next_step.format_map(commands),
+                self._report(*owner) if owner else f"{self._url}/",
+                f"{self.runbook_url}#{alert.name.lower()}",
+            )
+
+    def _report(self, model: str, version: str) -> str:
+        return f"{self._url}/model?{urlencode({'model': model, 'version': version}, quote_via=quote)}"

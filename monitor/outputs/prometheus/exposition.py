@@ -1,0 +1,127 @@
+"""An assessment as Prometheus metrics."""
+
+import functools
+import math
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from monitor.assessment.result import Assessment, ModelAssessment
+from monitor.config import Settings
+from monitor.outputs.prometheus import samples as series
+from monitor.outputs.prometheus.alert_labels import Notices, drifted, states
+from monitor.outputs.prometheus.catalog import CONFIRMED, FAMILIES
+from monitor.outputs.prometheus.samples import Sample, Samples
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+"""The format that `_write` writes, whichever the library takes to be the latest."""
+
+_Lines = dict[str, bytes]
+"""Sample lines by metric, since the format wants each metric's lines together."""
+_Part = tuple[Callable[..., Samples], *tuple[Any, ...]]
+"""A function that gives samples, and all that they depend on."""
+
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+
+
+class _Written(NamedTuple):
+    model: ModelAssessment
+    parts: list[_Part]
+    lines: list[_Lines]
+
+
+class Exporter:
+    """Keeps the text of each part of each version, and writes again only the parts that changed."""
+
+    def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
+        self._interval = settings.assess_every.total_seconds()
+        self._clock = clock
+        self._notices = Notices(settings)
+        self._headers = {name: generate_latest(_Header(name)) for name in FAMILIES}
+        self._process = CollectorRegistry()
+        ProcessCollector(registry=self._process)
+        self._lock = threading.Lock()
+        self._written: dict[tuple[str, str], _Written] = {}
+
+    def render(self, assessment: Assessment) -> bytes:
+        with self._lock:
+            active = (model for model in assessment.models if not model.retired_at)
+            self._written = written = {(model.model, model.version): self._rewrite(model) for model in active}
+        chunks: dict[str, list[bytes]] = {name: [] for name in FAMILIES}
+        versions = (lines for version in written.values() for lines in version.lines)
+        for lines in (_write("", self._own(assessment)), *versions):
+            for name, text in lines.items():
+                chunks[name].append(text)
+        # The words are kept with a value of 1, since their real one changes with every assessment.
+        at = series.seconds(assessment.assessed_at) or 0
+        chunks[CONFIRMED] = [text.replace(b" 1\n", b" %.13g\n" % at) for text in chunks[CONFIRMED]]
+        body = [text for name, texts in chunks.items() if texts for text in (self._headers[name], *texts)]
+        return b"".join([*body, generate_latest(self._process)])
+
+    def _rewrite(self, model: ModelAssessment) -> _Written:
+        known = self._written.get((model.model, model.version))
+        if known and known.model is model:
+            return known
+        owner, parts = _labels(("model", "version"), (model.model, model.version)), self._parts(model)
+        lines = [
+            known.lines[place] if known and known.parts[place] == part else _write(owner, part[0](*part[1:]))
+            for place, part in enumerate(parts)
+        ]
+        return _Written(model, parts, lines)
+
+    def _parts(self, model: ModelAssessment) -> list[_Part]:
+        firing, (errors, drifts) = model.firing, series.latest_strata(model.strata)
+        return [
+            (self._notices.identity, model.model, model.version, model.stratum),
+            (series.standing, model),
+            (states, "version", firing, model.evidence),
+            (self._notices.words, firing, (model.model, model.version), drifted(model.drift)),
+            (series.online, model.online),
+            (series.dated, "cdi_stratum_ece", errors[:-1]),
+            (series.dated, "cdi_stratum_ece", errors[-1:]),  # apart, since it changes with every tick
+            (series.dated, "cdi_stratum_mmd_squared", drifts[:-1]),
+            (series.dated, "cdi_stratum_mmd_squared", drifts[-1:]),
+            (series.decay, model.cdi, model.forecast, model.developed),
+            (series.features, model.drift),
+            (series.groups, (*model.risk_bands, *model.segments)),
+            (series.labels, model.coverage, model.evidence),
+        ]
+
+    def _own(self, assessment: Assessment) -> Samples:
+        simulated = str(assessment.simulated).lower()
+        yield "cdi_monitor_info", 1, assessment.program, simulated, self._notices.runbook_url
+        yield "cdi_assessment_interval_seconds", self._interval
+        yield from series.pipeline(assessment, self._clock())
+        yield from states("pipeline", assessment.alerts)
+        yield from self._notices.words(assessment.alerts)
+
+
+class _Header(NamedTuple):
+    name: str
+
+    def collect(self) -> list[Metric]:
+        kind = CounterMetricFamily if self.name.endswith("_total") else GaugeMetricFamily
+        return [kind(self.name, FAMILIES[self.name].text)]
+
+
+@functools.lru_cache(maxsize=8192)
+def _labels(names: tuple[str, ...], values: tuple[str, ...]) -> str:
+    """To Prometheus, an empty label is an absent one."""
+    pairs = zip(names, values, strict=True)
+    return "".join(f',{name}="{value.translate(_ESCAPES)}"' for name, value in pairs if value)
+
+
+def _write(owner: str, samples: Iterable[Sample]) -> _Lines:
+    """The library's writer escapes every label of every sample anew, which is too slow for a large fleet."""
+    lines = defaultdict(list)
+    for sample in samples:
+        name, value = sample[:2]
+        if value is not None and math.isfinite(value):
+            labels = (owner + _labels(FAMILIES[name].labels, sample[2:]))[1:]
+            lines[name].append(f"{name}{{{labels}}} {value:.13g}\n" if labels else f"{name} {value:.13g}\n")
+    return {name: "".join(texts).encode() for name, texts in lines.items()}

@@ -1,0 +1,164 @@
+"""The samples of each part of an assessment. `metrics.py` says what they mean."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import get_args
+
+from monitor.assessment.alerts.checkpoints import RuleEvidence
+from monitor.assessment.base import Interval
+from monitor.assessment.calibration.windows import GroupCalibration, Window
+from monitor.assessment.decay.cdi import Cdi
+from monitor.assessment.decay.forecast import Forecast
+from monitor.assessment.drift.result import DriftSummary
+from monitor.assessment.labels.coverage import Coverage
+from monitor.assessment.result import Assessment, ModelAssessment, Stratum
+from monitor.ledger.intake.intake import REFUSALS
+from monitor.outputs.prometheus.catalog import MAX_FEATURES, MAX_STRATA
+from monitor.periods import SECOND, YEAR
+from monitor.sources.rejections import Reason
+
+Sample = tuple[str, float | None, *tuple[str, ...]]
+"""A metric's name, a value that may be unknown, and the values of the metric's own labels."""
+Samples = Iterator[Sample]
+
+# A counter must be seen at 0 for its first rise to show in `rate`.
+_KNOWN_COUNTS = [
+    *(
+        (kind, fate, reason)
+        for kind in ("predictions", "outcomes")
+        for fate, reasons in {"accepted": [""], "sampled_out": [""], "rejected": get_args(Reason)}.items()
+        for reason in reasons
+    ),
+    *(("predictions", "rejected", reason) for reason in REFUSALS),
+    ("predictions", "unsegmented", ""),
+    ("outcomes", "unmatched", ""),
+    ("records", "lost", ""),
+]
+
+
+def seconds(time: datetime | None) -> float | None:
+    return time.timestamp() if time else None
+
+
+def _estimate(name: str, value: float | None, interval: Interval | None, *labels: str) -> Samples:
+    yield name, value, *labels
+    if interval:
+        lower, upper = (*labels, "lower"), (*labels, "upper")
+        yield f"{name}_bound", interval[0], *lower
+        yield f"{name}_bound", interval[1], *upper
+
+
+def standing(model: ModelAssessment) -> Samples:
+    """What may change with every event."""
+    yield "cdi_urgency", model.verdict.urgency
+    yield "cdi_verdict_info", 1, model.verdict.standing, model.verdict.headline
+    yield "cdi_ece_tolerance", model.tolerance
+    yield "cdi_pending_predictions", model.pending
+    yield "cdi_assessment_failed", model.failure is not None
+    yield "cdi_clock_timestamp_seconds", seconds(model.developed), "developed"
+    yield "cdi_clock_timestamp_seconds", seconds(model.clocks.last_prediction), "prediction"
+    yield "cdi_clock_timestamp_seconds", seconds(model.clocks.outcome), "outcome"
+    yield "cdi_clock_timestamp_seconds", seconds(model.clocks.settled_through), "settled"
+
+
+def online(window: Window | None) -> Samples:
+    if window is None:
+        return
+    yield from _estimate("cdi_ece", window.ece, window.ece_interval)
+    yield from _estimate("cdi_oe_ratio", window.oe_ratio, window.oe_interval)
+    yield from _estimate("cdi_calibration_intercept", window.citl, window.citl_interval)
+    yield from _estimate("cdi_calibration_slope", window.slope, window.slope_interval)
+    yield "cdi_ece_noise_floor", window.noise_floor
+    yield "cdi_online_rows", window.n
+    yield "cdi_online_events", window.events
+    yield "cdi_brier_score", window.brier
+    yield "cdi_auc", window.auc
+    yield "cdi_score_psi", window.score_psi
+    for point in window.curve_by_decile:
+        yield "cdi_reliability_predicted", point.predicted, str(point.bin)
+        yield from _estimate("cdi_reliability_observed", point.observed, point.interval, str(point.bin))
+
+
+_Dated = tuple[datetime, datetime, float | None, Interval | None]
+
+
+def latest_strata(strata: Sequence[Stratum]) -> tuple[list[_Dated], list[_Dated]]:
+    """ECE and MMD² as plain values, which compare far quicker than the strata themselves."""
+    errors: list[_Dated] = [(s.start, s.end, s.ece, s.ece_interval) for s in strata if s.ece is not None]
+    drifts: list[_Dated] = [(s.start, s.end, s.drift.mmd2, None) for s in strata if s.drift]
+    return errors[-MAX_STRATA:], drifts[-MAX_STRATA:]
+
+
+def dated(name: str, values: Sequence[_Dated]) -> Samples:
+    for start, end, value, interval in values:
+        yield from _estimate(name, value, interval, f"{500 * (start.timestamp() + end.timestamp()):.0f}")
+
+
+def decay(cdi: Cdi | None, forecast: Forecast | None, developed: datetime) -> Samples:
+    if cdi is None or forecast is None:
+        return
+    yield from _estimate("cdi_decay_rate", cdi.alpha, cdi.alpha_interval)
+    yield "cdi_decay_intercept", cdi.beta
+    yield "cdi_paper_decay_rate", cdi.paper.alpha
+    for group in (*cdi.by_risk_band, *cdi.by_segment):
+        yield "cdi_segment_decay_rate", group.alpha, group.name
+    yield "cdi_decay_established", forecast.established
+    for estimate in ("earliest", "expected", "latest"):
+        yield "cdi_forecast_timestamp_seconds", seconds(getattr(forecast, estimate)), estimate
+    if curve := forecast.forms[0].curve:
+        for place, t in enumerate(curve.t):
+            # A step has two points at one age, and `place` keeps them a millisecond apart.
+            at = 1000 * round(developed.timestamp() + t * YEAR / SECOND) + place
+            band = curve.lower[place], curve.upper[place]
+            yield from _estimate("cdi_fitted_ece", curve.ece[place], band, str(at))
+
+
+def features(drift: DriftSummary | None) -> Samples:
+    if drift is None:
+        return
+    yield "cdi_features", drift.features, "watched"
+    yield "cdi_features", len(drift.missing), "missing"
+    yield "cdi_features", len(drift.ignored), "ignored"
+    yield "cdi_features", drift.features_over_limit, "over_limit"
+    if drift.threshold:
+        yield "cdi_mmd_squared_threshold", drift.threshold.mmd2
+    if drift.rolling:
+        yield "cdi_mmd_squared", drift.rolling.mmd2
+        yield "cdi_mmd_p_value", drift.rolling.p_value
+        for feature in drift.rolling.features[:MAX_FEATURES]:
+            yield "cdi_feature_drift_share", feature.share, feature.name
+            yield "cdi_feature_p_value", feature.p_value, feature.name
+
+
+def groups(every: Sequence[GroupCalibration]) -> Samples:
+    for group in every:
+        if brief := group.online:
+            yield "cdi_segment_rows", brief.n, group.name
+            yield "cdi_segment_oe_ratio", brief.oe_ratio, group.name
+            yield from _estimate("cdi_segment_ece", brief.ece, brief.ece_interval, group.name)
+
+
+def labels(coverage: Coverage | None, evidence: Sequence[RuleEvidence]) -> Samples:
+    if coverage:
+        yield "cdi_label_coverage_ratio", coverage.recent
+        for fate, count in coverage.fates.items():
+            yield "cdi_settled_predictions", count, fate
+    for rule in evidence:
+        yield "cdi_alert_evidence_ratio", rule.progress, rule.alert, rule.segment or ""
+
+
+def pipeline(assessment: Assessment, now: float) -> Samples:
+    counts = {(count.kind, count.fate, count.reason): count.total for count in assessment.events.counts}
+    for (kind, fate, reason), total in sorted((dict.fromkeys(_KNOWN_COUNTS, 0) | counts).items()):
+        yield "cdi_events_total", total, kind, fate, reason
+    retired = sum(model.retired_at is not None for model in assessment.models)
+    yield "cdi_versions", len(assessment.models) - retired, "active"
+    yield "cdi_versions", retired, "retired"
+    if assessed_at := seconds(assessment.assessed_at):
+        yield "cdi_assessment_timestamp_seconds", assessed_at
+        yield "cdi_assessment_age_seconds", max(now - assessed_at, 0)
+    if kafka := assessment.kafka:
+        yield "cdi_kafka_waiting", kafka.waiting_for is not None
+        yield "cdi_kafka_read_through_timestamp_seconds", seconds(kafka.read_through)
+        for lag in kafka.lag:
+            yield "cdi_kafka_lag_records", lag.records, lag.topic, str(lag.partition)

@@ -1,0 +1,1 @@
+"""An assessment and a recalibration, for reading in a terminal."""

@@ -1,0 +1,225 @@
+"""An assessment for reading in a terminal."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from monitor.assessment.base import Alert, Interval
+from monitor.assessment.decay.forecast import Forecast
+from monitor.assessment.result import Assessment, ModelAssessment
+from monitor.summaries.fates import LABELLED_FATES, Fates
+
+_COLOURS = {
+    "recalibrate": "bold red",
+    "blind": "magenta",
+    "due": "yellow",
+    "watch": "yellow",
+    "healthy": "green",
+}
+_MOST_STRATA = 24
+_MOST_IN_DETAIL = 5
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Names come from events: they must act neither as markup nor as terminal control codes."""
+    return Text("".join(each if each.isprintable() else ascii(each)[1:-1] for each in text), style)
+
+
+def console() -> Console:
+    return Console(highlight=False, width=None if sys.stdout.isatty() else 120)
+
+
+@contextmanager
+def _unpadded() -> Iterator[Console]:
+    """rich fills lines out with spaces, which spoil a log or a diff."""
+    out = console()
+    with out.capture() as captured:
+        yield out
+    print(re.sub(r" +$", "", captured.get(), flags=re.MULTILINE), end="")
+
+
+def table(headers: Iterable[str], rows: Iterable[Iterable[str | Text]], left: int = 1) -> Table:
+    """The first `left` columns are text, and the others numbers."""
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for number, header in enumerate(headers):
+        grid.add_column(header, justify="left" if number < left else "right", overflow="fold")
+    for row in rows:
+        grid.add_row(*(plain(cell) if isinstance(cell, str) else cell for cell in row))
+    return grid
+
+
+def facts(pairs: Iterable[tuple[str, str]]) -> Padding:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", overflow="fold", max_width=30)
+    grid.add_column(overflow="fold")
+    for label, text in pairs:
+        grid.add_row(plain(label), plain(text))
+    return Padding(grid, (0, 0, 1, 0), expand=False)
+
+
+def print_summary(assessment: Assessment) -> None:
+    """Every model in detail, or where there are many, the fleet and the most urgent."""
+    models, settings = assessment.by_urgency(), assessment.settings
+    with _unpadded() as out:
+        if len(models) > 1:
+            out.print(_fleet(models), "")
+        for model in models[:_MOST_IN_DETAIL]:
+            _print_model(out, model, ZoneInfo(settings["timezone"]), settings["min_count"])
+        if len(models) > _MOST_IN_DETAIL:
+            out.print(f"{len(models) - _MOST_IN_DETAIL} more versions are in --html and --json.")
+        out.print(_events(assessment))
+
+
+def print_status(assessment: Assessment) -> None:
+    with _unpadded() as out:
+        _print_status(out, assessment)
+
+
+def _print_status(out: Console, assessment: Assessment) -> None:
+    models, zone = assessment.by_urgency(), ZoneInfo(assessment.settings["timezone"])
+    out.print(_fleet(models) if models else "No prediction has arrived yet.", "")
+    firing = [(_name(model), alert) for model in models for alert in model.firing]
+    for owner, alert in [*(("The pipeline", alert) for alert in assessment.alerts), *firing]:
+        out.print(plain(f"{owner}: {_alert(alert, zone)}"))
+    if firing or assessment.alerts:
+        out.print()
+    if kafka := assessment.kafka:
+        lag = f"{sum(each.records for each in kafka.lag):,} records behind"
+        out.print(plain(f"Kafka: {f'waiting for {kafka.waiting_for}' if kafka.waiting_for else lag}."))
+    simulated = " The data are simulated." if assessment.simulated else ""
+    out.print(f"{_events(assessment)} Assessed at {assessment.assessed_at:%Y-%m-%d %H:%M:%S} UTC.{simulated}")
+
+
+def _name(model: ModelAssessment) -> str:
+    return f"{model.model} (version {model.version})" if model.version else model.model
+
+
+def _number(value: float | None, digits: int = 3) -> str:
+    return "–" if value is None else f"{value:z.{digits}f}"
+
+
+def _range(interval: Interval | None) -> str:
+    return " to ".join(map(_number, interval)) if interval else "–"
+
+
+def _events(assessment: Assessment) -> str:
+    return f"Events: {assessment.events.accepted:,} accepted, {assessment.events.rejected:,} rejected."
+
+
+def _day(moment: datetime, zone: ZoneInfo) -> str:
+    return f"{moment.astimezone(zone):%Y-%m-%d}"
+
+
+def _alert(alert: Alert, zone: ZoneInfo) -> str:
+    where = f" in {alert.segment}" if alert.segment else ""
+    span = _day(alert.fired_at, zone)
+    span = f"{span} to {_day(alert.resolved_at, zone)}" if alert.resolved_at else f"since {span}"
+    return f"{alert.name}{where}, {span}. {alert.summary}"
+
+
+def _fleet(models: list[ModelAssessment]) -> Table:
+    rows: Iterable[list[str | Text]] = (
+        [
+            _name(model),
+            plain(model.verdict.headline, _COLOURS.get(model.verdict.standing, "")),
+            _number(model.online.ece if model.online else None),
+            _number(model.online.oe_ratio if model.online else None, 2),
+            _number(model.cdi.alpha if model.cdi and not model.cdi.changed_direction else None),
+            f"{model.pending:,}",
+        ]
+        for model in models
+    )
+    return table(["Model", "Verdict", "ECE", "O/E", "CDI", "Pending"], rows, left=2)
+
+
+def _print_model(out: Console, model: ModelAssessment, zone: ZoneInfo, min_count: int) -> None:
+    verdict = model.verdict
+    out.print(
+        plain(f"{_name(model)}: ", "bold") + plain(verdict.headline, _COLOURS.get(verdict.standing, ""))
+    )
+    out.print(plain(verdict.detail), "")
+    if model.strata:
+        out.print(_strata(model, zone))
+        if len(model.strata) > _MOST_STRATA:
+            out.print(f"These are the latest {_MOST_STRATA} of {len(model.strata)} strata.")
+        out.print()
+    out.print(facts(_facts(model, zone, min_count)))
+
+
+def _strata(model: ModelAssessment, zone: ZoneInfo) -> Table:
+    rows = (
+        [
+            stratum.start.astimezone(zone).strftime(
+                "%Y-%m-%d %H:%M" if model.stratum == "hour" else "%Y-%m-%d"
+            )
+            + ("" if stratum.in_fit else " small" if stratum.closed else " open"),
+            f"{stratum.n:,}",
+            "–" if stratum.events is None else f"{stratum.events:,}",
+            _number(stratum.ece),
+            _range(stratum.ece_interval),
+            _number(stratum.oe_ratio, 2),
+            _number(stratum.slope, 2),
+            _number(stratum.auc, 2),
+            _number(stratum.drift.mmd2 if stratum.drift else None),
+        ]
+        for stratum in model.strata[-_MOST_STRATA:]
+    )
+    return table(
+        [model.stratum.capitalize(), "Rows", "Events", "ECE", "95%", "O/E", "Slope", "AUC", "MMD²"], rows
+    )
+
+
+def _forecast(forecast: Forecast, zone: ZoneInfo) -> str:
+    status = forecast.status.replace("_", " ").capitalize()
+    if not (forecast.established and forecast.expected):
+        return status
+    earliest, expected, latest = (
+        _day(date, zone) if date else "never"
+        for date in (forecast.earliest, forecast.expected, forecast.latest)
+    )
+    # A step puts every band's crossing on one day, though the step is known only to a stratum.
+    spread = "" if earliest == latest else f" (earliest {earliest}, latest {latest})"
+    return f"{status}: ECE {forecast.tolerance:g} around {expected}{spread}"
+
+
+def _rows(model: ModelAssessment, min_count: int) -> str:
+    fates = dict(model.coverage.fates) if model.coverage else {}
+    outcomes = Fates._fields[:LABELLED_FATES]
+    if (labelled := sum(fates.get(fate, 0) for fate in outcomes)) < min_count:
+        fates = {"labelled": labelled} | {fate: n for fate, n in fates.items() if fate not in outcomes}
+    fates |= {"before_developed": model.before_developed, "pending": model.pending}
+    return ", ".join(f"{n:,} {fate.replace('_', ' ')}" for fate, n in fates.items() if n) or "none"
+
+
+def _facts(model: ModelAssessment, zone: ZoneInfo, min_count: int) -> Iterable[tuple[str, str]]:
+    if cdi := model.cdi:
+        paper = f"by the paper's method {_number(cdi.paper.alpha)}"
+        yield "CDI", f"{_number(cdi.alpha)} (95%: {_range(cdi.alpha_interval)}); {paper}"
+    if model.forecast:
+        yield "Forecast", _forecast(model.forecast, zone)
+    if model.drift and (rolling := model.drift.rolling):
+        changes = "; ".join(f"{each.name} ({each.change})" for each in rolling.distributions[:3])
+        size = f"MMD² {_number(rolling.mmd2)} (p = {rolling.p_value:.2g})"
+        yield "Drift", f"{size} since {_day(rolling.start, zone)}. {changes}"
+    for segment in model.segments:
+        if known := segment.online:
+            figures = f"ECE {_number(known.ece)}, O/E {_number(known.oe_ratio, 2)}, {known.n:,} rows"
+            yield "Segment", f"{segment.name}: {figures}"
+    yield "Rows", _rows(model, min_count)
+    for alert in model.alerts[-10:]:
+        yield "Alert", _alert(alert, zone)
+    for note in model.notes:
+        yield "Note", note.text
+    if step := model.verdict.next_step:
+        # Without a file, that command asks a daemon.
+        on_file = " Give it the same file and options." if "`cdi-monitor recalibrate" in step else ""
+        yield "Next", step + on_file

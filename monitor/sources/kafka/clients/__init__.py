@@ -1,0 +1,1 @@
+"""The two Kafka libraries, behind one interface."""

@@ -1,0 +1,24 @@
+"""Choosing the Kafka library that the settings name."""
+
+from collections.abc import Callable, Collection
+from functools import partial
+from importlib.util import find_spec
+
+from monitor.config.kafka import KafkaSettings
+from monitor.errors import UsageError
+from monitor.sources.kafka.clients.base import Client
+
+
+def connector(settings: KafkaSettings, detailed: Collection[str]) -> Callable[[], Client]:
+    """Check the settings, and give a function that connects. `detailed` topics give keys and headers too."""
+    if settings.client == "kafka-python":
+        from monitor.sources.kafka.clients.kafka_python import PythonClient, python_options
+
+        python_options(settings)
+        return partial(PythonClient, settings, detailed)
+    if not find_spec("confluent_kafka"):
+        raise UsageError('kafka.client = "confluent-kafka" needs cdi-monitor installed with the extra `fast`')
+    from monitor.sources.kafka.clients.confluent import ConfluentClient, confluent_options
+
+    confluent_options(settings)
+    return partial(ConfluentClient, settings, detailed)

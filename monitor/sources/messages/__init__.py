@@ -1,0 +1,1 @@
+"""Events that arrive as messages, from Kafka or HTTP, in JSON or Avro."""

@@ -1,0 +1,102 @@
+"""Avro in Confluent's framing, turned into JSON so that it takes the same path as any other message."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+
+import numpy as np
+
+from monitor.config.input import InputSettings
+from monitor.errors import UsageError
+from monitor.sources.messages.schema_registry import RegistryClient, Unavailable, UnusableSchema
+from monitor.sources.rejections import Faults, Reason
+
+__all__ = ["Registry", "Unavailable"]
+
+_ID_FRAME = 5  # a zero byte, then the schema's id in four
+_GUID_FRAME = 17  # a one, then its GUID in sixteen
+_MAX_FAILED_LOOKUPS = 100  # in one batch: bytes of another format can name a new id in every record
+
+_Read = Callable[[bytes], bytes]
+
+
+class Registry:
+    """Reads records by the schemas that they name, for one thread. Only an outage raises: Unavailable."""
+
+    def __init__(self, form: InputSettings) -> None:
+        if not find_spec("fastavro"):
+            raise UsageError("input.schema_registry needs the extra: pip install '.[avro]' in a clone")
+        self._client = RegistryClient(str(form.schema_registry), form.schema_registry_auth)
+        self._max_bytes = form.max_event_bytes
+        self._readers: dict[tuple[bytes, str | None], _Read] = {}
+
+    def to_json(
+        self,
+        values: Sequence[bytes | None],
+        frames: Sequence[bytes | None],
+        faults: Faults,
+        subject: str | None = None,
+    ) -> list[bytes | None]:
+        """A record's schema is named by its header in `frames`, or else by its own first bytes.
+
+        Records that name none, or are too large, stay as they are for the next step to judge. So do those
+        that get a fault. `subject` is the topic's name with `-key` or `-value`.
+        """
+        from monitor.sources.messages.avro_records import TooLarge
+
+        bodies: dict[bytes, dict[int, bytes]] = defaultdict(dict)
+        for row, (value, frame) in enumerate(zip(values, frames, strict=True)):
+            if value and (frame or value[0] == 0) and len(value) <= self._max_bytes:
+                bodies[frame or value[:_ID_FRAME]][row] = value if frame else value[_ID_FRAME:]
+        records, failed_lookups = list(values), 0
+        refused: dict[tuple[Reason, str], list[int]] = defaultdict(list)
+        # Real schemas have many records or low ids, so they are looked up before junk reaches the limit.
+        for frame in sorted(bodies, key=lambda frame: (-len(bodies[frame]), frame[0] == 0, frame)):
+            try:
+                read = self._reader(frame, subject, may_ask=failed_lookups < _MAX_FAILED_LOOKUPS)
+            except UnusableSchema as advice:
+                refused["bad_avro", str(advice)] += bodies[frame]
+                failed_lookups += 1
+                continue
+            for row, body in bodies[frame].items():
+                try:
+                    records[row] = read(body)
+                except TooLarge:
+                    refused["too_large", "would be too large as JSON"].append(row)
+                except RecursionError:
+                    refused["too_deep", "is nested too deep"].append(row)
+                except Exception:  # fastavro fails on damaged bytes in many ways
+                    refused["bad_avro", "does not fit its schema"].append(row)
+        for (reason, words), rows in refused.items():
+            faults.add(np.isin(np.arange(len(records)), rows), reason, "event", words)
+        return records
+
+    def _reader(self, frame: bytes, subject: str | None, may_ask: bool) -> _Read:
+        """Failures are not remembered, since a schema may yet be registered."""
+        if (frame, subject) not in self._readers:
+            if not may_ask:
+                raise UnusableSchema("is one of many that name unknown schemas; is the topic Avro?")
+            self._readers[frame, subject] = self._new_reader(frame, subject)
+        return self._readers[frame, subject]
+
+    def _new_reader(self, frame: bytes, subject: str | None) -> _Read:
+        from monitor.sources.messages.avro_records import RecordReader
+
+        try:
+            kind, texts = self._client.schema(_schema_key(frame), subject)
+            if kind not in ("AVRO", "JSON"):
+                raise UnusableSchema("names a schema that is neither Avro nor JSON Schema")
+            return RecordReader(texts, self._max_bytes) if kind == "AVRO" else bytes
+        except (Unavailable, UnusableSchema):
+            raise
+        except Exception:  # whatever a schema holds, asking again would give the same
+            raise UnusableSchema("names a schema that is not valid Avro") from None
+
+
+def _schema_key(frame: bytes) -> int | uuid.UUID:
+    if (frame[0], len(frame)) == (1, _GUID_FRAME):
+        return uuid.UUID(bytes=frame[1:])
+    if (frame[0], len(frame)) == (0, _ID_FRAME) and (number := int.from_bytes(frame[1:], signed=True)) >= 0:
+        return number
+    raise UnusableSchema("has no valid schema id in its first bytes or its header")

@@ -1,0 +1,1 @@
+"""Reading whole Arrow columns as text, numbers, times, segments and features."""

@@ -1,0 +1,95 @@
+"""Features as JSON objects, which hold only what the settings let be stored."""
+
+import functools
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.config.input import InputSettings
+from monitor.features.filters import choice_of, short_name
+from monitor.features.rows import DECLARED, Choice, dump, spread
+from monitor.sources.parsing import cells, json_columns
+
+__all__ = ["choice_of", "fields_among", "from_columns", "from_json", "short_name", "storable"]
+
+_JSON_NUMBER = r"^-?(0|[1-9]\d{0,29})(\.\d+)?([eE][-+]?\d\d?)?$"
+
+
+def fields_among(mapped: Iterable[str], form: InputSettings) -> list[str]:
+    """The places of fields that stand among the features, such as an id. They are no features."""
+    return [name for place in mapped if (name := short_name(place, form)) != place]
+
+
+def storable(objects: pa.Array, form: InputSettings) -> list[str]:
+    """The sampled rows' objects, less what is ignored, however it is spelled or nested."""
+    texts: list[str] = objects.to_pylist()
+    if not form.ignore:
+        return texts
+    keeps = functools.cache(Choice(ignore=choice_of(form).ignore).keeps)
+    rows = (spread([text])[0] for text in texts)  # one at a time, since they may be wide
+    return [dump({name: value for name, value in row.items() if keeps(name)}).decode() for row in rows]
+
+
+def _json_values(column: pa.Array, form: InputSettings) -> pa.Array:
+    """Each cell of a table's column as JSON."""
+    if cells.is_categorical(column):
+        values = _json_values(cells.whole(column), form)
+        return pc.replace_substring_regex(values, r"^(-?\d.*)$", rf'"{DECLARED}\1"')
+    if cells.is_number(column):
+        return cells.only(column, cells.flags(pc.is_finite(column))).cast(pa.string()).fill_null("null")
+    column = cells.text(column, form.missing)
+    if form.decimal == "," or (cells.present(column) & ~cells.matches(column, _JSON_NUMBER)).any():
+        values, index = cells.distinct(column)
+        values = cells.with_decimal_point(values, form.decimal)
+        spelled = [cells.only(values, cells.matches(values, _JSON_NUMBER))]
+        if (nested := cells.matches(values, r"^[{\[]") & ~json_columns.too_deep(values)).any():
+            spelled.append(_blanked(cells.select("try(json(x))::VARCHAR", cells.only(values, nested)), form))
+        if not (cells.present(pc.coalesce(*spelled)) == cells.present(values)).all():
+            spelled.append(cells.select("to_json(x)::VARCHAR", values))
+        column = pc.coalesce(*spelled).take(index)
+    return column.fill_null("null")
+
+
+def _blanked(objects: pa.Array, form: InputSettings) -> pa.Array:
+    """Minified JSON, with null for each value that spells a blank."""
+    blanks = "|".join(re.escape(json.dumps(text, ensure_ascii=False)[1:-1]) for text in form.missing)
+    return pc.replace_substring_regex(objects, rf':" *(?:{blanks}|) *"', ":null")
+
+
+def from_columns(columns: Mapping[str, pa.Array], rows: int, form: InputSettings) -> pa.Array:
+    """One object for each row of a table."""
+    if not columns:
+        return pa.repeat("{}", rows)
+    pieces: list[str | pa.Array] = []
+    for name, column in columns.items():
+        pieces += [("," if pieces else "{") + json.dumps(name) + ":", _json_values(column, form)]
+    return pc.binary_join_element_wise(*pieces, "}", "")
+
+
+def from_json(texts: pa.Array, at: Sequence[str], without: Sequence[str], form: InputSettings) -> pa.Array:
+    """The object that stands `at` some keys in each record, less the paths in `without`."""
+    found = cells.select(
+        f"try(json_extract(x, {cells.literal(json_columns.pointer(at) or '$')}))::VARCHAR", texts
+    )
+    if (listed := cells.matches(found, r"^\[.+\]$")).any():
+        by_position = "map_from_entries(list_transform(json_extract(x, '$[*]'), lambda v, i: (i - 1, v)))"
+        found = pc.coalesce(
+            cells.select(f"to_json({by_position})::VARCHAR", cells.only(found, listed)), found
+        )
+    found = cells.only(found, cells.matches(found, r"^\{") & ~json_columns.too_deep(found)).fill_null("{}")
+    return _blanked(_without(found, without) if without else found, form)
+
+
+def _without(objects: pa.Array, paths: Sequence[str]) -> pa.Array:
+    """Delete the paths. One that enters a list deletes all of the list."""
+    objects = cells.select(f"json_merge_patch(x, {cells.literal(json.dumps(dict.fromkeys(paths)))})", objects)
+    for path in paths:
+        if (keys := json_columns.steps(path.partition("[")[0] or path)) != [path]:
+            patch = "".join("{" + json.dumps(key) + ":" for key in keys) + "null" + "}" * len(keys)
+            # Where the path is absent, a patch would create its parents.
+            there = f"json_exists(x, {cells.literal(json_columns.pointer(keys))})"
+            objects = cells.select(f"if({there}, json_merge_patch(x, {cells.literal(patch)}), x)", objects)
+    return cells.select("x::VARCHAR", objects)

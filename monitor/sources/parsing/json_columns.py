@@ -1,0 +1,106 @@
+"""Columns of JSON text: which records are sound, and what stands at a path in them."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.errors import UsageError
+from monitor.sources.parsing import cells
+from monitor.sources.rejections import Faults
+from monitor.util.arrays import Bools
+
+MAX_DEPTH = 32
+MAX_VALUES = 4_000_000
+BAD_JSON = "is not a JSON object"
+
+
+def steps(path: str) -> list[str]:
+    """The keys and list positions along a path.
+
+    >>> steps("outputs[0].data[1]")
+    ['outputs', '0', 'data', '1']
+    """
+    return re.findall(r"[^.\[\]]+", path.removeprefix("$.")) or [path]
+
+
+def pointer(keys: Sequence[str]) -> str:
+    return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys)
+
+
+def screen(records: pa.Array, faults: Faults, max_bytes: int) -> pa.Array:
+    """Records of bytes as text, with null and a fault for each that must not be parsed."""
+    size = np.asarray(pc.binary_length(records).fill_null(0))
+    faults.add(size == 0, "empty_record", "event", "is null or empty")
+    faults.add(size > max_bytes, "too_large", "event", f"is over input.max_event_bytes ({max_bytes:,})")
+    records = cells.only(records, faults.valid).cast(pa.binary())
+    is_object = cells.flags(pc.starts_with(records, "{"))
+    if not is_object.all():
+        is_object = cells.matches(records, r"^\s*\{")
+        advice = "looks like Avro; set input.schema_registry"
+        faults.add(cells.flags(pc.starts_with(records, "\0")), "bad_json", "event", advice)
+    texts = cells.utf8(records)
+    faults.add(
+        ~cells.present(texts), "bad_encoding", "event", "is not UTF-8; for Avro, set input.schema_registry"
+    )
+    faults.add(~is_object, "bad_json", "event", BAD_JSON)
+    faults.add(too_deep(texts), "too_deep", "event", f"is nested more than {MAX_DEPTH} deep")
+    return cells.only(texts, faults.valid)
+
+
+def too_deep(texts: pa.Array) -> Bools:
+    deep = np.zeros(len(texts), bool)
+    if texts.null_count == len(texts):
+        return deep
+    _, offsets, data = texts.buffers()
+    edges = np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4)
+    folded = np.frombuffer(data, np.uint8) | 0x20  # { and [ differ in that bit
+    opening = np.flatnonzero(np.equal(folded, ord("{"), out=folded.view(bool)))
+    suspects = np.flatnonzero(np.diff(opening.searchsorted(edges)) > MAX_DEPTH)
+    if len(suspects):
+        brackets = pc.replace_substring_regex(texts.take(suspects), r'"(?:[^"\\]|\\.)*"?|[^"\[\]{}]+', "")
+        for row, left in zip(suspects, brackets.fill_null("").to_pylist(), strict=True):
+            signs = np.where(np.frombuffer(left.encode(), np.uint8) | 0x20 == ord("{"), 1, -1)
+            deep[row] = signs.cumsum().max(initial=0) > MAX_DEPTH
+    return deep
+
+
+def shallow(texts: pa.Array) -> pa.Array:
+    """The texts, with null for those that are nested too deep to be parsed."""
+    return cells.only(texts, ~too_deep(texts))
+
+
+def extract(texts: pa.Array, pointers: Sequence[str]) -> tuple[list[pa.Array], Bools]:
+    """The text at each pointer, in one parse; and which rows are JSON at all."""
+    wanted = ", ".join(map(cells.literal, pointers))
+    found = cells.select(f"try(json_extract_string(x, [{wanted}]))", texts)
+    parsed = cells.present(found)
+    values = found.flatten()
+    first = pa.array((parsed.cumsum() - 1) * len(pointers), mask=~parsed)
+    return [values.take(pc.add(first, column)) for column in range(len(pointers))], parsed
+
+
+def keys(texts: pa.Array) -> pa.Array:
+    """The list of each object's keys."""
+    return cells.select("try(json_keys(x))", texts)
+
+
+def elements(document: bytes) -> pa.Array:
+    """The items of a JSON array as records. Anything else is one record."""
+    record = pa.array([document], pa.binary())
+    if re.match(rb"\s*\[", document):
+        if sum(map(document.count, (b",", b"[", b"{"))) > MAX_VALUES:  # the parser holds them all at once
+            raise UsageError(f"a JSON array holds over {MAX_VALUES:,} values; write it as JSON Lines")
+        items = cells.select("try(json_extract(x, '$[*]')::VARCHAR[])", cells.utf8(record))
+        if not items.null_count:
+            return items.flatten().cast(pa.binary())
+    return record
+
+
+def lines(document: bytes) -> tuple[pa.Array, np.ndarray]:
+    """The lines that are not blank, and their numbers from 0."""
+    records = pc.split_pattern(pa.array([document], pa.binary()), "\n").flatten()
+    filled = cells.matches(records, r"\S")
+    return records.filter(filled), np.flatnonzero(filled)

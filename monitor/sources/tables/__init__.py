@@ -1,0 +1,1 @@
+"""Events that arrive as tables, in files or in memory."""

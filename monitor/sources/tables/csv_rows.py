@@ -1,0 +1,114 @@
+"""CSV and its relatives, as pieces of a table of text."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from monitor.errors import UsageError
+from monitor.sources.rejections import Faults
+from monitor.sources.tables.csv_header import Header, find_header
+from monitor.sources.tables.mapping import MAX_CELLS, MAX_COLUMN_NAME, MAX_COLUMNS, Rows
+
+_LONGEST_ROW = 2**20
+
+
+def read_delimited(
+    blocks: Iterator[str], name: str, expected: Collection[str], delimiter: str | None
+) -> Iterator[Rows]:
+    """`blocks` are runs of whole lines."""
+    csv.field_size_limit(2**31 - 1)  # or one long cell would stop the file; lines have a limit of their own
+    block = next(blocks)
+    header = find_header(block, expected, delimiter)
+    if len(header.names) > MAX_COLUMNS:
+        raise UsageError(f"{name} has more than {MAX_COLUMNS:,} columns")
+    if max(map(len, header.names)) > MAX_COLUMN_NAME:
+        raise UsageError(
+            f"{name} has a column's name of over {MAX_COLUMN_NAME:,} characters; check its quotes"
+        )
+    blocks = _shortened(
+        itertools.chain(iter([block.split("\n", header.lines)[-1]]), blocks), len(header.names)
+    )
+    block = next(blocks)
+    line, filled = header.lines + 1, re.compile(f"[^\n{re.escape(header.delimiter)}]")
+    while True:
+        following = next(blocks, None)
+        cut = len(block) if following is None else _last_whole_row(block)
+        lines = range(line, line := line + block.count("\n", 0, cut))
+        if filled.search(block, 0, cut):  # a spreadsheet can end in a million blank rows
+            yield _parse(block[:cut], header, name, lines)
+        if following is None:
+            return
+        block = block[cut:] + following
+
+
+def _shortened(blocks: Iterator[str], width: int) -> Iterator[str]:
+    """A short or empty line still takes a whole row of cells, so a block of them is cut up."""
+    most = MAX_CELLS // max(width, 16)
+    for block in blocks:
+        if block.count("\n") <= most:
+            yield block
+        else:
+            lines = io.StringIO(block)
+            while part := "".join(itertools.islice(lines, most)):
+                yield part
+
+
+def _last_whole_row(block: str) -> int:
+    """Where to cut, so that a quoted cell with line breaks stays in one piece."""
+    quotes, end = '"' in block and block.count('"'), len(block)
+    while quotes % 2 and end and len(block) - end < _LONGEST_ROW:
+        start = block.rfind("\n", 0, end - 1) + 1
+        quotes -= block.count('"', start, end)
+        end = start
+    return len(block) if quotes % 2 else end
+
+
+def _parse(block: str, header: Header, name: str, lines: range) -> Rows:
+    ragged: dict[int, bool] = {}
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        ragged[row.number - 1] = bool(row.text.strip(header.delimiter + " \t\x1a"))
+        return "skip"
+
+    data = block.encode()
+    numbered = [str(column) for column in range(len(header.names))]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(column_names=numbered, use_threads=False, block_size=len(data) + 1),
+        pyarrow.csv.ParseOptions(
+            delimiter=header.delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.string()), check_utf8=False),
+    ).rename_columns(header.names)
+    count = table.num_rows + len(ragged)
+    faults = Faults(count)
+    if ragged:
+        sound, broken = np.ones(count, bool), np.zeros(count, bool)
+        sound[list(ragged)], broken[list(ragged)] = False, list(ragged.values())
+        table = table.take(pa.array(sound.cumsum() - 1, mask=~sound))
+        advice = (
+            f"does not have the {len(numbered)} cells of the header; check its quotes and input.delimiter"
+        )
+        faults.add(broken, "bad_row", "row", advice)
+    starts = range(count) if count == len(lines) else _first_lines(block, header, name, lines.start)
+    return Rows(table, lambda row: f"{name} line {lines.start + starts[min(row, len(starts) - 1)]}", faults)
+
+
+def _first_lines(block: str, header: Header, name: str, first_line: int) -> list[int]:
+    """Where each row starts, when cells span lines. A stray quote would swallow rows, so this is strict."""
+    reader = csv.reader(io.StringIO(block), delimiter=header.delimiter, strict=True)
+    lines = [0]
+    try:
+        lines.extend(reader.line_num for _ in reader)
+    except csv.Error:
+        raise UsageError(f"{name} line {first_line + lines[-1]}: a quote is not closed") from None
+    return lines

@@ -1,0 +1,96 @@
+"""JSON Lines and JSON arrays, as pieces of a table of text."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.config.input import InputSettings
+from monitor.errors import UsageError
+from monitor.features.rows import fold
+from monitor.sources.parsing import cells, json_columns
+from monitor.sources.rejections import Faults
+from monitor.sources.tables.mapping import MAX_CELLS, MAX_COLUMN_NAME, MAX_COLUMNS, Rows
+from monitor.util.arrays import Ints
+
+MAX_DOCUMENT = 2**26
+
+
+def read_json(
+    blocks: Iterator[str], name: str, by_line: bool, expected: Collection[str], form: InputSettings
+) -> Iterator[Rows]:
+    """`blocks` are runs of whole lines, and `expected` holds the folded names of the fields."""
+
+    def rows(records: pa.Array, numbers: Any) -> Iterator[Rows]:
+        faults = Faults(len(records))
+        texts, keys = _objects(records, faults, form.max_event_bytes)
+        row = np.asarray(pc.list_parent_indices(keys), np.int64)
+        names, column = _columns(keys.flatten(), row, expected)
+        if len(names) > MAX_COLUMNS:
+            raise UsageError(f"{name} has more than {MAX_COLUMNS:,} different keys")
+        if len(records) * max(len(names), 16) > MAX_CELLS:  # a rare key still takes a cell in every row
+            for half in (slice(len(records) // 2), slice(len(records) // 2, None)):
+                yield from rows(records[half], numbers[half])
+            return
+        table = _table(texts, names, row, column)
+        yield Rows(table, lambda at: f"{name} {'line' if by_line else 'event'} {numbers[at] + 1}", faults)
+
+    encoded = (block.encode(errors="surrogateescape") for block in blocks)
+    if not by_line:
+        records = _array(encoded, name)
+        yield from rows(records, range(len(records)))
+        return
+    line = 0
+    for block in encoded:
+        records, numbers = json_columns.lines(block)
+        yield from rows(records, numbers + line)
+        line += block.count(b"\n")
+
+
+def _array(blocks: Iterator[bytes], name: str) -> pa.Array:
+    document = b""
+    for block in blocks:
+        if len(document := document + block) > MAX_DOCUMENT:
+            raise UsageError(f"{name} is a JSON array of over {MAX_DOCUMENT >> 20} MB; save it as JSON Lines")
+    records = json_columns.elements(document)
+    if len(records) == 1 and records[0].as_py() == document:
+        raise UsageError(f"{name} starts as a JSON array, but is damaged, cut short or not UTF-8")
+    return records
+
+
+def _objects(records: pa.Array, faults: Faults, max_bytes: int) -> tuple[pa.Array, pa.Array]:
+    """The records as text, and their keys. Both are null for a record that could be no row of a table."""
+    texts = json_columns.screen(records, faults, max_bytes)
+    keys = json_columns.keys(texts)
+    faults.add(~cells.present(keys), "bad_json", "event", json_columns.BAD_JSON)
+    oversized = cells.flags(pc.greater(pc.list_value_length(keys), MAX_COLUMNS))
+    if (long := cells.flags(pc.greater(pc.utf8_length(keys.flatten()), MAX_COLUMN_NAME))).any():
+        oversized[np.asarray(pc.list_parent_indices(keys))[long]] = True
+    advice = f"has over {MAX_COLUMNS:,} keys, or one of over {MAX_COLUMN_NAME:,} characters"
+    faults.add(oversized, "too_large", "event", advice)
+    return cells.only(texts, faults.valid), cells.only(keys, faults.valid)
+
+
+def _columns(keys: pa.Array, row: Ints, fields: Collection[str]) -> tuple[list[str], Ints]:
+    """The columns' names, and the column of each key. Spellings of a field that no row mixes share one."""
+    spellings, index = cells.distinct(keys)
+    numbered: dict[str, tuple[int, str]] = {}
+    columns = [
+        numbered.setdefault(fold(key) if fold(key) in fields else key.strip(), (len(numbered), key))[0]
+        for key in spellings.to_pylist()
+    ]
+    column = np.array(columns, np.int64)[index]
+    if fields and len(numbered) < len(spellings) and len(np.unique(row * len(numbered) + column)) < len(row):
+        return _columns(keys, row, ())
+    return [key for _, key in numbered.values()] or [""], column
+
+
+def _table(texts: pa.Array, names: list[str], row: Ints, column: Ints) -> pa.Table:
+    """Deal the objects' values out to their cells. To look each key up would take the square of the width."""
+    values = cells.select("json_extract_string(x, '$.*')", texts).flatten()
+    source = np.full(len(names) * len(texts), len(values), np.int32)
+    np.minimum.at(source, column * len(texts) + row, np.arange(len(values), dtype=np.int32))  # the first wins
+    sources = source.reshape(len(names), len(texts))
+    return pa.table([values.take(pa.array(each, mask=each == len(values))) for each in sources], names)

@@ -1,0 +1,234 @@
+"""Files and in-memory tables, opened as pieces of a table. A file's content gives its format."""
+
+import base64
+import bz2
+import gzip
+import io
+import itertools
+import lzma
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any, Literal, NamedTuple
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from monitor.config.input import InputSettings
+from monitor.errors import UsageError
+from monitor.sources.parsing import cells
+from monitor.sources.rejections import Faults
+from monitor.sources.tables.csv_rows import read_delimited
+from monitor.sources.tables.frames import open_frame
+from monitor.sources.tables.json_rows import MAX_DOCUMENT, read_json
+from monitor.sources.tables.mapping import Rows
+
+BLOCK = 2**23
+"""Characters of text in one piece."""
+_CELLS, _ROWS = 2_000_000, 250_000
+_NOT_TABLES = {b"\xd0\xcf\x11\xe0": "a spreadsheet", b"ARRO": "an Arrow file", b"Obj\x01": "an Avro file"}
+Pieces = Iterator[tuple[Rows, float]]
+"""Each piece, with the share of the table that has been read."""
+
+
+class RowGroups(NamedTuple):
+    """A part of a Parquet file."""
+
+    file: Path
+    constants: dict[str, str]
+    groups: list[int]
+    rows_before: int
+
+
+def open_table(source: Any, name: str, expected: Collection[str], form: InputSettings) -> Pieces:
+    """`expected` holds the folded names by which a header row is known."""
+    if not isinstance(source, Path | RowGroups):
+        reader, total = open_frame(source, name)
+        yield from _pieces(reader, name, total, _piece_rows(reader.schema))
+        return
+    try:
+        if isinstance(source, RowGroups):
+            yield from _parquet(source.file, name, source.constants, source.groups, source.rows_before)
+        else:
+            yield from _folder(source) if source.is_dir() else _file(source, name, expected, form)
+    except UnicodeError:
+        raise UsageError(
+            f"{name} is not {form.encoding} text: save it as UTF-8, "
+            "or name its encoding, as in --set input.encoding=cp1252 or utf-16"
+        ) from None
+    except NotImplementedError:
+        raise UsageError(f"{name} is packed or encoded by a method that cannot be read; unpack it") from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException) as error:
+        # A library's own message may quote the content.
+        cause = getattr(error, "strerror", None) or "it is damaged or cut short"
+        raise UsageError(f"cannot read {name}: {cause}") from None
+
+
+def _piece_rows(schema: pa.Schema) -> int:
+    return max(1, min(_ROWS, _CELLS // max(len(schema), 1)))
+
+
+def _pieces(batches: Iterable[pa.RecordBatch], name: str, total: int, size: int, done: int = 0) -> Pieces:
+    """Cut large batches and gather small ones."""
+    held: list[pa.RecordBatch] = []
+    waiting = 0
+    parts = (batch.slice(start, size) for batch in batches for start in range(0, len(batch), size))
+    for part in itertools.chain(parts, [None]):
+        if part is not None:
+            held.append(part)
+            waiting += len(part)
+        if held and (part is None or 2 * waiting > size):
+            table = _without_views(pa.Table.from_batches(held))
+            rows = Rows(table, _numbering(f"{name} row", range(done, done + waiting)), Faults(waiting))
+            held, done, waiting = [], done + waiting, 0
+            yield rows, done / total if total else 0.0
+
+
+def _without_views(table: pa.Table) -> pa.Table:
+    """Polars keeps text in views, from which Arrow cannot pick rows."""
+    columns = table.columns
+    for index, column in enumerate(columns):
+        if "_view" in str(column.type):
+            text = cells.text(column, ())
+            columns[index] = text.dictionary_encode() if cells.is_categorical(column) else text
+    return pa.table(columns, table.column_names)
+
+
+def _numbering(prefix: str, numbers: Any) -> Callable[[int], str]:
+    return lambda row: f"{prefix} {numbers[row] + 1}"
+
+
+def _parquet(
+    file: IO[bytes] | Path,
+    name: str,
+    constants: dict[str, str],
+    groups: list[int] | None = None,
+    done: int = 0,
+) -> Pieces:
+    import pyarrow.parquet
+
+    with pyarrow.parquet.ParquetFile(file, buffer_size=2**16, pre_buffer=False) as parquet:
+        size = _piece_rows(parquet.schema)
+        constants = {key: value for key, value in constants.items() if key not in parquet.schema_arrow.names}
+        batches = parquet.iter_batches(size, groups, use_threads=False)
+        categorical = _categorical_columns(parquet.metadata.metadata or {})
+        for rows, share in _pieces(batches, name, parquet.metadata.num_rows, size, done):
+            table = rows.table
+            for index, key in enumerate(table.column_names):
+                if key in categorical:
+                    table = table.set_column(index, key, table.column(index).dictionary_encode())
+            for key, value in constants.items():
+                table = table.append_column(key, pa.repeat(value, len(table)))
+            yield Rows(table, rows.locate, rows.faults), share
+
+
+def _categorical_columns(metadata: dict[bytes, bytes]) -> set[str]:
+    """Those that the writer declared so. Arrow gives back only categories of text as dictionaries."""
+    if not (written := metadata.get(b"ARROW:schema")):
+        return set()
+    schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))
+    return {field.name for field in schema if pa.types.is_dictionary(field.type)}
+
+
+def _folder(folder: Path) -> Pieces:
+    files = list(parquet_files(folder))
+    for number, (file, constants) in enumerate(files):
+        for rows, share in _parquet(file, str(folder / file.name), constants):
+            yield rows, (number + share) / len(files)
+
+
+def parquet_files(folder: Path) -> Iterator[tuple[Path, dict[str, str]]]:
+    """Parquet files, with the columns that folders such as `site=north` stand for."""
+    found = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    found = [path for path in found if not any(part.startswith((".", "_")) for part in path.parts)]
+    if (folder / "_delta_log").exists():
+        raise UsageError(f"{folder} is a Delta table, whose files include deleted rows; export it as Parquet")
+    for path in found:
+        with (folder / path).open("rb") as file:
+            if file.read(4) != b"PAR1":
+                raise UsageError(f"{folder} must hold Parquet files only, and {path.name} is not one")
+        pairs = (
+            unquote(part).removesuffix("__HIVE_DEFAULT_PARTITION__").partition("=")
+            for part in path.parts[:-1]
+        )
+        yield folder / path, {key: value for key, equals, value in pairs if equals}
+
+
+def _file(path: Path, name: str, expected: Collection[str], form: InputSettings) -> Pieces:
+    with ExitStack() as stack:
+        raw = _seekable(stack.enter_context(path.open("rb")), stack)
+        size = raw.seek(0, io.SEEK_END)
+        raw.seek(0)
+        stream = _unpacked(raw, name, stack)
+        magic = stream.peek(4)[:4]
+        if magic == b"PAR1":
+            yield from _parquet(raw if stream is raw else _spooled(stream, stack), name, {})
+            return
+        if magic in _NOT_TABLES:
+            raise UsageError(f"{name} is {_NOT_TABLES[magic]}; save it as CSV, JSON Lines or Parquet")
+        # Bytes that do not decode are kept, so that in JSON Lines they cost one event alone.
+        text = stack.enter_context(io.TextIOWrapper(stream, form.encoding, errors="surrogateescape"))
+        blocks = _blocks(text, name)
+        first = next(blocks, "").removeprefix("\ufeff")
+        if not first or first.isspace():
+            return
+        layout, blocks = _layout(first), itertools.chain(iter([first]), blocks)
+        del first
+        if layout == "delimited":
+            pieces = read_delimited(blocks, name, expected, form.delimiter)
+        else:
+            pieces = read_json(blocks, name, layout == "lines", expected, form)
+        for rows in pieces:
+            yield rows, raw.tell() / size
+
+
+def _layout(start: str) -> Literal["lines", "array", "delimited"]:
+    """How text is laid out. JSON Lines stays so, whatever its first few lines are."""
+    if re.match(r"\s*\[\s*[{\]]", start):  # in an array, a comma would stand between two objects
+        return "lines" if re.match(r"(?:.*\n){1,5}\{.*\}\n\{", start) else "array"
+    return "lines" if re.match(r'\s*\{|(?:.*\n){1,5}\{".*\}\n', start) else "delimited"
+
+
+def _spooled(stream: IO[bytes], stack: ExitStack) -> Any:
+    """A copy that has no name, so that it is gone however the process ends."""
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(stream, copy)
+    copy.seek(0)
+    return copy
+
+
+def _seekable(stream: IO[bytes], stack: ExitStack) -> Any:
+    return stream if stream.seekable() else _spooled(stream, stack)
+
+
+def _unpacked(raw: Any, name: str, stack: ExitStack) -> Any:
+    magic = raw.peek(10)
+    if magic.startswith(b"PK\x03\x04"):
+        archive = stack.enter_context(zipfile.ZipFile(raw))
+        members = [m for m in archive.infolist() if not m.is_dir() and not m.filename.startswith("__MACOSX/")]
+        if len(members) != 1 or members[0].flag_bits & 1:
+            raise UsageError(
+                f"{name} is a spreadsheet, or a locked or many-file archive; save the table as CSV"
+            )
+        return stack.enter_context(archive.open(members[0]))
+    for pattern, unpack in ((rb"\x1f\x8b", gzip.open), (rb"BZh\d1AY", bz2.open), (rb"\xfd7zXZ", lzma.open)):
+        if re.match(pattern, magic):
+            return stack.enter_context(unpack(raw))
+    for start, codec in ((b"\x28\xb5\x2f\xfd", "zstd"), (b"\x04\x22\x4d\x18", "lz4")):
+        if magic.startswith(start):
+            return stack.enter_context(io.BufferedReader(pa.CompressedInputStream(raw, codec)))
+    return raw
+
+
+def _blocks(text: IO[str], name: str) -> Iterator[str]:
+    """Runs of whole lines."""
+    while block := text.read(BLOCK):
+        rest = text.readline(MAX_DOCUMENT)
+        if len(rest) == MAX_DOCUMENT:
+            raise UsageError(f"{name} has a line of over {MAX_DOCUMENT >> 20} MB")
+        yield block + rest + ("" if rest.endswith("\n") or (not rest and block.endswith("\n")) else "\n")

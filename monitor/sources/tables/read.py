@@ -1,0 +1,94 @@
+"""Tables of events and of reference features, read in bounded memory."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from monitor.config.input import InputSettings
+from monitor.config.settings import Settings
+from monitor.errors import UsageError
+from monitor.events import Batch, Kind, Rejection, merge_rejections
+from monitor.features.rows import fold
+from monitor.sources.tables import row_ids
+from monitor.sources.tables.mapping import (
+    Columns,
+    Features,
+    TableReader,
+    blank_rows,
+    check_names,
+    decimal_mark,
+)
+from monitor.sources.tables.opening import open_table
+from monitor.sources.validation import places
+from monitor.summaries.reservoir import Reservoir, lowest
+
+Table = Any
+"""The path of a file or of a folder of Parquet, or a table that offers the Arrow stream protocol."""
+
+
+def read_tables(
+    predictions: Table | None,
+    outcomes: Table | None,
+    settings: Settings,
+    now: float,
+    progress: Callable[[float], None] | None = None,
+) -> Iterator[Batch]:
+    """The events of one table or two. `progress` is told the share that has been read, from 0 to 1."""
+    both: list[tuple[Kind, Table]] = [("predictions", predictions), ("outcomes", outcomes)]
+    given = [(kind, source) for kind, source in both if source is not None]
+    for number, (kind, source) in enumerate(given):
+        source, name = _named(source, kind)
+        reader = TableReader(settings, kind, name, joined=outcomes is not None)
+        usable, rejections = 0, list[Rejection]()
+        for rows, share in open_table(source, name, expected_names(settings.input, kind), settings.input):
+            batch = reader.read_rows(rows, now)
+            usable += len(batch.predictions) + len(batch.outcomes)
+            rejections = merge_rejections([*rejections, *batch.rejections])
+            yield batch
+            del rows, batch  # or two pieces would be in memory at once
+            if progress:
+                progress((number + share) / len(given))
+        if not usable:
+            raise UsageError("\n".join([f"{name} has no usable row", *map(str, rejections)]))
+        if settings.input.outcomes_through and predictions is None and not reader.vouched:
+            raise UsageError(
+                f"{name} names no model, so say whose outcomes are complete: --set input.model=fixed:NAME"
+            )
+
+
+def read_reference(path: Table, settings: Settings) -> Reservoir:
+    """A sample of a table's features that depends on its set of rows alone."""
+    (source, name), form = _named(path, "reference"), settings.input
+    sample, copies = Reservoir.total([]), row_ids.Copies()
+    for rows, _ in open_table(source, name, expected_names(form, "predictions"), form):
+        for rejection in rows.faults.rejections("predictions", rows.locate):
+            raise UsageError(str(rejection))  # a reference has no count of rejected rows to show them in
+        table = rows.table.filter(~blank_rows(rows.table, form))
+        if not len(table):
+            continue
+        columns = Columns(table, form)
+        check_names(columns, name)
+        form = form.model_copy(update={"decimal": form.decimal or decimal_mark(table)})
+        found = Features(table, form)
+        if not found or columns.look_like_data():
+            raise UsageError(f"{name} has no features. {columns.describe()}")
+        hashes = found.hashes()
+        rank = row_ids.mix(hashes + row_ids.mix(copies.number(hashes).astype(np.uint64) + np.uint64(1)))
+        kept = lowest(rank)
+        sample = Reservoir.total([sample, Reservoir(rank[kept], found.json(kept))])
+    if not len(sample):
+        raise UsageError(f"{name} has no usable row")
+    return sample
+
+
+def _named(source: Table, role: str) -> tuple[Table, str]:
+    if isinstance(source, str | os.PathLike):
+        return Path(source), str(source)
+    return source, f"the {role} table"
+
+
+def expected_names(form: InputSettings, kind: Kind) -> set[str]:
+    return {fold(place) for found in places(form, kind).values() for place in found}

@@ -1,0 +1,1 @@
+"""`replay --spark`: a table that is too large for one machine."""

@@ -1,0 +1,1 @@
+"""`stream`: the Spark job that takes Kafka topics for a daemon."""

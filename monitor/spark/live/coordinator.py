@@ -1,0 +1,98 @@
+"""The daemon's side of the live job. It needs no Spark."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+
+from monitor.config import Settings
+from monitor.errors import UsageError
+from monitor.events import FeedStatus, Rejection
+from monitor.ledger.ledger import Ledger
+from monitor.ledger.records import Version
+from monitor.ledger.settling.shard_queries import Answer, Question, Rows
+from monitor.ledger.store.session import Session
+from monitor.spark.protocol import Briefing, Call, Heartbeat, Reply, rules_of
+from monitor.spark.tasks import brief, store
+from monitor.summaries.tally import CELLS
+from monitor.util.arrays import Ints
+
+QUIET_SECONDS = 60
+
+_SWEEP_SECONDS = 86400  # a sweep writes every row anew
+_CELLS_AT_ONCE = 2_000_000
+
+
+class DistantRows(Rows):
+    """Each question is a pass over all shards, so ask few: as large as the answer's size allows."""
+
+    in_store = False
+    lead = 0
+
+    def ticks_at_once(self, sizes: Ints, context: int, session: Session) -> int:
+        segments = session.value("SELECT max(n) FROM (SELECT count(*) AS n FROM segments GROUP BY model)")
+        cells = sizes.clip(max=CELLS) * (1 + (segments or 0))
+        return int(cells.cumsum().searchsorted(_CELLS_AT_ONCE, side="right"))
+
+
+class Exchange(DistantRows):
+    """The ledger moves only when the job calls, so that nothing expires while a batch is being taken."""
+
+    def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
+        self._settings, self._clock = settings, clock
+        self._question: Question | None = None
+        self._reply: Reply | None = None
+        self._heard: tuple[float, FeedStatus] | None = None
+        self._started = clock()
+
+    def ask(self, question: Question, session: Session, settings: Settings) -> Answer | None:
+        reply = self._reply
+        if reply and reply.question == question and reply.rules == rules_of(settings):
+            self._reply = None
+            return reply.answer
+        self._question = question
+        return None
+
+    def receive(
+        self, call: Call, ledger: Ledger, assessed: Sequence[Version]
+    ) -> tuple[Briefing, list[Rejection]]:
+        """Store what the call brings, and move on as far as the next question."""
+        now, rejections = self._clock(), []
+        with ledger.delivering() as session:
+            stored = self._check(call, session)
+            if (delivery := call.delivery) and delivery.batch == stored + 1:
+                store(session, self._settings, delivery.summary, call.job, delivery.batch, now)
+                rejections = delivery.summary.rejections
+            swept_at = session.value("SELECT coalesce(max(swept_at), 0) FROM sweeps")
+        self._question, self._reply = None, call.reply
+        ledger.advance(lambda now: call.read_through or -math.inf)
+        every = min(_SWEEP_SECONDS, self._settings.retention.total_seconds() / 4)
+        if self._question is None and stored >= 0 and now - swept_at >= every:
+            ledger.expire(assessed)
+        with ledger.delivering() as session:
+            return brief(session, self._settings).model_copy(update={"question": self._question}), rejections
+
+    def _check(self, call: Call, session: Session) -> int:
+        """The last batch stored. The job may be one behind, if it never heard that it was."""
+        job, stored = next(iter(session.rows("FROM deliveries")), (call.job, -1))
+        if job != call.job:
+            raise UsageError("the daemon's store was filled by another job, with another spark.folder")
+        if not call.delivered <= stored <= call.delivered + 1:
+            raise UsageError(
+                f"the daemon has stored {stored + 1} batches and the job has sent {call.delivered + 1}: "
+                "restore --state and spark.folder from one moment, or start both anew"
+            )
+        return int(stored)
+
+    def hear(self, heartbeat: Heartbeat) -> float:
+        """Returns the wall time, by which the job dates its reading."""
+        now = self._clock()
+        lag = {(topic, partition): records for topic, partition, records in heartbeat.lag}
+        self._heard = now, FeedStatus(heartbeat.waiting_for, lag, heartbeat.read_through)
+        return now
+
+    @property
+    def status(self) -> FeedStatus:
+        heard_at, status = self._heard or (self._started, FeedStatus())
+        if self._clock() - heard_at < QUIET_SECONDS:
+            return status
+        return FeedStatus("the Spark job, which has gone quiet", read_through=status.read_through)

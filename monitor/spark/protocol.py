@@ -1,0 +1,108 @@
+"""What passes between the cluster and the ledger. None of it grows with the rows."""
+
+import base64
+from typing import Annotated, Any
+
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+
+from monitor.config import Settings
+from monitor.config.joining import JoinSettings
+from monitor.events import Rejection
+from monitor.ledger.settling.shard_queries import Question
+
+_MODEL_RULES = {
+    *JoinSettings.model_fields,
+    *("stratum", "developed", "versions", "pool_versions", "max_weight", "max_features"),
+}
+
+
+def _to_text(table: pa.Table) -> str:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as stream:
+        stream.write_table(table)
+    return base64.b64encode(sink.getvalue()).decode()
+
+
+def _from_text(value: object) -> pa.Table:
+    if isinstance(value, pa.Table):
+        return value
+    try:
+        table = pa.ipc.open_stream(base64.b64decode(str(value))).read_all()
+        table.validate(full=True)
+    except (OSError, pa.ArrowException):
+        raise ValueError("not an Arrow table") from None
+    return table
+
+
+Table = Annotated[Any, PlainValidator(_from_text), PlainSerializer(_to_text)]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True)
+
+
+class Briefing(Message):
+    """What the cluster must know of the ledger."""
+
+    rules: str
+    """The settings that bear on rows, as JSON."""
+    batch: int
+    """The last one stored, or -1."""
+    seq: int
+    tables: dict[str, Table]
+    """Rows of the store's tables: series, segments, reservoirs' bars, rates of `sample`, expired ticks."""
+    public_key: str
+    """For which the job seals the key of its text."""
+    question: Question | None = None
+
+
+class Summary(Message):
+    """All that `Ledger.append` would have stored of some events, but for their rows."""
+
+    series: Table
+    sightings: Table
+    samples: Table
+    sealed_key: str = ""
+    """Opens the names in `sightings` and the features in `samples`. It is set when all tasks are in."""
+    counts: list[tuple[str, str, str, int]]
+    seq: int
+    rejections: list[Rejection]
+    usable: set[str]
+    """The kinds of which some event was valid."""
+    heaviest: dict[str, float]
+
+
+class Delivery(Message):
+    batch: int
+    summary: Summary
+
+
+class Reply(Message):
+    question: Question
+    rules: str
+    answer: dict[str, Table]
+
+
+class Call(Message):
+    """From the job, which gets a briefing in return. It can be repeated to no further effect."""
+
+    job: str
+    delivered: int
+    """The last batch that the job knows to be stored."""
+    read_through: float | None = None
+    delivery: Delivery | None = None
+    reply: Reply | None = None
+
+
+class Heartbeat(Message):
+    waiting_for: str | None
+    lag: list[tuple[str, int, int]]
+    read_through: float | None
+
+
+def rules_of(settings: Settings) -> str:
+    shared = dict.fromkeys([*_MODEL_RULES, "timezone", "sample", "retention", "min_count", "limits"], True)
+    return settings.model_dump_json(
+        include={**shared, "models": {"__all__": _MODEL_RULES}}, exclude_unset=True
+    )

@@ -1,0 +1,1 @@
+"""How well probabilities match outcomes, measured from a tally."""

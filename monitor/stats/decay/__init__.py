@@ -1,0 +1,1 @@
+"""How calibration error grows with a model's age."""

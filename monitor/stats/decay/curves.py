@@ -1,0 +1,109 @@
+"""Rival shapes for the growth of calibration error, compared by BIC."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+from scipy.special import stdtrit
+
+from monitor.util.arrays import Floats
+
+Form = Literal["none", "logarithmic", "linear", "square_root", "power", "piecewise"]
+FORMS: tuple[Form, ...] = get_args(Form)
+
+SUPPORT = 6
+"""A form is supported when its BIC is within this of the best."""
+BAND = 0.8
+
+_EXPONENTS = np.geomspace(0.1, 3, 69)
+_SIDE = 2
+"""Strata needed on each side of a changepoint."""
+
+Basis = Callable[[Floats], list[Floats]]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A fitted form: error = beta + alpha · g(t), and for `piecewise` a step on top of the logarithm."""
+
+    form: Form
+    basis: Basis
+    coefficients: Floats
+    """beta, then alpha and the step where the form has them."""
+    spread: Floats
+    """A square root of the coefficients' covariance, scaled to the band's width."""
+    mean_square: float
+    bic: float
+    shape: float | None
+    """The exponent of `power`, or the age at which `piecewise` steps."""
+
+    def band(self, t: Floats) -> Floats:
+        """Three rows: the lower edge of the 80% band, the curve, and the upper edge."""
+        design = _design(self.basis, t)
+        middle, reach = design @ self.coefficients, np.linalg.norm(design @ self.spread, axis=1)
+        return np.array([middle - reach, middle, middle + reach])
+
+
+def _design(basis: Basis, t: Floats) -> Floats:
+    return np.array([np.ones(len(t)), *basis(t)]).T
+
+
+def fit_forms(t: Floats, error: Floats, rows: Floats, variance: Floats) -> list[Curve]:
+    """Every form that the strata can test, best first. `variance` is each error's sampling variance.
+
+    The scatter about a curve is never taken to be less than the sampling noise, or with few strata
+    whichever form happened to pass through them all would win outright.
+    """
+    t = np.maximum(t, 1e-12)
+    share = rows / rows.sum()
+    root, strata, noise = np.sqrt(share), len(t), max(float(share @ variance), 1e-18)
+
+    def fit(form: Form, basis: Basis, parameters: int, shape: float | None = None) -> Curve:
+        design = _design(basis, t)
+        left, singular, right = np.linalg.svd(design * root[:, None], full_matrices=False)
+        spread = right.T / np.where(singular > 1e-14 * singular[0], singular, np.inf)
+        coefficients = spread @ (error * root @ left)
+        if form == "power":  # its last column only carries the doubt about the exponent into the band
+            coefficients = np.append(np.linalg.lstsq(design[:, :2] * root[:, None], error * root)[0], 0)
+        mean_square = float(share @ (error - design @ coefficients) ** 2)
+        scatter, df = max(mean_square, noise), strata - min(parameters, 4)
+        bic = strata * (math.log(scatter) + mean_square / scatter) + parameters * math.log(strata)
+        scale = stdtrit(df, (1 + BAND) / 2) * math.sqrt(max(mean_square / df, noise / strata))
+        return Curve(form, basis, coefficients, spread * scale, mean_square, bic, shape)
+
+    curves = [
+        fit("none", lambda t: [], 1),
+        fit("logarithmic", lambda t: [np.log1p(t)], 2),
+        fit("linear", lambda t: [t], 2),
+        fit("square_root", lambda t: [np.sqrt(t)], 2),
+    ]
+    if strata >= 5:
+        power = _best_exponent(t, error, share)
+        curves.append(fit("power", lambda t: [t**power, t**power * np.log(np.maximum(t, 1e-12))], 3, power))
+    if strata >= 6:
+        change = _best_changepoint(t, error, share)
+        # The changepoint is the best of many tries, and so counts as two parameters.
+        curves.append(fit("piecewise", lambda t: [np.log1p(t), 1.0 * (t >= change)], 5, change))
+    return sorted(curves, key=lambda curve: round(curve.bic, 9))
+
+
+def supported(curves: list[Curve]) -> list[Curve]:
+    return [curve for curve in curves if curve.bic <= curves[0].bic + SUPPORT]
+
+
+def _best_exponent(t: Floats, error: Floats, share: Floats) -> float:
+    x = (t / t[-1]) ** _EXPONENTS[:, None]
+    x -= (x @ share)[:, None]
+    return float(_EXPONENTS[np.argmax((x @ (share * error)) ** 2 / (x**2 @ share))])
+
+
+def _best_changepoint(t: Floats, error: Floats, share: Floats) -> float:
+    """Midway between the two strata where a step explains most of what the logarithm leaves."""
+    x, y = np.log1p(t) - share @ np.log1p(t), error - share @ error
+    left_over = y - x * (share @ (x * y)) / (share @ x**2)
+    mass, pull, overlap = (np.cumsum(share * column)[_SIDE - 1 : -_SIDE] for column in (1, left_over, x))
+    novelty = np.maximum(mass * (1 - mass) - overlap**2 / (share @ x**2), 1e-18)
+    first_after = _SIDE + int(np.argmax(pull**2 / novelty))
+    return float(t[first_after - 1] + t[first_after]) / 2

@@ -1,0 +1,85 @@
+"""When fitted curves pass the tolerance. Ages are in years since the model was developed."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from monitor.stats.decay.curves import Curve, fit_forms, supported
+from monitor.stats.decay.line import NEVER, fit_line
+from monitor.util.arrays import Floats
+
+Status = Literal["already_passed", "expected", "uncertain", "not_in_sight", "no_decay_seen"]
+
+_LOWER, _MIDDLE, _UPPER = range(3)
+_AHEAD = np.append(0, np.geomspace(1e-4, NEVER, 255))
+
+
+class Outlook(NamedTuple):
+    curves: list[Curve]
+    """Best first."""
+    established: bool
+    status: Status
+    expected: float | None
+    tolerance: float
+    fitted: tuple[float, float]
+    """The first age and the last."""
+
+    @property
+    def earliest(self) -> float | None:
+        return min((age for age in self._crossings(_UPPER) if age is not None), default=None)
+
+    @property
+    def latest(self) -> float | None:
+        ages = self._crossings(_LOWER)
+        return None if None in ages else max(age for age in ages if age is not None)
+
+    def _crossings(self, edge: int) -> list[float | None]:
+        return [crossing(curve, edge, self.tolerance, *self.fitted) for curve in supported(self.curves)]
+
+    def range_at(self, t: Floats) -> Floats:
+        """Three rows: the lowest edge of the supported bands, the best curve, and the highest edge."""
+        bands = np.array([curve.band(t) for curve in supported(self.curves)])
+        edges = bands[:, _LOWER].min(axis=0), bands[0, _MIDDLE], bands[:, _UPPER].max(axis=0)
+        return np.array(edges).clip(0, 1)
+
+
+def crossing(curve: Curve, edge: int, tolerance: float, first: float, last: float) -> float | None:
+    """When an edge of the band passes the tolerance, for a curve fitted on ages `first` to `last`.
+
+    If it is above at `last`, this is when it last rose above, and no earlier than `first`.
+    """
+    passed = curve.band(np.array([last]))[edge, 0] >= tolerance
+    ages = np.linspace(last, first, 256) if passed else last + _AHEAD
+    for _ in range(3):
+        beyond = (curve.band(ages)[edge] >= tolerance) != passed
+        if not beyond.any():
+            return first if passed else None
+        index = max(1, int(beyond.argmax()))
+        ages = np.linspace(ages[index - 1], ages[index], 64)
+    return float(ages.mean())
+
+
+def forecast(t: Floats, error: Floats, rows: Floats, variance: Floats, tolerance: float) -> Outlook:
+    """Expect what the best form says, and allow for whatever a supported one does.
+
+    Decay is established when the best form rises, and either the CDI's interval lies above 0 or
+    the form with no decay is unsupported.
+    """
+    curves = fit_forms(t, error, rows, variance)
+    best, rivals, first, last = curves[0], supported(curves), float(t[0]), float(t[-1])
+    start, now = best.band(np.array([first, last]))[_MIDDLE]
+    flat_is_out = all(curve.form != "none" for curve in rivals)
+    # After a step down, such as a repair, the error can be below its start and still be climbing.
+    rises = now > start or (
+        best.form == "piecewise" and best.coefficients[1] > 2 * np.linalg.norm(best.spread[1])
+    )
+    established = bool(rises and (flat_is_out or fit_line(t, error, rows).interval[0] > 0))
+    expected = crossing(best, _MIDDLE, tolerance, first, last)
+    status: Status
+    if now >= tolerance:
+        status = "already_passed"
+    elif expected is not None:
+        status = "expected" if established else "uncertain"
+    else:
+        status = "not_in_sight" if established else "no_decay_seen"
+    return Outlook(curves, established, status, expected, tolerance, (first, last))

@@ -1,0 +1,1 @@
+"""How a sample of features differs from a reference."""

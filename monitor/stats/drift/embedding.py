@@ -1,0 +1,83 @@
+"""Mean embeddings in random Fourier features (Rahimi and Recht, 2007).
+
+A row becomes z = (cos ωx, sin ωx)/√J for J fixed, normal ω, so that z·z' is about the Gaussian kernel. A
+sample's mean z is a few hundred numbers that outlive its rows, and the squared distance of two is their MMD².
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.stats.drift.mmd import Matrix
+from monitor.util.arrays import Floats, Hashes
+
+_FREQUENCIES = 128
+
+
+class Embedding(NamedTuple):
+    """The mean embedding of a sample, or a weighted sum of such means."""
+
+    mean: Floats
+    noise: float
+    """What chance adds, on average, to the mean's squared distance from its true place."""
+    noise_sd: float
+
+    @property
+    def mmd2(self) -> float:
+        """The unbiased squared length, which for a difference of two means is their MMD²."""
+        return float(self.mean @ self.mean - self.noise)
+
+
+def combined(weights: Sequence[float], parts: Sequence[Embedding]) -> Embedding:
+    """The weighted sum of the embeddings of independent samples."""
+    means, noises, sds = (np.array(field) for field in zip(*parts, strict=True))
+    squares = np.square(weights)
+    return Embedding(np.asarray(weights) @ means, float(squares @ noises), float(squares @ sds))
+
+
+def embed(points: Matrix, ids: Hashes) -> Embedding:
+    """Points are in units of the bandwidth, a column for each row. Rows of one id may be alike."""
+    rows = _fourier(points)
+    mean = rows.mean(axis=0)
+    errors = (rows - mean) / len(rows)
+    noise, noise_sd = max(_noise(errors), _noise(_by_id(errors, ids)))
+    return Embedding(mean.astype(float), noise, noise_sd)
+
+
+def repeat_noise(x: Matrix, y: Matrix, ids: Hashes) -> tuple[float, float]:
+    """What ids with many rows add to MMD² by chance, and the factor by which they widen its spread.
+
+    `ids` are those of x and then of y. An id's errors are summed before they are squared, as in a
+    cluster-robust variance, so one that weighs alike on both sides cancels.
+    """
+    left, right = ((rows - rows.mean(axis=0)) / len(rows) for rows in map(_fourier, (x, y)))
+    errors = np.vstack([left, -right])
+    (apart, apart_sd), (together, together_sd) = _noise(errors), _noise(_by_id(errors, ids))
+    return max(together - apart, 0), max(together_sd / apart_sd, 1) if apart_sd else 1
+
+
+def _fourier(points: Matrix) -> Matrix:
+    angles = points.T.astype(np.float32) @ _frequencies(len(points))
+    return np.asarray(np.hstack([np.cos(angles), np.sin(angles)]) / math.sqrt(_FREQUENCIES))
+
+
+@functools.lru_cache(maxsize=8)
+def _frequencies(dimensions: int) -> Matrix:
+    """Embeddings are stored, so these come from the generator whose stream numpy never changes."""
+    return np.random.RandomState(0).standard_normal((dimensions, _FREQUENCIES)).astype(np.float32)
+
+
+def _by_id(errors: Matrix, ids: Hashes) -> Matrix:
+    order = ids.argsort()
+    firsts = np.flatnonzero(np.append(True, np.diff(ids[order]) > 0))
+    return errors if len(firsts) == len(ids) else np.add.reduceat(errors[order], firsts)
+
+
+def _noise(errors: Matrix) -> tuple[float, float]:
+    """The mean and the sd of the squared length of a sum of independent errors."""
+    squares = np.vecdot(errors, errors)
+    pairs = np.square(errors.T @ errors).sum() - squares @ squares
+    return float(squares.sum()), math.sqrt(2 * max(float(pairs), 0))

@@ -1,0 +1,1 @@
+"""Maps that mend a model's scores: fitting, choosing and backtesting them."""
