@@ -14,14 +14,14 @@ from benchmarks import alert_peers as peers
 from benchmarks import alert_streams as streams
 from benchmarks.alert_streams import Stream
 from monitor.periods import DAY
-from monitor.stats.sequential.page_rule import Evidence, Labels, Rule
+from monitor.stats.sequential.page_rule import BinnedTicks, Evidence, Rule
 from monitor.util.arrays import Floats
 
-Detector = Callable[[Labels], float]
+Detector = Callable[[BinnedTicks], float]
 SHORT_TICKS, LONG_TICKS, YEAR_TICKS = 500, 5000, 365  # 100,000 and 1,000,000 labels at 200 a day
 
 
-def first_page(labels: Labels, rule: Rule) -> float:
+def first_page(labels: BinnedTicks, rule: Rule) -> float:
     evidence = Evidence()
     for first in range(0, len(labels.start), 128):
         if changes := rule.update(evidence, labels.take(slice(first, first + 128))):
@@ -29,17 +29,17 @@ def first_page(labels: Labels, rule: Rule) -> float:
     return np.inf
 
 
-def draws(stream: Stream, ticks: int, count: int, seed: int) -> Iterator[Labels]:
+def draws(stream: Stream, ticks: int, count: int, seed: int) -> Iterator[BinnedTicks]:
     for copy in range(count):
         yield stream.draw(ticks, np.random.default_rng([seed, zlib.crc32(repr(stream).encode()), copy]))
 
 
-def page_ticks(detectors: Mapping[str, Detector], drawn: Iterable[Labels]) -> Floats:
+def page_ticks(detectors: Mapping[str, Detector], drawn: Iterable[BinnedTicks]) -> Floats:
     """A row for each detector and a column for each stream."""
     return np.array([[detect(labels) for detect in detectors.values()] for labels in drawn]).T
 
 
-def tuned(peer: peers.Peer, low: float, high: float, quiet: list[Labels]) -> Detector:
+def tuned(peer: peers.Peer, low: float, high: float, quiet: list[BinnedTicks]) -> Detector:
     """The peer at the strictness that pages 5% of the quiet streams."""
     for _ in range(9):
         middle = (low + high) / 2

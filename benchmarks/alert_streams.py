@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import expit, logit
 
 from monitor.periods import DAY
-from monitor.stats.sequential.bets import BIN_OF_CELL, CELL_EDGES, CELLS
-from monitor.stats.sequential.page_rule import Labels
+from monitor.stats.sequential.bets import BIN_OF_CELL, CELL_EDGES, RULE_CELLS
+from monitor.stats.sequential.page_rule import BinnedTicks
 from monitor.util.arrays import Floats
 
 _NORMAL = np.linspace(-5, 5, 4001)
@@ -35,7 +35,7 @@ class World:
         p = expit(z)
         risk = expit(self.a + self.b * z + self.high * (p > 0.3))
         cell = CELL_EDGES[1:-1].searchsorted(p, side="right")
-        mass, *sums = (np.bincount(cell, density * x, CELLS) for x in (1, p, risk))
+        mass, *sums = (np.bincount(cell, density * x, RULE_CELLS) for x in (1, p, risk))
         return np.array([mass / mass.sum(), *((total + 1e-300) / (mass + 2e-300) for total in sums)])
 
     @property
@@ -63,7 +63,7 @@ class Stream:
     weekends_off: bool = False
     """The fault is absent on two days in seven."""
 
-    def draw(self, ticks: int, rng: np.random.Generator) -> Labels:
+    def draw(self, ticks: int, rng: np.random.Generator) -> BinnedTicks:
         day = np.arange(ticks)
         changed = (day >= self.change) & ~(self.weekends_off & np.isin(day % 7, (3, 6)))
         before = self.before or self.after.toward_calibrated(0)
@@ -72,7 +72,7 @@ class Stream:
             risk = expit(logit(risk) + rng.normal(0, self.shock, (ticks, 1)))
         rows = rng.multinomial(self.rows, share)
         events, n = rng.binomial(rows, risk).astype(float), rows.astype(float)
-        return Labels(day * DAY, (day + 1) * DAY, n, n, events, n * p, n * p * p, events * p, n)
+        return BinnedTicks(day * DAY, (day + 1) * DAY, n, n, events, n * p, n * p * p, events * p, n)
 
 
 COMMON, RARE = World(), World(-4.6, 1.0)

@@ -13,7 +13,7 @@ from monitor.config.analysis import AnalysisSettings
 from monitor.periods import YEAR, Calendar, midnight
 from monitor.stats.calibration.ece import equal_width
 from monitor.stats.decay.forecast import forecast
-from monitor.stats.decay.line import MIN_STRATA, Series
+from monitor.stats.decay.line import MIN_STRATA, StratumErrors
 from monitor.summaries.tally import Tally
 
 TITLE = "## Backtests on real data"
@@ -45,7 +45,7 @@ CDC, HHS or the US Government. The data are not in this repository.
 class DataSet(NamedTuple):
     name: str
     developed: int
-    series: Series
+    series: StratumErrors
 
     def month(self, age):
         return "never" if age is None else f"{date_at(self.developed, age):%Y-%m}"
@@ -53,7 +53,10 @@ class DataSet(NamedTuple):
     def cuts(self):
         """The forecast after each stratum that has a later one, with the number of strata that it saw."""
         for seen in range(MIN_STRATA, len(self.series.t)):
-            yield seen, outlook_of(Series(*(column[:seen] for column in self.series)), SETTINGS.tolerance)
+            yield (
+                seen,
+                outlook_of(StratumErrors(*(column[:seen] for column in self.series)), SETTINGS.tolerance),
+            )
 
 
 def outlook_of(series, tolerance):
@@ -74,7 +77,7 @@ def load(path):
         if inside.sum() >= SETTINGS.min_rows and y[inside].sum() >= SETTINGS.min_events:
             ages.append((time[inside] - developed).mean() / YEAR)
             strata.append(equal_width(Tally.of(p[inside], y[inside])))
-    return DataSet(name, developed, Series.of(ages, strata))
+    return DataSet(name, developed, StratumErrors.of(ages, strata))
 
 
 def accuracy(data):

@@ -18,7 +18,7 @@ from monitor.assessment.assessor import Assessor
 from monitor.assessment.drift.assess import assess_drift
 from monitor.config import Settings
 from monitor.ledger.ledger import Ledger
-from monitor.periods import DAY, micros
+from monitor.periods import DAY, to_micros
 from monitor.sources.tables.read import read_tables
 
 START = np.datetime64("2015-01-01", "us")
@@ -78,7 +78,7 @@ def incidents(
 
 
 def day_of(time):
-    return np.inf if time is None else (micros(time) - START.astype(int)) / DAY
+    return np.inf if time is None else (to_micros(time) - START.astype(int)) / DAY
 
 
 def main(streams):

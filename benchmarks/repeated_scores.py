@@ -13,7 +13,7 @@ from scipy.special import expit
 from benchmarks.tables import table
 from monitor.config import ModelSettings
 from monitor.ledger.join.fates import FATE, join
-from monitor.ledger.join.labels import NO_LABEL, Labels
+from monitor.ledger.join.labels import NO_LABEL, OutcomeRows
 from monitor.periods import DAY, Calendar, tick_unit
 from monitor.stats.calibration.ece import ece_interval, equal_width
 from monitor.stats.calibration.performance import observed_over_expected
@@ -60,8 +60,8 @@ class Rescored:
 
         happened, none = ((start + event.clip(max=1e4)) * DAY).astype(np.int64), np.full(case.size, NO_LABEL)
         ids = np.arange(start.size)
-        in_rows = Labels(np.arange(case.size), case.astype(np.uint64), none, none, none)
-        events = Labels(ids, ids.astype(np.uint64), happened, happened, np.ones_like(ids))
+        in_rows = OutcomeRows(np.arange(case.size), case.astype(np.uint64), none, none, none)
+        events = OutcomeRows(ids, ids.astype(np.uint64), happened, happened, np.ones_like(ids))
         rows, fate, pairs = join(time, in_rows, events, self.settings)
         order = np.flatnonzero((time[rows] >= 0) & (pairs > 0))
         order = order[time[rows[order]].argsort()]
@@ -88,7 +88,7 @@ FAULT = 1.0
 
 def page_day(ticks: TickTallies, stream: Rescored) -> float:
     """The day of the first page, or infinity."""
-    changes = page_rule.Rule.of(stream.settings).update(page_rule.Evidence(), page_rule.Labels.of(ticks))
+    changes = page_rule.Rule.of(stream.settings).update(page_rule.Evidence(), page_rule.BinnedTicks.of(ticks))
     return changes[0].at / DAY if changes else np.inf
 
 

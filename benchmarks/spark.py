@@ -26,10 +26,17 @@ import pyarrow.parquet as pq
 from benchmarks.kafka_events import messages, publish
 from benchmarks.tables import table
 from monitor.config import Settings
-from monitor.ledger.settling.shard_queries import Arrivals, NewestOutcomes
+from monitor.ledger.settling.shard_queries import FindNewestOutcomes, ScanNewRows
 from monitor.sources.tables.read import read_tables
 from monitor.spark.live.shard import Shard
-from monitor.spark.tasks import Plan, brief, gather, scratch, store, take
+from monitor.spark.tasks import (
+    TaskPlan,
+    ingest_task,
+    ledger_state,
+    merge_summaries,
+    scratch_store,
+    store_summary,
+)
 from tests.spark.cluster import ENVIRONMENT, TWO_EXECUTORS, Submitted, descendants
 from tests.support.broker import Broker
 from tests.support.product import COMMAND, Daemon, eventually
@@ -157,21 +164,21 @@ def live(rows, folder):
 def held(rows, folder):
     """What a small micro-batch costs a shard that holds so many predictions, and the shard's bytes."""
     settings, later = Settings(horizon="30d"), START + (DAYS + 1) * 86400
-    with scratch(settings, {}) as ledger:
+    with scratch_store(settings, {}) as ledger:
         for batch, events in enumerate([tables(rows), tables(20_000, rows, later)]):
-            before = Plan(settings, brief(ledger, settings), 1, "key", time.time())
-            *parcels, last = take(before, 0, read_tables(*events, settings, before.now))
+            before = TaskPlan(settings, ledger_state(ledger, settings), 1, "key", time.time())
+            *parcels, last = ingest_task(before, 0, read_tables(*events, settings, before.now))
             Shard(folder, 0, before).add(parcels)
-            store(ledger, settings, gather(before, [last])[0], "job", batch, before.now)
-        after = brief(ledger, settings)
+            store_summary(ledger, settings, merge_summaries(before, [last])[0], "job", batch, before.now)
+        after = ledger_state(ledger, settings)
     shard, span = (
-        Shard(folder, 0, Plan(settings, after, 1, "key", before.now)),
+        Shard(folder, 0, TaskPlan(settings, after, 1, "key", before.now)),
         (before.briefing.seq, after.seq),
     )
     clock = int(later.astype("M8[us]").astype(np.int64))
     began = time.process_time()
-    shard.answer(Arrivals(*span, latest=clock))
-    shard.answer(NewestOutcomes(*span, oldest=clock))
+    shard.answer(ScanNewRows(*span, latest=clock))
+    shard.answer(FindNewestOutcomes(*span, oldest=clock))
     return time.process_time() - began, sum(file.stat().st_size for file in folder.rglob("*.parquet"))
 
 

@@ -12,7 +12,7 @@ from tables import table
 
 from monitor.stats.calibration import ece as calibration
 from monitor.stats.decay.curves import FORMS, supported
-from monitor.stats.decay.line import Series, fit_line
+from monitor.stats.decay.line import StratumErrors, fit_line
 from monitor.summaries.tally import Sums, Tally, cell_of
 
 PAGE = Path(__file__).parents[1] / "docs" / "validation.md"
@@ -48,7 +48,9 @@ class Population:
 
     def history(self, rng, ages, sizes, true_eces):
         strata = zip(np.broadcast_to(sizes, len(ages)), true_eces, strict=True)
-        return Series.of(list(ages), [calibration.equal_width(self.draw(rng, *each)) for each in strata])
+        return StratumErrors.of(
+            list(ages), [calibration.equal_width(self.draw(rng, *each)) for each in strata]
+        )
 
 
 COMMON = Population()

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from monitor.config.settings import ModelSettings, Stratum
+from monitor.config.settings import ModelSettings, StratumUnit
 from monitor.util.arrays import Bools, Ints
 
 SECOND = 1_000_000
@@ -19,7 +19,7 @@ YEAR = 36525 * DAY // 100
 ROLLING_PERIODS = 3
 """The sample periods in the rolling window of drift, whose rows must not expire."""
 
-Unit = Stratum | Literal["5min"]
+Unit = StratumUnit | Literal["5min"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PART_OF_DAY = {"5min": HOUR // 12, "hour": HOUR}
@@ -28,12 +28,12 @@ _DAYS = {"day": 1, "week": 7}
 _BATCH_DAYS = 64
 
 
-def micros(value: datetime | timedelta) -> int:
+def to_micros(value: datetime | timedelta) -> int:
     """A moment or a duration in microseconds."""
     return (value - _EPOCH if isinstance(value, datetime) else value) // timedelta(microseconds=1)
 
 
-def moment(time: float) -> datetime:
+def from_micros(time: float) -> datetime:
     return _EPOCH + timedelta(microseconds=int(time))
 
 
@@ -44,7 +44,7 @@ def is_among(times: Ints, rising: Ints) -> Bools:
 
 @functools.cache
 def _midnight(zone: str, day: int) -> int:
-    return micros(datetime(1970, 1, 1, tzinfo=ZoneInfo(zone)) + timedelta(days=day))
+    return to_micros(datetime(1970, 1, 1, tzinfo=ZoneInfo(zone)) + timedelta(days=day))
 
 
 def midnight(day: date, zone: str) -> int:
@@ -55,7 +55,7 @@ def midnight(day: date, zone: str) -> int:
 class Calendar:
     """Periods of one unit in one time zone. Weeks start on Monday.
 
-    >>> [f"{moment(edge):%F %R}" for edge in Calendar("quarter", "Asia/Tokyo").span(0)]
+    >>> [f"{from_micros(edge):%F %R}" for edge in Calendar("quarter", "Asia/Tokyo").span(0)]
     ['1969-12-31 15:00', '1970-03-31 15:00']
     """
 

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from monitor.periods import HOUR, Calendar, micros
+from monitor.periods import HOUR, Calendar, to_micros
 
 ZONES = [
     "UTC",
@@ -36,5 +36,5 @@ def test_periods_agree_with_pandas(zone, unit, rule):
 
 
 def test_hours_follow_the_local_clock():
-    noon = micros(datetime(2024, 6, 1, 12, tzinfo=UTC))
+    noon = to_micros(datetime(2024, 6, 1, 12, tzinfo=UTC))
     assert Calendar("hour", "Asia/Kathmandu").span(noon) == (noon - HOUR * 3 // 4, noon + HOUR // 4)

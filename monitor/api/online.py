@@ -11,7 +11,7 @@ from monitor.api.arrays import check_bins
 from monitor.errors import UsageError
 from monitor.periods import DAY
 from monitor.stats.calibration.ece import equal_edges
-from monitor.stats.sequential.page_rule import Evidence, Labels, Page, Rule
+from monitor.stats.sequential.page_rule import BinnedTicks, Evidence, Firing, Rule
 from monitor.summaries.tally import Sums, TickTallies, cell_of
 
 
@@ -99,9 +99,9 @@ class PageRule(base.DriftDetector):
         y = (residuals > 0).astype(np.float64)
         p, start = (y - residuals).round(12), np.array([self._ticks * DAY])
         sums = Sums.of_rows(p, y, np.ones_like(p))
-        labels = Labels.of(TickTallies(start, start + DAY, np.zeros(len(p), np.int64), cell_of(p), sums))
+        labels = BinnedTicks.of(TickTallies(start, start + DAY, np.zeros(len(p), np.int64), cell_of(p), sums))
         self._ticks += 1
         for change in Rule(self.tolerance, self.oe_tolerance, self.budget).update(self._evidence, labels):
-            if isinstance(change, Page):
+            if isinstance(change, Firing):
                 self._drift_detected, self.onset = True, change.onset // DAY * self.tick
                 self._evidence = Evidence()

@@ -32,7 +32,7 @@ class AlertLog:
     def firing(self, owner: Owner) -> list[Alert]:
         return [alert for alert in self._latest.get(owner, {}).values() if alert.resolved_at is None]
 
-    def steadied(self, owner: Owner, alerts: Iterable[Alert]) -> list[Alert]:
+    def with_original_start(self, owner: Owner, alerts: Iterable[Alert]) -> list[Alert]:
         """Alerts that only know the present, dated from when they were first seen."""
         begun = {(alert.name, alert.segment): alert.fired_at for alert in self.firing(owner)}
         return [

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from monitor.assessment.alerts.checkpoints import assess_pages
+from monitor.assessment.alerts.checkpoints import assess_calibration_alerts
 from monitor.assessment.alerts.due import assess_due
 from monitor.assessment.base import Note
 from monitor.assessment.calibration.mismatch import find_mismatch
@@ -28,7 +28,7 @@ def find(history: History, reference: Reservoir | None) -> Findings:
         coming = beside.submit(assess_drift, history, reference)
         calibration = assess_calibration(history)
         decay = assess_decay(history)
-        pages = assess_pages(history)
+        pages = assess_calibration_alerts(history)
         due = assess_due(history, decay, pages)
         drift = coming.result()
     line = drift.summary.trajectory

@@ -12,32 +12,32 @@ from pathlib import Path
 from typing import Any
 
 from monitor.assessment.alert_log import PIPELINE, AlertLog
-from monitor.assessment.alerts.checkpoints import assess_pages
-from monitor.assessment.alerts.feeds import assess_health
+from monitor.assessment.alerts.checkpoints import assess_calibration_alerts
+from monitor.assessment.alerts.feeds import assess_feeds
 from monitor.assessment.alerts.pipeline import assess_pipeline
-from monitor.assessment.alerts.status import Status
+from monitor.assessment.alerts.status import PipelineStatus
 from monitor.assessment.analyses import Findings, find
 from monitor.assessment.base import Alert, Note
 from monitor.assessment.fleet import assess_fleet
-from monitor.assessment.history.result_cache import Memory
+from monitor.assessment.history.result_cache import ResultCache
 from monitor.assessment.history.view import History
 from monitor.assessment.recalibration.recommend import Recalibration, recalibrate
 from monitor.assessment.result import (
     Assessment,
-    Clocks,
+    EventClocks,
     EventCount,
     Events,
     Kafka,
     ModelAssessment,
     PartitionLag,
 )
-from monitor.assessment.verdict import judge
+from monitor.assessment.verdict import make_verdict
 from monitor.config import ModelSettings, Settings
 from monitor.errors import StoreError
 from monitor.events import FeedStatus
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.records import Version, pick_version
-from monitor.periods import SECOND, moment
+from monitor.periods import SECOND, from_micros
 from monitor.sources.tables.read import read_reference
 from monitor.summaries.reservoir import Reservoir
 
@@ -60,7 +60,7 @@ def log_failure(what: str, error: Exception) -> None:
 
 
 @dataclass
-class _Known:
+class _VersionState:
     """The latest findings on a version, and the history from which they came: none before the first."""
 
     findings: Findings
@@ -77,7 +77,7 @@ class Assessor:
         self._live = live
         self._simulated = simulated
         self._references = _read_references(settings)
-        self._known: dict[int, _Known] = {}
+        self._known: dict[int, _VersionState] = {}
         self._log = AlertLog(ledger.reader.alert_log())
         self.is_behind = False
         self._started_at: float | None = None
@@ -101,23 +101,23 @@ class Assessor:
         versions = self._ledger.versions()
         self._refresh(versions, now, seconds, progress)
         self._started_at = self._started_at or now
-        counts, when = self._ledger.reader.counts(), moment(round(now) * SECOND)
+        counts, when = self._ledger.reader.counts(), from_micros(round(now) * SECOND)
         full = self._ledger.reader.full_models() if ("predictions", "unsegmented", "") in counts else []
-        status = Status(now, self._started_at, counts, feed, refusing_seconds, full)
-        status = status if self._live else Status(None, None, counts, full_models=full)
-        models = tuple(self._present(version, status, when) for version in versions)
-        unheard = (
+        status = PipelineStatus(now, self._started_at, counts, feed, refusing_seconds, full)
+        status = status if self._live else PipelineStatus(None, None, counts, full_models=full)
+        models = tuple(self._build_result(version, status, when) for version in versions)
+        silent_models = (
             sorted(self._settings.models.keys() - {each.model for each in versions}) if versions else None
         )
-        troubles = assess_pipeline(status, self._log.firing(PIPELINE), unheard)
-        alerts = tuple(self._log.steadied(PIPELINE, troubles))
+        troubles = assess_pipeline(status, self._log.firing(PIPELINE), silent_models)
+        alerts = tuple(self._log.with_original_start(PIPELINE, troubles))
         self._log.record(PIPELINE, alerts, when)
         fleet = (
             (self._known[version.series].findings.decay, model.drift.trajectory if model.drift else None)
             for version, model in zip(versions, models, strict=True)
         )
         return Assessment(
-            assessed_at=moment(now * SECOND) if self._live else None,
+            assessed_at=from_micros(now * SECOND) if self._live else None,
             simulated=self._simulated,
             events=_events(status),
             models=models,
@@ -130,12 +130,12 @@ class Assessor:
 
     def recalibrate(self, model: str | None, version: str | None) -> Recalibration:
         history = self.history(pick_version(self._ledger.versions(), model, version))
-        return recalibrate(history, assess_pages(history).onset)
+        return recalibrate(history, assess_calibration_alerts(history).onset)
 
     def history(self, version: Version) -> History:
         known = self._known.get(version.series)
         reader, before = self._ledger.reader, known and known.history
-        memory = before.memory if before else Memory(reader, version, self._settings)
+        memory = before.memory if before else ResultCache(reader, version, self._settings)
         return History(reader, version, self._settings, memory)
 
     def save(self, now: float, *, caches: bool = False) -> None:
@@ -164,7 +164,7 @@ class Assessor:
             if version.series not in self._known:
                 # Until its turn comes, what the log says is firing must go on firing.
                 alerts = tuple(self._log.firing((version.model, version.version)))
-                self._known[version.series] = _Known(Findings({"alerts": alerts}), now)
+                self._known[version.series] = _VersionState(Findings({"alerts": alerts}), now)
             known = self._known[version.series]
             if not known.history or _settled_state(version) != _settled_state(known.history.version):
                 queue.append((False, known.tried_at, version))
@@ -192,9 +192,9 @@ class Assessor:
             log_failure(f"Assessing version {version.version!r} of {version.model!r} failed", error)
             findings, failure = self._known[version.series].findings, type(error).__name__
         history.release()
-        self._known[version.series] = _Known(findings, now, history, failure)
+        self._known[version.series] = _VersionState(findings, now, history, failure)
 
-    def _present(self, version: Version, status: Status, now: datetime) -> ModelAssessment:
+    def _build_result(self, version: Version, status: PipelineStatus, now: datetime) -> ModelAssessment:
         """The findings, with what changes between two of them: clocks, counts and the feeds' alerts."""
         known, owner = self._known[version.series], (version.model, version.version)
         fields, settings = known.findings.fields, self._settings.of(version.model)
@@ -202,10 +202,10 @@ class Assessor:
             summary = f"The monitor cannot assess this version ({known.failure}), so its figures are stale."
             current = [Alert(name="AssessmentFailing", severity="critical", fired_at=now, summary=summary)]
         elif known.history:
-            current = assess_health(known.history.at(version), status, fields["coverage"])
+            current = assess_feeds(known.history.at(version), status, fields["coverage"])
         else:
             current = []
-        current = self._log.steadied(owner, current)
+        current = self._log.with_original_start(owner, current)
         notes = (*fields.get("notes", ()), *[_SEGMENT_LIMIT] * (version.model in status.full_models))
         if known.shown is None or known.shown[0] != (version, current, notes):
             names = {alert.name for alert in current}
@@ -216,7 +216,7 @@ class Assessor:
             model = ModelAssessment(
                 model=version.model,
                 version=version.version,
-                verdict=judge(
+                verdict=make_verdict(
                     version,
                     self._settings,
                     firing,
@@ -225,14 +225,14 @@ class Assessor:
                     fields.get("mismatch"),
                     cases,
                 ),
-                developed=moment(version.developed),
+                developed=from_micros(version.developed),
                 retired_at=_moment(version.retired_at),
                 stratum=known.history.settings.stratum if known.history else settings.stratum,
                 tick=version.tick,
                 tolerance=settings.tolerance,
-                clocks=Clocks(
-                    first_prediction=moment(version.first),
-                    last_prediction=moment(version.last),
+                clocks=EventClocks(
+                    first_prediction=from_micros(version.first),
+                    last_prediction=from_micros(version.last),
                     outcome=_moment(version.outcome_clock),
                     settled_through=_moment(version.settled_through),
                 ),
@@ -260,7 +260,7 @@ def _sampled_state(version: Version) -> object:
 
 
 def _moment(time: float | None) -> datetime | None:
-    return None if time is None else moment(time)
+    return None if time is None else from_micros(time)
 
 
 def _read_references(settings: Settings) -> dict[Path | None, Reservoir]:
@@ -271,7 +271,7 @@ def _read_references(settings: Settings) -> dict[Path | None, Reservoir]:
     return {path: read_reference(path, settings) for path in paths if path}
 
 
-def _events(status: Status) -> Events:
+def _events(status: PipelineStatus) -> Events:
     counts = tuple(
         EventCount(kind=kind, fate=fate, reason=reason, total=count.total)
         for (kind, fate, reason), count in status.counts.items()

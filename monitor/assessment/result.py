@@ -6,7 +6,8 @@ from typing import Any
 from monitor.assessment.alerts.checkpoints import RuleEvidence
 from monitor.assessment.base import Alert, Note, Result
 from monitor.assessment.calibration.mismatch import Mismatch
-from monitor.assessment.calibration.windows import GroupCalibration, StratumCalibration, Window
+from monitor.assessment.calibration.strata import StratumCalibration
+from monitor.assessment.calibration.windows import CalibrationWindow, GroupCalibration
 from monitor.assessment.decay.cdi import Cdi
 from monitor.assessment.decay.forecast import Forecast
 from monitor.assessment.drift.result import Drift, DriftSummary
@@ -23,7 +24,7 @@ class Stratum(StratumCalibration):
     """None for a stratum that is part of the feature reference."""
 
 
-class Clocks(Result):
+class EventClocks(Result):
     """In event time."""
 
     first_prediction: datetime
@@ -44,7 +45,7 @@ class ModelAssessment(Result):
     stratum: Unit
     tick: Unit
     tolerance: float
-    clocks: Clocks
+    clocks: EventClocks
     pending: int
     """Predictions in ticks that have not settled."""
     strays: int
@@ -54,9 +55,9 @@ class ModelAssessment(Result):
     failure: str | None = None
     """The kind of error that stopped its latest assessment. The findings below are then older."""
     strata: tuple[Stratum, ...] = ()
-    online: Window | None = None
+    online: CalibrationWindow | None = None
     """The latest stratum-length of settled ticks."""
-    baseline: Window | None = None
+    baseline: CalibrationWindow | None = None
     segments: tuple[GroupCalibration, ...] = ()
     risk_bands: tuple[GroupCalibration, ...] = ()
     mismatch: Mismatch | None = None

@@ -7,11 +7,11 @@ from zoneinfo import ZoneInfo
 
 from monitor.assessment.base import Alert, Result
 from monitor.assessment.calibration.mismatch import Mismatch
-from monitor.assessment.calibration.windows import Window
+from monitor.assessment.calibration.windows import CalibrationWindow
 from monitor.assessment.decay.forecast import Forecast
 from monitor.config import ModelSettings, Settings
 from monitor.ledger.records import Version
-from monitor.periods import Calendar, moment
+from monitor.periods import Calendar, from_micros
 
 Standing = Literal["recalibrate", "blind", "due", "watch", "unknown", "healthy", "retired"]
 
@@ -49,7 +49,7 @@ def _verdict(standing: Standing, headline: str, detail: str, next_step: str | No
     return Verdict(standing=standing, urgency=urgency, headline=headline, detail=detail, next_step=next_step)
 
 
-def _level(online: Window, settings: ModelSettings) -> str:
+def _level(online: CalibrationWindow, settings: ModelSettings) -> str:
     """How the version does now, by whichever measure is out of tolerance."""
     level = f"Recent ECE is {online.ece:.3f}, against a tolerance of {settings.tolerance:g}."
     if _ratio_is_out(online, settings):
@@ -57,7 +57,7 @@ def _level(online: Window, settings: ModelSettings) -> str:
     return level
 
 
-def _ratio_is_out(online: Window, settings: ModelSettings) -> bool:
+def _ratio_is_out(online: CalibrationWindow, settings: ModelSettings) -> bool:
     low, high = online.oe_interval or (1, 1)
     return low > settings.oe_tolerance or high < 1 / settings.oe_tolerance
 
@@ -66,21 +66,21 @@ def _to_settle(version: Version, settings: ModelSettings, zone: str) -> str | No
     """The step for predictions whose horizon is over, but which no later outcome has come to settle."""
     if not version.pending or settings.horizon is None or settings.maturity is None:
         return None
-    if (moment(version.last) + settings.maturity).timestamp() > version.predictions_seen_at:
+    if (from_micros(version.last) + settings.maturity).timestamp() > version.predictions_seen_s:
         return None  # they came live, or nearly so
     tick_end = Calendar(version.tick, zone).span(version.last)[1]
-    last_day = (moment(tick_end - 1) + settings.horizon).astimezone(ZoneInfo(zone))
+    last_day = (from_micros(tick_end - 1) + settings.horizon).astimezone(ZoneInfo(zone))
     return (
         f"If your files hold every outcome through {last_day:%Y-%m-%d}, or through an earlier date, "
         f"say so with `--outcomes-through {last_day:%Y-%m-%d}`."
     )
 
 
-def judge(
+def make_verdict(
     version: Version,
     shared: Settings,
     firing: Sequence[Alert],
-    online: Window | None,
+    online: CalibrationWindow | None,
     forecast: Forecast | None,
     mismatch: Mismatch | None,
     cases: int | None,
@@ -94,7 +94,7 @@ def judge(
         _ratio_is_out(online, settings) or (online.ece_interval or (0,))[0] > settings.tolerance
     )
     if version.retired_at is not None:
-        return _verdict("retired", "Retired", f"It last scored on {moment(version.last):%Y-%m-%d}.")
+        return _verdict("retired", "Retired", f"It last scored on {from_micros(version.last):%Y-%m-%d}.")
     if mismatch:
         return _verdict("blind", mismatch.headline, mismatch.detail, mismatch.advice)
     if page := alerts.get("RecalibrationNeeded"):

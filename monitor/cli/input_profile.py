@@ -22,10 +22,10 @@ from monitor.events import (
     merge_rejections,
     rows_by_value,
 )
-from monitor.features.filters import choices_for
+from monitor.features.filters import filters_for
 from monitor.features.selection import Selection, select
 from monitor.ledger.settling.tally import applies
-from monitor.periods import DAY, HOUR, moment
+from monitor.periods import DAY, HOUR, from_micros
 from monitor.stats.calibration.performance import auc
 from monitor.summaries.tally import Tally
 
@@ -38,7 +38,7 @@ _USUAL_HORIZONS = (
 
 
 @dataclass(frozen=True)
-class ModelSurvey:
+class ModelProfile:
     model: str
     versions: list[str]
     predictions: int
@@ -63,8 +63,8 @@ class ModelSurvey:
 
 
 @dataclass
-class Survey:
-    models: list[ModelSurvey] = field(default_factory=list)
+class InputProfile:
+    models: list[ModelProfile] = field(default_factory=list)
     outcomes: int = 0
     matched_outcomes: int = 0
     undated_outcomes: int = 0
@@ -73,7 +73,7 @@ class Survey:
     rejections: list[Rejection] = field(default_factory=list)
 
 
-def survey(batches: Iterable[Batch], settings: Settings) -> Survey:
+def profile_input(batches: Iterable[Batch], settings: Settings) -> InputProfile:
     tables, rejections = ([PREDICTIONS.empty_table()], [OUTCOMES.empty_table()]), list[Rejection]()
     features: dict[str, list[str]] = collections.defaultdict(list)
     for batch in batches:
@@ -96,26 +96,26 @@ def survey(batches: Iterable[Batch], settings: Settings) -> Survey:
             FROM outcomes"""
         ).fetchall()
         found = [
-            _survey_model(database, model, outcomes, features[model], settings) for model in sorted(features)
+            _profile_model(database, model, outcomes, features[model], settings) for model in sorted(features)
         ]
-    return Survey(found, sent, matched, undated, beats, types, merge_rejections(rejections))
+    return InputProfile(found, sent, matched, undated, beats, types, merge_rejections(rejections))
 
 
 def selection(features: list[str], model: str, settings: Settings) -> Selection:
     """The features that drift would watch, were these rows the reference."""
     limit, min_count = settings.of(model).max_features, min(settings.min_count, len(features))
-    return select(features, limit=limit, min_count=min_count, choices=choices_for(model, settings))
+    return select(features, limit=limit, min_count=min_count, choices=filters_for(model, settings))
 
 
-def _survey_model(
+def _profile_model(
     database: duckdb.DuckDBPyConnection,
     model: str,
     outcomes: pa.Table,
     features: list[str],
     settings: Settings,
-) -> ModelSurvey:
-    rules = settings.of(model)
-    database.register("its", outcomes.filter(applies(outcomes, model, rules)))
+) -> ModelProfile:
+    model_settings = settings.of(model)
+    database.register("its", outcomes.filter(applies(outcomes, model, model_settings)))
     database.execute(
         f"""CREATE OR REPLACE TABLE labelled AS WITH own AS (FROM predictions WHERE model = $model)
         SELECT own.id, own.time, version, probability, weight, coalesce(own.outcome, next.outcome) AS label,
@@ -142,13 +142,13 @@ def _survey_model(
     common = [name for name, cases in segments if cases >= settings.min_count]
     delays = delays if delays and delays[-1] else []
     suggested = next((each for each in _USUAL_HORIZONS if delays and each >= delays[1]), None)
-    return ModelSurvey(
+    return ModelProfile(
         model,
         versions,
         count,
         ids,
-        moment(first),
-        moment(last),
+        from_micros(first),
+        from_micros(last),
         mean,
         weighted,
         common,
@@ -159,7 +159,7 @@ def _survey_model(
         non_events,
         tuple(timedelta(microseconds=delay) for delay in delays),
         timedelta(microseconds=suggested) if suggested else None,
-        _reversed_auc(database, rules.absent == "negative"),
+        _reversed_auc(database, model_settings.absent == "negative"),
     )
 
 

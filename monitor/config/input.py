@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
 
 from monitor.config.base import Group
-from monitor.config.time_units import parse_count
+from monitor.config.time_units import parse_time_unit
 
 
 def _known_source(place: str) -> str:
@@ -22,7 +22,7 @@ def _known_source(place: str) -> str:
 
 
 def _known_time_format(text: str) -> str:
-    if not parse_count(text) and not re.fullmatch(r"[^\x00%]*%[^\x00]+", text):
+    if not parse_time_unit(text) and not re.fullmatch(r"[^\x00%]*%[^\x00]+", text):
         raise ValueError(
             'give a pattern such as "%d/%m/%Y %H:%M", a unit and an origin such as "days since 1970-01-01" '
             'or "seconds since 1960-01-01", or one of epoch_s, epoch_ms, epoch_us, epoch_ns and excel'

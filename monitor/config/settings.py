@@ -19,7 +19,7 @@ from monitor.config.kafka import KafkaSettings
 from monitor.config.spark import SparkSettings
 from monitor.errors import UsageError
 
-Stratum = Literal["hour", "day", "week", "month", "quarter", "year"]
+StratumUnit = Literal["hour", "day", "week", "month", "quarter", "year"]
 GroupT = TypeVar("GroupT", bound=Group)
 
 
@@ -33,7 +33,7 @@ class VersionSettings(Group):
 class ModelSettings(DriftSettings, AlertSettings, AnalysisSettings, JoinSettings):
     """What can be set for all models at the top of the file, or for one under `[models.NAME]`."""
 
-    stratum: Stratum = "quarter"
+    stratum: StratumUnit = "quarter"
     """The calendar period that gives one point of the decay curve."""
     developed: date | None = None
     """When the model was fitted: the zero of its decay clock. Its first prediction if not set."""

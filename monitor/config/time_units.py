@@ -22,7 +22,7 @@ _NAMED = {
 }
 
 
-class Count(NamedTuple):
+class TimeUnit(NamedTuple):
     """What the number in a cell counts."""
 
     unit_microseconds: float
@@ -30,15 +30,15 @@ class Count(NamedTuple):
     """With no offset, it and the times counted from it are in the monitor's `timezone`."""
 
 
-def parse_count(time_format: str) -> Count | None:
+def parse_time_unit(time_format: str) -> TimeUnit | None:
     """The unit and origin that a format names, or None if it names none.
 
-    >>> parse_count("seconds since 1960")
+    >>> parse_time_unit("seconds since 1960")
     Count(unit_microseconds=1000000.0, origin=datetime.datetime(1960, 1, 1, 0, 0))
     """
     unit, _, origin = _NAMED.get(time_format, time_format).partition(" since ")
     try:
         moment = datetime.fromisoformat(re.sub(r"^(\d{4})$", r"\1-01-01", origin))
-        return Count(_MICROSECONDS[unit.lower()], moment)
+        return TimeUnit(_MICROSECONDS[unit.lower()], moment)
     except (ValueError, KeyError):
         return None

@@ -11,15 +11,15 @@ from collections.abc import Callable, Iterable, Iterator
 from monitor.assessment.assessor import Assessor, log_failure
 from monitor.assessment.result import Assessment
 from monitor.config import Settings
-from monitor.daemon.rejection_log import Refusals
+from monitor.daemon.rejection_log import RejectionLog
 from monitor.errors import StoreError, UsageError
 from monitor.events import Batch, FeedStatus
 from monitor.ledger.intake.intake import Receipt
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.store.backup import SCRATCH_NAME
 from monitor.sources.kafka.feed import KafkaFeed
-from monitor.spark.live.coordinator import Exchange
-from monitor.spark.protocol import Briefing, Call
+from monitor.spark.live.coordinator import SparkCoordinator
+from monitor.spark.protocol import JobRequest, LedgerState
 
 log = logging.getLogger(__name__)
 
@@ -34,14 +34,14 @@ class Daemon:
     def __init__(self, settings: Settings, stop: threading.Event, *, simulated: bool = False) -> None:
         self.settings = settings
         self.stop = stop
-        self.spark = Exchange(settings) if settings.spark.folder else None
+        self.spark = SparkCoordinator(settings) if settings.spark.folder else None
         self._ledger = Ledger(settings.state, settings, rows=self.spark)
         self.scratch = settings.state / SCRATCH_NAME
         shutil.rmtree(self.scratch, ignore_errors=True)  # what a kill left behind
         self.scratch.mkdir()
         self._assessor = Assessor(self._ledger, settings, live=True, simulated=simulated)
         self._working = threading.RLock()
-        self._refusals = Refusals()
+        self._rejection_log = RejectionLog()
         self._appended_at: float | None = time.monotonic()
         self._swept_at = time.monotonic()
         self._assessment: Assessment | None = None
@@ -85,10 +85,10 @@ class Daemon:
         return self._assessment
 
     def append(self, batches: Iterable[Batch]) -> Receipt:
-        with self._refusals.storing():
+        with self._rejection_log.storing():
             receipt = self._ledger.append(batches)
         self._appended_at = time.monotonic()
-        self._refusals.log(receipt.rejections)
+        self._rejection_log.log(receipt.rejections)
         return receipt
 
     def load(self, batches: Iterable[Batch]) -> Receipt:
@@ -102,10 +102,10 @@ class Daemon:
                 self._assess()
             return receipt
 
-    def receive(self, spark: Exchange, call: Call) -> Briefing:
-        with self._working, self._refusals.storing():
+    def receive(self, spark: SparkCoordinator, call: JobRequest) -> LedgerState:
+        with self._working, self._rejection_log.storing():
             briefing, rejections = spark.receive(call, self._ledger, self._assessor.assessed_versions())
-        self._refusals.log(rejections)
+        self._rejection_log.log(rejections)
         return briefing
 
     @contextlib.contextmanager
@@ -135,7 +135,7 @@ class Daemon:
         return self._assessor.assess(
             time.time(),
             self._feed_status(),
-            refusing_seconds=self._refusals.seconds,
+            refusing_seconds=self._rejection_log.seconds,
             seconds=_ASSESS_SECONDS,
             progress=self._check_stop,
         )
@@ -172,7 +172,7 @@ class Daemon:
             self._swept_at = time.monotonic()
         if self._appended_at and time.monotonic() - self._appended_at > _QUIET_SECONDS:
             self._appended_at = None
-            self._ledger.shed_memory()
+            self._ledger.release_memory()
 
     def _recover(self) -> None:
         """Show the pipeline's alerts meanwhile. The models' figures are stale, so the date stays."""

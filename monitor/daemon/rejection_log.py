@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 _LOG_SECONDS = 10
 
 
-class Refusals:
+class RejectionLog:
     def __init__(self) -> None:
         self._logged_at: dict[tuple[str, str], float] = {}
         self._failures: tuple[float, float] | None = None

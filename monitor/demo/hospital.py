@@ -14,7 +14,7 @@ from scipy.special import expit, ndtri
 
 from monitor.config.base import format_duration
 from monitor.events import PREDICTIONS, Batch
-from monitor.periods import DAY, SECOND, YEAR, micros, moment
+from monitor.periods import DAY, SECOND, YEAR, from_micros, to_micros
 from monitor.util.arrays import Bools, Floats, Ints
 
 Messages = tuple[list[bytes], list[bytes]]
@@ -138,7 +138,7 @@ class Hospital:
         for model in self.models:
             models[model.name] = {"horizon": format_duration(model.horizon), "stratum": model.stratum}
             if _has_reference(model):
-                models[model.name]["developed"] = f"{moment(self._developed(model)):%F}"
+                models[model.name]["developed"] = f"{from_micros(self._developed(model)):%F}"
         return {"horizon": "30d", "models": models}
 
     def history(self) -> Iterator[Batch]:
@@ -183,7 +183,7 @@ class Hospital:
         return predictions, outcomes
 
     def _messages(self, model: SimulatedModel, start: int, end: int) -> Messages:
-        rows = self._between(model, start - micros(model.horizon), end)
+        rows = self._between(model, start - to_micros(model.horizon), end)
         made = rows.take(rows.time >= start)
         known = rows.take((rows.outcome_time >= start) & (rows.outcome_time < end))
         return _prediction_json(model, made), _outcome_json(model, known.take(known.outcome_time.argsort()))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from monitor.config import Settings
 from monitor.config.input import InputSettings
-from monitor.features.rows import Choice
+from monitor.features.rows import FeatureFilter
 
 
 def short_name(place: str, form: InputSettings) -> str:
@@ -14,21 +14,21 @@ def short_name(place: str, form: InputSettings) -> str:
     return re.sub(rf"(?i)^{re.escape(form.features_in)}(?:\.|\[(\d+)])", r"\1", place)
 
 
-def choice_of(form: InputSettings) -> Choice:
+def filter_of(form: InputSettings) -> FeatureFilter:
     """The features that one source of events lists, those that it ignores, and those that hold codes."""
     only, ignore, categorical = (
         tuple(short_name(place, form) for place in places)
         for places in (form.features or (), form.ignore, form.categorical)
     )
-    return Choice(None if form.features is None else only, ignore, categorical)
+    return FeatureFilter(None if form.features is None else only, ignore, categorical)
 
 
-def choices_for(model: str, settings: Settings) -> list[Choice]:
+def filters_for(model: str, settings: Settings) -> list[FeatureFilter]:
     """Those of the topics that can hold its predictions, so that no reference holds more than they store."""
     forms = [settings.input.under(each.input) for each in settings.kafka.topics if each.holds != "outcomes"]
     own = [form for form in forms if form.model == f"fixed:{model}"]
     shared = [form for form in forms if not form.model.startswith("fixed:")]
-    return list(map(choice_of, own or shared or [settings.input]))
+    return list(map(filter_of, own or shared or [settings.input]))
 
 
 def basis_of(model: str, settings: Settings, reference: str, unsent: Sequence[str] = ()) -> str:
@@ -39,7 +39,7 @@ def basis_of(model: str, settings: Settings, reference: str, unsent: Sequence[st
     """
     choices = ", ".join(
         f"Choice(only={each.only!r}, ignore={each.ignore!r}){each.categorical or ''}"
-        for each in choices_for(model, settings)
+        for each in filters_for(model, settings)
     )
     chosen = f"([{choices}], {settings.of(model).max_features}, {settings.min_count}, {list(unsent)!r})"
     return hashlib.sha256((chosen + reference).encode(errors="replace")).hexdigest()[:16]

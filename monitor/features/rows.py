@@ -44,7 +44,7 @@ class Feature(NamedTuple):
         return np.fromiter(map(codes.__getitem__, values), float, len(values))
 
 
-class Choice(NamedTuple):
+class FeatureFilter(NamedTuple):
     """What the settings say of features. Naming one also names all that is nested in it."""
 
     only: tuple[str, ...] | None = None

@@ -11,8 +11,8 @@ import numpy as np
 
 from monitor.features.rows import (
     CUT,
-    Choice,
     Feature,
+    FeatureFilter,
     Row,
     Value,
     as_numbers,
@@ -29,8 +29,8 @@ from monitor.features.rows import (
 from monitor.features.stand_ins import SCRUBBED, is_hidden, traits_of
 from monitor.util.arrays import Floats
 
-Reason = Literal["blank", "id", "time", "text", "unsent"]
-SCRUBBED_REASONS: tuple[Reason, ...] = ("id", "time", "text")
+IgnoreReason = Literal["blank", "id", "time", "text", "unsent"]
+SCRUBBED_REASONS: tuple[IgnoreReason, ...] = ("id", "time", "text")
 
 _MOSTLY = 0.9
 _NUMBERED = "row|record|account|order|seq|patient|encounter|member|customer|client|case|claim|policy|loan"
@@ -48,12 +48,12 @@ _CODE_NAME = re.compile(r"(.*_)?(code|id|type|category|zip|zipcode|postcode|drg|
 
 class Selection(NamedTuple):
     features: list[Feature]
-    ignored: dict[str, Reason]
+    ignored: dict[str, IgnoreReason]
     over_limit: int
     """Columns that were not looked at, since the limit on features had been reached."""
 
 
-class Columns:
+class SampleColumns:
     """The columns of a sample of JSON objects, and the verdict on each. Each source of events has its choice.
 
     `ids` tells which rows are of one case. Without it, each row is a case of its own.
@@ -65,7 +65,7 @@ class Columns:
         ids: Sequence[int] | None,
         limit: int,
         min_count: int,
-        choices: Sequence[Choice],
+        choices: Sequence[FeatureFilter],
     ) -> None:
         spelled = spread(texts, width_for(limit))
         self.rows = folded(spelled)
@@ -85,7 +85,7 @@ class Columns:
         # A long list must not crowd out the rest.
         return sorted(names, key=lambda name: ("[" in name, -rows[name], name))
 
-    def judge(self, name: str) -> tuple[bool, Reason | None]:
+    def judge(self, name: str) -> tuple[bool, IgnoreReason | None]:
         """Whether a column is numeric, and why it is not watched, if it is not."""
         values = column(self.rows, name)
         if self._ids and not self._spells_out(name):
@@ -120,14 +120,14 @@ def select(
     *,
     limit: int,
     min_count: int,
-    choices: Sequence[Choice] = (Choice(),),
+    choices: Sequence[FeatureFilter] = (FeatureFilter(),),
     unsent: Sequence[str] = (),
 ) -> Selection:
     """Choose at most `limit` features from the reference's JSON objects."""
-    columns = Columns(texts, ids, limit, min_count, choices)
+    columns = SampleColumns(texts, ids, limit, min_count, choices)
     names = columns.names()
     features: list[Feature] = []
-    ignored: dict[str, Reason] = {}
+    ignored: dict[str, IgnoreReason] = {}
     for name in names:
         if len(features) == limit or len(ignored) == 4 * limit:
             break
@@ -175,7 +175,7 @@ def _count(keys: Sequence[Iterable[str]], ids: Sequence[int] | None) -> Counter[
     return Counter({name: count for name, count in counts.items() if name != CUT and not is_hidden(name)})
 
 
-def _classify(name: str, values: list[Value], min_count: int) -> tuple[bool, Reason | None]:
+def _classify(name: str, values: list[Value], min_count: int) -> tuple[bool, IgnoreReason | None]:
     """Whether a column is numeric, and what speaks against watching it."""
     for reason in SCRUBBED_REASONS:
         if SCRUBBED[reason] in values:
@@ -245,7 +245,7 @@ def _are_serial(ordered: Floats) -> bool:
     return bool(not repeats and (neighbours >= 20 or unevenness < 0.08))
 
 
-def _against_texts(texts: Counter[str], filled: int) -> Reason | None:
+def _against_texts(texts: Counter[str], filled: int) -> IgnoreReason | None:
     if sum(count for text, count in texts.items() if traits_of(text).is_date) > _MOSTLY * filled:
         return "time"
     once = [text for text, count in texts.items() if count == 1]

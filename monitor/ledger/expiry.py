@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from monitor.config import Settings
-from monitor.ledger.reader import REFERENCE_ROWS, Reader
+from monitor.ledger.reader import REFERENCE_ROWS, SummaryReader
 from monitor.ledger.records import Version
 from monitor.ledger.settling.clocks import Clocks
-from monitor.ledger.settling.shard_queries import Sweep
+from monitor.ledger.settling.shard_queries import DeleteExpired
 from monitor.ledger.store.session import Session
-from monitor.periods import ROLLING_PERIODS, SECOND, Calendar, micros, sample_unit
+from monitor.periods import ROLLING_PERIODS, SECOND, Calendar, sample_unit, to_micros
 
 
-def plan_sweep(session: Session, clocks: Clocks, cutoff: float, now: float) -> Sweep:
+def plan_sweep(session: Session, clocks: Clocks, cutoff: float, now: float) -> DeleteExpired:
     """Mark ticks as expired. Outcomes go once predictions have long passed their time."""
     session.rows(
         """UPDATE ticks SET expired = true
@@ -25,16 +25,18 @@ def plan_sweep(session: Session, clocks: Clocks, cutoff: float, now: float) -> S
     sweeps = session.rows("FROM sweeps WHERE swept_at <= $cutoff ORDER BY ALL DESC LIMIT 1", cutoff=cutoff)
     swept_at, seq, passed = sweeps[0] if sweeps else (None, 0, None)
     session.rows("DELETE FROM sweeps WHERE swept_at < $at", at=swept_at)
-    horizons = [clocks.rules(number).horizon for number in clocks.of]
+    horizons = [clocks.model_settings(number).horizon for number in clocks.of]
     unmatched = session.value("SELECT coalesce(sum(total), 0) FROM counts WHERE fate = 'unmatched'")
-    return Sweep(seq, passed, max((micros(each) for each in horizons if each), default=0), unmatched)
+    return DeleteExpired(
+        seq, passed, max((to_micros(each) for each in horizons if each), default=0), unmatched
+    )
 
 
 def expire_samples(
     session: Session, settings: Settings, versions: Sequence[Version], cutoff: float, now: float
 ) -> None:
     """Delete the sampled rows of periods that left use long ago, then note which have left it now."""
-    reader = Reader(session, settings)
+    reader = SummaryReader(session, settings)
     stale = "FROM periods WHERE left_at <= $cutoff AND size > 0"
     with_stale = {series for (series,) in session.rows(f"SELECT DISTINCT series {stale}", cutoff=cutoff)}
     for version in versions:
@@ -56,15 +58,15 @@ def expire_samples(
 
 def _in_use_from(version: Version, settings: Settings, now: float) -> int:
     """The start of the rolling window or of the open stratum, whichever is earlier."""
-    rules = settings.of(version.model)
+    model_settings = settings.of(version.model)
     clock = version.last if version.retired_at is None else max(version.last, int(now * SECOND))
     start = clock + 1
     for _ in range(ROLLING_PERIODS):
-        start = Calendar(sample_unit(rules), settings.timezone).span(start - 1)[0]
-    return min(start, Calendar(rules.stratum, settings.timezone).span(clock)[0])
+        start = Calendar(sample_unit(model_settings), settings.timezone).span(start - 1)[0]
+    return min(start, Calendar(model_settings.stratum, settings.timezone).span(clock)[0])
 
 
-def _freeze_reference(session: Session, reader: Reader, version: Version) -> bool:
+def _freeze_reference(session: Session, reader: SummaryReader, version: Version) -> bool:
     """Copy the reference aside, unless it is still filling. Says whether its periods may go."""
     if session.rows("FROM reference WHERE series = $series LIMIT 1", series=version.series):
         return True

@@ -16,12 +16,12 @@ from monitor.ledger import expiry
 from monitor.ledger.intake.intake import Intake, Receipt, add_counts, note_sample_rate
 from monitor.ledger.intake.reservoirs import FROZEN
 from monitor.ledger.intake.scrub import scrub
-from monitor.ledger.reader import Reader
+from monitor.ledger.reader import SummaryReader
 from monitor.ledger.records import Version
-from monitor.ledger.series import Series
+from monitor.ledger.series import SeriesKey
 from monitor.ledger.settling.clocks import Clocks
 from monitor.ledger.settling.scheduler import Settler
-from monitor.ledger.settling.shard_queries import Rows, Sweep, count_in
+from monitor.ledger.settling.shard_queries import DeleteExpired, RowStore, count_in
 from monitor.ledger.settling.shorter_ticks import shorten_ticks
 from monitor.ledger.store import rewrite
 from monitor.ledger.store.backup import copy_store
@@ -42,21 +42,21 @@ class Ledger:
         *,
         durable: bool = True,
         clock: Callable[[], float] = time.time,
-        rows: Rows | None = None,
+        rows: RowStore | None = None,
     ) -> None:
-        self._rows = rows or Rows()
-        self._sweep: Sweep | None = None
+        self._rows = rows or RowStore()
+        self._sweep: DeleteExpired | None = None
         self._settings = settings
         self._folder = folder
         self._clock = clock
         self._session = open_store(folder, settings, durable=durable)
-        self._intake_session = self._session.another()
+        self._intake_session = self._session.cursor()
         self._intake_lock = threading.RLock()
         self._intake: Intake | None = None
-        self._mirrors: tuple[Clocks, Settler] | None = None
+        self._cached_state: tuple[Clocks, Settler] | None = None
         self._versions: list[Version] | None = None
         self._scrubbed: dict[int, tuple[int, bool]] = {}
-        self.reader = Reader(self._session, settings)
+        self.reader = SummaryReader(self._session, settings)
         try:
             self._check_place()
             if self._rows.in_store:
@@ -65,7 +65,7 @@ class Ledger:
             self._rewrite()
             with self._working() as (clocks, _), self._session.transaction():
                 note_sample_rate(self._session, settings.sample, clock())
-                clocks.adopt_rules(clock())
+                clocks.adopt_settings(clock())
                 clocks.save()
         except BaseException:
             self.close()
@@ -88,9 +88,9 @@ class Ledger:
         """After some failed writes DuckDB refuses all further work, until it is opened again."""
         with self._intake_lock:
             self.close()
-            self._intake = self._mirrors = None
-            self._session.take_over(open_store(self._folder, self._settings))
-            self._intake_session.take_over(self._session.another())
+            self._intake = self._cached_state = None
+            self._session.replace_connection(open_store(self._folder, self._settings))
+            self._intake_session.replace_connection(self._session.cursor())
 
     def _rewrite(self) -> None:
         """Write the file anew if text has been deleted from it. That takes room for a copy."""
@@ -107,7 +107,7 @@ class Ledger:
                     raise StoreError(str(error)) from None
                 rewrite.finish_rewrite(self._session, self._folder)
 
-    def shed_memory(self) -> None:
+    def release_memory(self) -> None:
         """Give the store's cache back to the system, which DuckDB does only to get under its limit."""
         with self._intake_lock:
             try:
@@ -141,15 +141,15 @@ class Ledger:
     @contextlib.contextmanager
     def _working(self) -> Iterator[tuple[Clocks, Settler]]:
         """The mirrors of the store, which are thrown away if the work fails."""
-        mirrors, self._mirrors = self._mirrors, None
-        if mirrors is None:
+        cached_state, self._cached_state = self._cached_state, None
+        if cached_state is None:
             clocks = Clocks(self._session, self._settings, self._rows)
-            mirrors, self._versions = (
+            cached_state, self._versions = (
                 (clocks, Settler(self._session, self._settings, clocks, self._rows)),
                 None,
             )
-        yield mirrors
-        self._mirrors = mirrors
+        yield cached_state
+        self._cached_state = cached_state
 
     def advance(
         self,
@@ -216,13 +216,13 @@ class Ledger:
         for version in assessed:
             self._scrub(version)
         self._rewrite()
-        self.shed_memory()
+        self.release_memory()
 
     def _scrub(self, version: Version) -> None:
         """Judge a version's columns again, if it has new samples or its reference has been frozen."""
         is_frozen = bool(self._session.rows(f"SELECT 1 {FROZEN} LIMIT 1", series=version.series))
         if self._scrubbed.get(version.series) != (state := (version.sample_revision, is_frozen)):
-            series = Series(version.series, version.model, version.version, version.tick)
+            series = SeriesKey(version.series, version.model, version.version, version.tick)
             with self._intake_lock, self._session.transaction():
                 self._intake = None  # it mirrors the names
                 scrub(self._session, self._settings, series)

@@ -13,7 +13,7 @@ from monitor.config import Settings
 from monitor.events import rows_by_value
 from monitor.ledger.intake.reservoirs import FROZEN, as_reservoir, feature_spellings, read_samples
 from monitor.ledger.records import Count, SamplePeriod, SettledTicks, Ticks, Version
-from monitor.ledger.series import Series
+from monitor.ledger.series import SeriesKey
 from monitor.ledger.settling.clocks import Clocks
 from monitor.ledger.store.cipher import Cipher
 from monitor.ledger.store.session import Session
@@ -37,7 +37,7 @@ def _first_and_strays(head: Sequence[Mapping[str, int]], total: int) -> tuple[in
     return first, strays
 
 
-class Reader:
+class SummaryReader:
     def __init__(self, session: Session, settings: Settings) -> None:
         self._session = session
         self._settings = settings
@@ -72,19 +72,19 @@ class Reader:
                     pending=pending,
                     settled=total - pending,
                     retired_at=clocks.retired_at(number, model),
-                    predictions_seen_at=model.predictions_seen_at,
-                    outcomes_seen_at=model.outcomes_seen_at,
+                    predictions_seen_s=model.predictions_seen_s,
+                    outcomes_seen_s=model.outcomes_seen_s,
                 )
             )
         return sorted(versions, key=lambda version: (version.model, version.version))
 
-    def _developed(self, series: Series, first: int, model_first: int) -> int:
-        declared, rules = series.declared_start(self._settings), self._settings.of(series.model)
+    def _developed(self, series: SeriesKey, first: int, model_first: int) -> int:
+        declared, model_settings = series.declared_start(self._settings), self._settings.of(series.model)
         if declared is None:
             return first
-        own = rules.versions.get(series.version)
+        own = model_settings.versions.get(series.version)
         # A version that comes much later is a refit, which the model's date does not describe.
-        is_refit = first > max(declared, model_first) + Calendar(rules.stratum).length
+        is_refit = first > max(declared, model_first) + Calendar(model_settings.stratum).length
         return first if is_refit and not (own and own.developed) else declared
 
     def counts(self) -> dict[tuple[str, str, str], Count]:
@@ -119,7 +119,7 @@ class Reader:
             for segment, (tick, *counts, seconds, pairs) in found
         }
 
-    def heard(self, version: Version, start: int, end: int) -> Ints:
+    def active_outcome_periods(self, version: Version, start: int, end: int) -> Ints:
         """The periods of outcome time in [start, end) in which the model's outcome feed was alive."""
         query = "SELECT period FROM heard WHERE model = $model AND period >= $start AND period < $end"
         return np.sort(self._session.columns(query, model=version.model, start=start, end=end)[0])

@@ -39,9 +39,9 @@ class Version:
     settled: int
     retired_at: int | None
     """The event time at which it retired."""
-    predictions_seen_at: float
+    predictions_seen_s: float
     """The wall time, in seconds, at which a prediction of the model last arrived."""
-    outcomes_seen_at: float | None
+    outcomes_seen_s: float | None
     """The wall time, in seconds, at which the outcome clock last moved."""
 
 

@@ -11,7 +11,7 @@ from monitor.periods import Unit, midnight
 from monitor.util.arrays import groups
 
 
-class Series(NamedTuple):
+class SeriesKey(NamedTuple):
     series: int
     model: str
     version: str
@@ -20,20 +20,20 @@ class Series(NamedTuple):
 
     def declared_start(self, settings: Settings) -> int | None:
         """The `developed` date that the settings give it."""
-        rules = settings.of(self.model)
-        own = rules.versions.get(self.version)
-        date = (own and own.developed) or rules.developed
+        model_settings = settings.of(self.model)
+        own = model_settings.versions.get(self.version)
+        date = (own and own.developed) or model_settings.developed
         return midnight(date, settings.timezone) if date else None
 
     def reference_file(self, settings: Settings) -> Path | None:
         """The table of features that the settings give it."""
-        rules = settings.of(self.model)
-        own = rules.versions.get(self.version)
-        return (own and own.reference) or rules.reference
+        model_settings = settings.of(self.model)
+        own = model_settings.versions.get(self.version)
+        return (own and own.reference) or model_settings.reference
 
 
-def read_series(session: Session) -> list[Series]:
-    return [Series(*row) for row in session.rows("FROM series ORDER BY series")]
+def read_series(session: Session) -> list[SeriesKey]:
+    return [SeriesKey(*row) for row in session.rows("FROM series ORDER BY series")]
 
 
 def by_series(table: pa.Table) -> dict[int, pa.Table]:

@@ -9,11 +9,11 @@ import pyarrow as pa
 from monitor.config import Settings
 from monitor.features.filters import basis_of
 from monitor.features.rows import fold
-from monitor.ledger.intake.names import Name, Names
+from monitor.ledger.intake.names import TextName, TextNames
 from monitor.ledger.intake.reservoirs import FROZEN, read_samples
 from monitor.ledger.intake.scrub import scrub
 from monitor.ledger.intake.segments import hide_unplaced
-from monitor.ledger.series import Series, read_series
+from monitor.ledger.series import SeriesKey, read_series
 from monitor.ledger.store.cipher import Cipher
 from monitor.ledger.store.rewrite import request_rewrite
 from monitor.ledger.store.session import Session
@@ -39,8 +39,8 @@ def hide_old_text(session: Session, settings: Settings) -> None:
         request_rewrite(session)
 
 
-def _hide_samples(session: Session, settings: Settings, series: Series) -> None:
-    names, number = Names(session, settings), series.series
+def _hide_samples(session: Session, settings: Settings, series: SeriesKey) -> None:
+    names, number = TextNames(session, settings), series.series
     # A row whose prediction has expired has lost its id. Where one id has enough sampled rows to get its
     # own text named, only one such row in as many counts as an id.
     busiest = session.value(
@@ -48,7 +48,7 @@ def _hide_samples(session: Session, settings: Settings, series: Series) -> None:
         series=number,
     )
     stride = busiest if busiest and busiest >= settings.min_count else 1
-    unnamed: set[Name] = set()
+    unnamed: set[TextName] = set()
     old_reference = None
     for table, rows in _clear_rows(session, number, stride):
         texts = rows["features"].to_pylist()
@@ -84,7 +84,7 @@ def _clear_rows(session: Session, series: int, stride: int) -> Iterator[tuple[st
             yield "samples", sample
 
 
-def _withhold(session: Session, settings: Settings, series: Series, unnamed: Sequence[Name]) -> None:
+def _withhold(session: Session, settings: Settings, series: SeriesKey, unnamed: Sequence[TextName]) -> None:
     """Take out of drift's results and alerts what format 1 named for its many rows, though few ids had it."""
     labels = {(name.feature, name.label) for name in unnamed if name.code is not None}
     keys = {name.feature for name in unnamed if name.code is None}

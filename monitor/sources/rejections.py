@@ -8,7 +8,7 @@ import numpy as np
 from monitor.events import Kind, Rejection, by_sender
 from monitor.util.arrays import Bools, Ints
 
-Reason = Literal[
+RejectionReason = Literal[
     "empty_record",
     "too_large",
     "too_deep",
@@ -30,25 +30,25 @@ Reason = Literal[
 ]
 
 
-class Faults:
+class RowErrors:
     """The first fault of each row of a batch."""
 
     def __init__(self, rows: int) -> None:
         self.valid: Bools = np.ones(rows, bool)
-        self._found: list[tuple[Bools, Reason, str, str]] = []
+        self._found: list[tuple[Bools, RejectionReason, str, str]] = []
 
     def __len__(self) -> int:
         return len(self.valid)
 
-    def add(self, rows: Bools, reason: Reason, field: str, advice: str) -> None:
+    def add(self, rows: Bools, reason: RejectionReason, field: str, advice: str) -> None:
         rows = rows & self.valid
         if rows.any():
             self.valid = self.valid & ~rows
             self._found.append((rows, reason, field, advice))
 
-    def among(self, rows: Bools) -> "Faults":
+    def among(self, rows: Bools) -> "RowErrors":
         """A copy in which all other rows are neither valid nor at fault."""
-        part = Faults(len(self))
+        part = RowErrors(len(self))
         part.valid = rows
         for fault in self._found:
             part.add(*fault)

@@ -15,7 +15,7 @@ from monitor.sources.parsing import cells
 from monitor.sources.parsing.batched_scores import BatchedScores
 from monitor.sources.parsing.segments import CONTROL, MAX_NAME, read_segments
 from monitor.sources.parsing.times import Times, has_year_last, read_times
-from monitor.sources.rejections import Faults
+from monitor.sources.rejections import RowErrors
 from monitor.util.arrays import Bools, Floats
 
 MAX_ID = 512
@@ -72,7 +72,7 @@ class Validation:
     kind: Kind
     find: Callable[[str], pa.Array | None]
     """The column at a place."""
-    faults: Faults
+    faults: RowErrors
     form: InputSettings
     settings: Settings
     now: float
@@ -130,7 +130,7 @@ class Validation:
         settings = self.settings
         any_horizon = any(each.horizon for each in (settings, *settings.models.values()))
         has_horizon = cells.each_distinct(models, lambda name: bool(settings.of(name).horizon), pa.bool_())
-        needs_time = cells.flags(has_horizon.fill_null(any_horizon))
+        needs_time = cells.to_mask(has_horizon.fill_null(any_horizon))
         advice = f"is missing or blank; if it is not at {self.form.time}, set input.outcome_time. {WHY_DATED}"
         self.faults.add(timeless & needs_time, "missing_field", "time", advice)
         return timeless & ~needs_time
@@ -147,7 +147,7 @@ class Validation:
             return pa.nulls(rows, pa.string())
         keeps = pa.types.is_temporal if field.endswith("time") else pa.types.is_floating
         if typed and len(found) == 1 and keeps(found[0].type) and found[0].type.id not in _NO_MOMENT:
-            return cells.only(found[0], ~cells.flags(found[0].is_null(nan_is_null=True)))
+            return cells.null_outside(found[0], ~cells.to_mask(found[0].is_null(nan_is_null=True)))
         return pc.coalesce(*(cells.text(column, self.form.missing) for column in found))
 
     def _label(self, field: str) -> str:
@@ -164,7 +164,7 @@ class Validation:
     def _ids(self, field: str, required: Bools) -> pa.Array:
         ids = self._column(field)
         self._require(field, ids, required)
-        bad = cells.matches(ids, NOT_AN_ID) | cells.flags(pc.greater(pc.utf8_length(ids), MAX_ID))
+        bad = cells.matches(ids, NOT_AN_ID) | cells.to_mask(pc.greater(pc.utf8_length(ids), MAX_ID))
         advice = f"must be an integer with all its digits, or text of at most {MAX_ID} printable characters"
         self.faults.add(bad, "bad_id", "id", advice)
         return cells.without_zero_fraction(ids)
@@ -174,7 +174,7 @@ class Validation:
         if column.null_count < len(column):
             names, index = cells.distinct(column)
             bad = cells.matches(names, NOT_A_NAME)
-            bad |= cells.flags(pc.greater(pc.utf8_length(names), MAX_NAME))
+            bad |= cells.to_mask(pc.greater(pc.utf8_length(names), MAX_NAME))
             advice = f"must be text of at most {MAX_NAME} printable characters"
             self.faults.add(bad[index], "bad_name", field, advice)
         return column

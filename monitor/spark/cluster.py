@@ -14,9 +14,9 @@ from monitor.config import Settings
 from monitor.config.kafka import KafkaSettings
 from monitor.config.spark import SparkSettings
 from monitor.errors import UsageError
-from monitor.ledger.settling.shard_queries import Answer, merge
-from monitor.spark.protocol import Summary
-from monitor.spark.tasks import Parcel, Plan, gather, scratch
+from monitor.ledger.settling.shard_queries import QueryResult, merge
+from monitor.spark.protocol import BatchSummary
+from monitor.spark.tasks import ShuffleRecord, TaskPlan, merge_summaries, scratch_store
 
 if TYPE_CHECKING:
     from pyspark import RDD
@@ -67,7 +67,9 @@ def for_executors(settings: Settings) -> Settings:
     return settings.model_copy(update=bare)
 
 
-def shuffle(read: Callable[[Plan], "RDD[Parcel]"], plan: Plan) -> tuple[Summary, "RDD[Parcel]"]:
+def shuffle(
+    read: Callable[[TaskPlan], "RDD[ShuffleRecord]"], plan: TaskPlan
+) -> tuple[BatchSummary, "RDD[ShuffleRecord]"]:
     """The summary of all that `read` takes, and its rows with a partition for each shard."""
     while True:
         parcels = read(plan).partitionBy(plan.shards + 1, int)
@@ -81,18 +83,22 @@ def shuffle(read: Callable[[Plan], "RDD[Parcel]"], plan: Plan) -> tuple[Summary,
         plan = dataclasses.replace(plan, briefing=plan.briefing.model_copy(update={"tables": tables}))
 
 
-def _gathered(plan: Plan, parcels: Iterable[Parcel]) -> list[tuple[Summary, bool] | UsageError]:
-    return [gather(plan, parcels)]
+def _gathered(
+    plan: TaskPlan, parcels: Iterable[ShuffleRecord]
+) -> list[tuple[BatchSummary, bool] | UsageError]:
+    return [merge_summaries(plan, parcels)]
 
 
-def on_shards(parcels: "RDD[Parcel]", plan: Plan, work: Callable[[int, Iterable[Parcel]], Answer]) -> Answer:
+def on_shards(
+    parcels: "RDD[ShuffleRecord]", plan: TaskPlan, work: Callable[[int, Iterable[ShuffleRecord]], QueryResult]
+) -> QueryResult:
     """Do the work for each shard. Answers merge as a tree, so that the driver sees only a few."""
     shards, settings = plan.shards, plan.settings
 
-    def merged(one: Answer, other: Answer) -> Answer:
+    def merged(one: QueryResult, other: QueryResult) -> QueryResult:
         if not one or not other:
             return one or other
-        with scratch(settings, {}) as session:
+        with scratch_store(settings, {}) as session:
             return merge(session, [one, other])
 
     answers = parcels.mapPartitionsWithIndex(lambda n, some: [work(n, some)] if n < shards else [])

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 from monitor.config import Settings
 from monitor.config.joining import JoinSettings
 from monitor.events import Rejection
-from monitor.ledger.settling.shard_queries import Question
+from monitor.ledger.settling.shard_queries import ShardQuery
 
 _MODEL_RULES = {
     *JoinSettings.model_fields,
@@ -42,7 +42,7 @@ class Message(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True)
 
 
-class Briefing(Message):
+class LedgerState(Message):
     """What the cluster must know of the ledger."""
 
     rules: str
@@ -54,10 +54,10 @@ class Briefing(Message):
     """Rows of the store's tables: series, segments, reservoirs' bars, rates of `sample`, expired ticks."""
     public_key: str
     """For which the job seals the key of its text."""
-    question: Question | None = None
+    question: ShardQuery | None = None
 
 
-class Summary(Message):
+class BatchSummary(Message):
     """All that `Ledger.append` would have stored of some events, but for their rows."""
 
     series: Table
@@ -73,35 +73,35 @@ class Summary(Message):
     heaviest: dict[str, float]
 
 
-class Delivery(Message):
+class BatchCommit(Message):
     batch: int
-    summary: Summary
+    summary: BatchSummary
 
 
-class Reply(Message):
-    question: Question
+class QueryResponse(Message):
+    question: ShardQuery
     rules: str
     answer: dict[str, Table]
 
 
-class Call(Message):
+class JobRequest(Message):
     """From the job, which gets a briefing in return. It can be repeated to no further effect."""
 
     job: str
     delivered: int
     """The last batch that the job knows to be stored."""
     read_through: float | None = None
-    delivery: Delivery | None = None
-    reply: Reply | None = None
+    delivery: BatchCommit | None = None
+    reply: QueryResponse | None = None
 
 
-class Heartbeat(Message):
+class JobStatus(Message):
     waiting_for: str | None
     lag: list[tuple[str, int, int]]
     read_through: float | None
 
 
-def rules_of(settings: Settings) -> str:
+def row_settings_json(settings: Settings) -> str:
     shared = dict.fromkeys([*_MODEL_RULES, "timezone", "sample", "retention", "min_count", "limits"], True)
     return settings.model_dump_json(
         include={**shared, "models": {"__all__": _MODEL_RULES}}, exclude_unset=True

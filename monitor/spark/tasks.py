@@ -14,13 +14,13 @@ from monitor.errors import UsageError
 from monitor.events import Batch, Rejection, merge_rejections, note_weights
 from monitor.features.rows import narrowed, width_for
 from monitor.ledger.intake.intake import Intake, add_counts
-from monitor.ledger.intake.names import Names
+from monitor.ledger.intake.names import TextNames
 from monitor.ledger.intake.reservoirs import store_samples
 from monitor.ledger.intake.segments import SIGHTINGS, Segments, first_sightings
-from monitor.ledger.series import Series
+from monitor.ledger.series import SeriesKey
 from monitor.ledger.store.session import Session, open_store
 from monitor.spark import keys
-from monitor.spark.protocol import Briefing, Summary, rules_of
+from monitor.spark.protocol import BatchSummary, LedgerState, row_settings_json
 from monitor.util.arrays import groups
 
 KINDS = ("predictions", "outcomes")
@@ -28,25 +28,25 @@ KINDS = ("predictions", "outcomes")
 _SEQ_PER_TASK = 2**28
 _ROWS_HELD = 500_000
 
-Parcel = tuple[int, bytes]
+ShuffleRecord = tuple[int, bytes]
 """A shard's number and some of its rows; or, under the number after the last shard's, a task's summary."""
 
 
 @dataclass(frozen=True)
-class Plan:
+class TaskPlan:
     """All that a task needs. It is fixed beforehand, so that a task that is run again gives the same."""
 
     settings: Settings
-    briefing: Briefing
+    briefing: LedgerState
     shards: int
     id_key: str
     now: float
 
 
-def brief(session: Session, settings: Settings) -> Briefing:
+def ledger_state(session: Session, settings: Settings) -> LedgerState:
     sources = {"series": "", "segments": "", "periods": "", "sampling": "", "ticks": "WHERE expired"}
-    return Briefing(
-        rules=rules_of(settings),
+    return LedgerState(
+        rules=row_settings_json(settings),
         batch=session.value("SELECT coalesce(max(batch), -1) FROM deliveries"),
         seq=session.value("FROM appended"),
         tables={name: session.table(f"FROM {name} {rows}") for name, rows in sources.items()},
@@ -57,7 +57,7 @@ def brief(session: Session, settings: Settings) -> Briefing:
 class _Relay:
     """Keeps a task's sampled features and sightings encrypted, for the ledger to count and to name."""
 
-    def __init__(self, session: Session, plan: Plan) -> None:
+    def __init__(self, session: Session, plan: TaskPlan) -> None:
         self._session, self._settings = session, plan.settings
         self.cipher = keys.delivery_cipher(plan.id_key)
         self.sightings = SIGHTINGS.empty_table()
@@ -78,7 +78,7 @@ class _Relay:
 
 
 @contextlib.contextmanager
-def scratch(settings: Settings, tables: Mapping[str, pa.Table]) -> Iterator[Session]:
+def scratch_store(settings: Settings, tables: Mapping[str, pa.Table]) -> Iterator[Session]:
     """A store in memory that begins with these rows."""
     with (
         tempfile.TemporaryDirectory(prefix="cdi-spark-") as folder,
@@ -90,12 +90,12 @@ def scratch(settings: Settings, tables: Mapping[str, pa.Table]) -> Iterator[Sess
         yield session
 
 
-def take(plan: Plan, task: int, batches: Iterable[Batch]) -> Iterator[Parcel]:
+def ingest_task(plan: TaskPlan, task: int, batches: Iterable[Batch]) -> Iterator[ShuffleRecord]:
     """Admit one task's events. A later task's rows count as having arrived later."""
     rejections: list[Rejection] = []
     usable: set[str] = set()
     heaviest: dict[str, float] = {}
-    with scratch(plan.settings, plan.briefing.tables) as session:
+    with scratch_store(plan.settings, plan.briefing.tables) as session:
         session.rows("UPDATE installation SET id_key = $key", key=plan.id_key)
         relay = _Relay(session, plan)
         intake = Intake(session, plan.settings, relay)
@@ -115,7 +115,7 @@ def take(plan: Plan, task: int, batches: Iterable[Batch]) -> Iterator[Parcel]:
         yield plan.shards, pickle.dumps((task, _summary(session, relay, rejections, usable, heaviest)))
 
 
-def _drain(session: Session, shards: int) -> Iterator[Parcel]:
+def _drain(session: Session, shards: int) -> Iterator[ShuffleRecord]:
     for kind in KINDS:
         # By the high bits, since settling divides a shard further by the low ones.
         rows = session.table(f"SELECT *, coalesce((id >> 32) % {shards}, 0)::BIGINT AS shard FROM {kind}")
@@ -125,7 +125,7 @@ def _drain(session: Session, shards: int) -> Iterator[Parcel]:
             yield number, pickle.dumps((kind, rows.take(some)))
 
 
-def load(session: Session, parcels: Iterable[Parcel]) -> None:
+def load_shard(session: Session, parcels: Iterable[ShuffleRecord]) -> None:
     """Put a shard's parcels into the tables of their kinds."""
     held: dict[str, list[pa.Table]] = {kind: [] for kind in KINDS}
 
@@ -145,8 +145,8 @@ def load(session: Session, parcels: Iterable[Parcel]) -> None:
 
 def _summary(
     session: Session, relay: _Relay, rejections: list[Rejection], usable: set[str], heaviest: dict[str, float]
-) -> Summary:
-    return Summary(
+) -> BatchSummary:
+    return BatchSummary(
         series=session.table("FROM series"),
         sightings=relay.sightings,
         samples=session.table(
@@ -160,18 +160,20 @@ def _summary(
     )
 
 
-def gather(plan: Plan, parcels: Iterable[Parcel]) -> tuple[Summary, bool] | UsageError:
+def merge_summaries(
+    plan: TaskPlan, parcels: Iterable[ShuffleRecord]
+) -> tuple[BatchSummary, bool] | UsageError:
     """The tasks' summaries as one, and whether it stands.
 
     Each task admits new models and versions as if it were alone. Where together they pass a limit, the
     summary does not stand, and the events must be taken again with the series that it holds.
     """
-    series: dict[Series, tuple[int, int]] = {}
+    series: dict[SeriesKey, tuple[int, int]] = {}
     rejections: list[tuple[int, list[Rejection]]] = []
     errors: dict[int, UsageError] = {}
     usable: set[str] = set()
     heaviest: dict[str, float] = {}
-    with scratch(plan.settings, plan.briefing.tables) as session:
+    with scratch_store(plan.settings, plan.briefing.tables) as session:
         relay = _Relay(session, plan)
         for _, payload in parcels:
             task, part = pickle.loads(payload)
@@ -183,7 +185,7 @@ def gather(plan: Plan, parcels: Iterable[Parcel]) -> tuple[Summary, bool] | Usag
             if len(part.samples):
                 store_samples(session, part.samples)
             for place, row in enumerate(part.series.to_pylist()):
-                name = Series(**row)
+                name = SeriesKey(**row)
                 series[name] = min(series.get(name, (task, place)), (task, place))
             rejections.append((task, part.rejections))
             usable |= part.usable
@@ -199,18 +201,20 @@ def gather(plan: Plan, parcels: Iterable[Parcel]) -> tuple[Summary, bool] | Usag
         return summary.model_copy(update={"sealed_key": sealed}), all(agreed)
 
 
-def _add_counts(session: Session, summary: Summary, now: float) -> None:
+def _add_counts(session: Session, summary: BatchSummary, now: float) -> None:
     add_counts(session, {(kind, fate, reason): total for kind, fate, reason, total in summary.counts}, now)
     if any(fate == "accepted" for _, fate, _, _ in summary.counts):
         session.rows("UPDATE appended SET seq = greatest(seq, $seq)", seq=summary.seq)
 
 
-def store(session: Session, settings: Settings, summary: Summary, job: str, batch: int, now: float) -> None:
+def store_summary(
+    session: Session, settings: Settings, summary: BatchSummary, job: str, batch: int, now: float
+) -> None:
     """Add a batch's summary to the ledger, with its number."""
     session.rows("INSERT INTO series FROM given EXCEPT FROM series", given=summary.series)
     cipher = keys.opened_cipher(session, summary.sealed_key)
     if len(samples := summary.samples):
-        Names(session, settings).add_samples(
+        TextNames(session, settings).add_samples(
             samples.drop_columns("features"), cipher.decrypt(samples["features"])
         )
     unsegmented = Segments(session, settings).place(summary.sightings, cipher)

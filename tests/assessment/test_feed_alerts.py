@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from monitor.assessment.alerts.feeds import assess_health
+from monitor.assessment.alerts.feeds import assess_feeds
 from monitor.assessment.alerts.pipeline import assess_pipeline
-from monitor.assessment.alerts.status import Status
-from monitor.assessment.history.result_cache import Memory
+from monitor.assessment.alerts.status import PipelineStatus
+from monitor.assessment.history.result_cache import ResultCache
 from monitor.assessment.history.view import History
-from monitor.assessment.labels.coverage import Gate
+from monitor.assessment.labels.coverage import CoverageGate
 from monitor.config import Settings
 from monitor.events import Batch, FeedStatus
 from tests.support.product import Rig, replay
@@ -16,7 +16,7 @@ from tests.support.product import Rig, replay
 HOUR, DAY = 3600, 86400
 MONDAY = float(np.datetime64("2024-01-01T00:00:00").astype(int))
 STALLED, STOPPED = "OutcomesStalled", "PredictionsStopped"
-COVERED = Gate(0).coverage(Settings())
+COVERED = CoverageGate(0).coverage(Settings())
 
 
 def stamps(seconds):
@@ -57,9 +57,9 @@ class FeedRig(Rig):
         self.ledger.advance()
         if not (versions := self.ledger.versions()):
             return set()
-        self.memory = self.memory or Memory(self.ledger.reader, versions[0], self.settings)
+        self.memory = self.memory or ResultCache(self.ledger.reader, versions[0], self.settings)
         history = History(self.ledger.reader, versions[0], self.settings, self.memory)
-        return {alert.name for alert in assess_health(history, Status(self.now, MONDAY, {}), COVERED)}
+        return {alert.name for alert in assess_feeds(history, PipelineStatus(self.now, MONDAY, {}), COVERED)}
 
     def live(self, feeds, steps, predictions=lambda at: True, outcomes=lambda at: True):
         """The steps of wall time at which each alert fired, just before or after that step's delivery."""
@@ -244,12 +244,12 @@ def test_lost_records_fire_for_a_day(tmp_path):
     ],
 )
 def test_lag_is_measured_in_time(uptime, feed, words):
-    alerts = assess_pipeline(Status(MONDAY + uptime, MONDAY, {}, feed))
+    alerts = assess_pipeline(PipelineStatus(MONDAY + uptime, MONDAY, {}, feed))
     assert [words in alert.summary for alert in alerts] == [True] * bool(words)
 
 
 def test_a_restart_does_not_resolve_a_lag():
-    firing = assess_pipeline(Status(MONDAY + 60, MONDAY, {}, FeedStatus("the broker")))
+    firing = assess_pipeline(PipelineStatus(MONDAY + 60, MONDAY, {}, FeedStatus("the broker")))
     restarted = MONDAY + 100, MONDAY + 99, {}
-    assert firing and assess_pipeline(Status(*restarted, FeedStatus()), firing) == firing
-    assert not assess_pipeline(Status(*restarted, FeedStatus(read_through=MONDAY + 100)), firing)
+    assert firing and assess_pipeline(PipelineStatus(*restarted, FeedStatus()), firing) == firing
+    assert not assess_pipeline(PipelineStatus(*restarted, FeedStatus(read_through=MONDAY + 100)), firing)

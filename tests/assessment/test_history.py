@@ -7,8 +7,8 @@ import pytest
 
 from monitor.assessment.history import tick_cache
 from monitor.assessment.history import view as history_module
-from monitor.ledger.reader import Reader
-from monitor.periods import DAY, micros
+from monitor.ledger.reader import SummaryReader
+from monitor.periods import DAY, to_micros
 from monitor.summaries.fates import ALL
 from tests.assessment.test_calibration_alerts import SITES, START, Cohort
 from tests.support.product import Rig, history_of
@@ -17,14 +17,14 @@ from tests.support.product import Rig, history_of
 @pytest.fixture
 def reads(monkeypatch):
     """A weak reference to what each query of tallies gave."""
-    made, read = [], Reader.tallies
+    made, read = [], SummaryReader.tallies
 
     def tallies(*arguments):
         found = read(*arguments)
         made.append(weakref.ref(found[ALL]))
         return found
 
-    monkeypatch.setattr(Reader, "tallies", tallies)
+    monkeypatch.setattr(SummaryReader, "tallies", tallies)
     return made
 
 
@@ -38,7 +38,7 @@ def test_any_span_gives_its_own_rows_whatever_was_read_before(short_runs):
     cohort = Cohort(100, 3)
     history = history_of(cohort.table(site=cohort.sites), **SITES)
     for first, last, segments in cohort.rng.integers(-5, 105, (60, 3)).tolist():
-        span = micros(START) + first * DAY, micros(START) + last * DAY
+        span = to_micros(START) + first * DAY, to_micros(START) + last * DAY
         inside = (cohort.day >= first) & (cohort.day < last)
         sites = np.unique(cohort.sites[inside]) if segments % 2 else []
         groups = {ALL: inside} | {f"site={site}": inside & (cohort.sites == site) for site in sites}
@@ -46,7 +46,7 @@ def test_any_span_gives_its_own_rows_whatever_was_read_before(short_runs):
         assert totals.keys() == fates.keys() == groups.keys()
         for name, rows in groups.items():
             assert (totals[name].rows, totals[name].events) == (rows.sum(), cohort.y()[rows].sum())
-            assert ((fates[name].start - micros(START)) // DAY).tolist() == sorted(set(cohort.day[rows]))
+            assert ((fates[name].start - to_micros(START)) // DAY).tolist() == sorted(set(cohort.day[rows]))
         by_tick = [np.bincount(each[ALL].tick, each[ALL].sums.events) for each in history.blocks(*span)]
         assert np.concatenate([[], *by_tick]).tolist() == fates[ALL].fates.event.tolist()
 
@@ -68,5 +68,5 @@ def test_a_first_assessment_and_a_new_tick_each_read_the_tallies_once(tmp_path, 
         before = rig.assess().models[0].clocks.settled_through
         assert len(reads) == 1
         rig.load(cohort.table(0, cohort.day == 399, site=cohort.sites))
-        assert micros(rig.assess().models[0].clocks.settled_through - before) == DAY
+        assert to_micros(rig.assess().models[0].clocks.settled_through - before) == DAY
         assert len(reads) == 2

@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 
 from monitor.assessment.recalibration.recommend import Recalibration, recalibrate
 from monitor.outputs.terminal.recalibration import describe
-from monitor.periods import DAY, micros
+from monitor.periods import DAY, to_micros
 from tests.support.product import Rig, history_of, replay
 
 START = datetime(2015, 1, 1, tzinfo=UTC)
@@ -19,7 +19,7 @@ def stream(fault=lambda z, day: z, days=1096, daily=20, seed=0):
     day = (np.arange(days * daily) + 0.5) / daily
     z = random.normal(-1.2, 1.1, len(day))
     return {
-        "time": (micros(START) + day * DAY).astype(np.int64).astype("M8[us]"),
+        "time": (to_micros(START) + day * DAY).astype(np.int64).astype("M8[us]"),
         "probability": expit(z),
         "outcome": (random.random(len(day)) < expit(fault(z, day))).astype(int),
     }
@@ -31,7 +31,7 @@ def day_of(when):
 
 def between(columns, start, end):
     times = columns["time"].astype(np.int64)
-    inside = (times >= micros(start)) & (times < micros(end))
+    inside = (times >= to_micros(start)) & (times < to_micros(end))
     return columns["probability"][inside], columns["outcome"][inside]
 
 

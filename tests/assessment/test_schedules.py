@@ -8,7 +8,7 @@ from scipy.stats import ttest_rel
 
 from monitor.assessment.history import view as history_module
 from monitor.assessment.recalibration.backtest import simulate_schedules
-from monitor.periods import DAY, micros
+from monitor.periods import DAY, to_micros
 from monitor.stats.recalibration.backtest import mean_difference
 from tests.assessment.test_recalibration import START, between, day_of, ece_of, platt_of, stream
 from tests.support.product import history_of, replay
@@ -23,13 +23,13 @@ def test_a_schedule_matches_refitting_on_the_rows_that_were_known():
     # With the delay of 59 days, each refit's two years begin with a month.
     dates = [START.replace(year=year, month=3, day=1) for year in (2017, 2018)]
     history = history_of(columns, horizon="50d", grace="9d", stratum="year")
-    result = simulate_schedules(history, [micros(date) for date in dates])
+    result = simulate_schedules(history, [to_micros(date) for date in dates])
 
     times, risk = columns["time"].astype(np.int64), columns["probability"].copy()
     for date in dates:
         known = date - timedelta(days=59)
         intercept, slope = platt_of(*between(columns, known.replace(year=known.year - 2), known))
-        later = times >= micros(date)
+        later = times >= to_micros(date)
         risk[later] = expit(intercept + slope * logit(columns["probability"][later]))
     years = list(pairwise(START.replace(year=year) for year in range(2015, 2020)))
     never, refitted = (
@@ -75,7 +75,7 @@ def test_features_that_move_once_cause_one_refit():
 
 def test_the_size_of_the_blocks_changes_nothing(monkeypatch):
     history = history_of(stream(lambda z, day: z + day / 300, days=800), horizon="10d")
-    dates = [micros(START) + 400 * DAY]
+    dates = [to_micros(START) + 400 * DAY]
     whole = simulate_schedules(history, dates)
     monkeypatch.setattr(history_module, "_BLOCK_TICKS", (37, 37))
     assert by_name(whole)["on_page"].refits >= 2

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from monitor.config import Settings
 from monitor.demo.hospital import MODELS, Hospital
-from monitor.periods import DAY, SECOND, Calendar, micros, midnight
+from monitor.periods import DAY, SECOND, Calendar, midnight, to_micros
 
 NOW = 1_790_000_000.25
 
@@ -44,7 +44,7 @@ def test_history_knows_nothing_of_the_future_and_labels_what_is_mature(history):
         table = history[model.name].predictions
         assert table["outcome_time"].drop_null().to_numpy().max() < NOW * SECOND
         pending = table.filter(table["outcome"].is_null())["time"].to_numpy()
-        assert pending.min() >= NOW * SECOND - micros(model.horizon)
+        assert pending.min() >= NOW * SECOND - to_micros(model.horizon)
 
 
 def test_live_events_label_each_pending_prediction_once(history):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from monitor.features.rows import Choice, Feature, at_single_precision, canonical, fold, parse, spread
+from monitor.features.rows import Feature, FeatureFilter, at_single_precision, canonical, fold, parse, spread
 from monitor.features.selection import select
 from monitor.features.stand_ins import code_of, hide_value
 from monitor.stats.drift.feature_tests import Categories, Comparison, Numbers, Reference
@@ -105,12 +105,16 @@ def test_honest_features_stay_and_do_not_drift_by_themselves(name, numeric, draw
 
 def test_settings_overrule_the_guess():
     rows = rows_of(month=[1, 2, 3] * 20, age=[30, 40, 50] * 20, lab=[{"a": 1, "b": 2}] * 60)
-    assert [feature.name for feature in choose(rows, choices=[Choice(("Month", "lab"))]).features] == [
+    assert [feature.name for feature in choose(rows, choices=[FeatureFilter(("Month", "lab"))]).features] == [
         "lab.a",
         "lab.b",
         "month",
     ]
-    assert choose(rows, choices=[Choice(ignore=("lab",))]) == ([Feature("age", True)], {"month": "time"}, 0)
+    assert choose(rows, choices=[FeatureFilter(ignore=("lab",))]) == (
+        [Feature("age", True)],
+        {"month": "time"},
+        0,
+    )
 
 
 def test_columns_past_the_limit_are_counted_and_a_list_goes_last():

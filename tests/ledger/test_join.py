@@ -12,7 +12,7 @@ import pytest
 from monitor.config.joining import JoinSettings
 from monitor.events import UNDATED
 from monitor.ledger.join.fates import join
-from monitor.ledger.join.labels import NO_LABEL, Labels
+from monitor.ledger.join.labels import NO_LABEL, OutcomeRows
 from monitor.ledger.join.repeats import still_needed
 from monitor.summaries.fates import Fates
 from tests.support import join_oracle
@@ -68,7 +68,7 @@ def as_columns(labels):
         each._replace(first=UNDATED[0], last=UNDATED[1]) if each.first is None else each for each in labels
     ]
     columns = np.array(rows, np.int64).reshape(-1, 5).T
-    return Labels(columns[0], columns[1].astype(np.uint64), *columns[2:])
+    return OutcomeRows(columns[0], columns[1].astype(np.uint64), *columns[2:])
 
 
 def joined(scores, outcomes, rules):

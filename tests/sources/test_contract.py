@@ -9,9 +9,9 @@ import pytest
 from pydantic import ValidationError
 
 from monitor.config import Settings
-from monitor.ledger.intake.intake import REFUSALS
+from monitor.ledger.intake.intake import INTAKE_REJECTIONS
 from monitor.sources.messages.decoder import Decoder, Messages
-from monitor.sources.rejections import Reason
+from monitor.sources.rejections import RejectionReason
 from monitor.sources.schemas import Heartbeat, Outcome, Prediction
 
 TIME = {"time": "2026-03-01T12:00:00Z"}
@@ -102,4 +102,4 @@ def test_the_table_of_rejections_has_every_reason_and_no_other():
     page = (Path(__file__).parents[2] / "docs/events.md").read_text()
     table = page.partition("| Reason | Cause |")[2].partition("\n\n")[0]
     listed = re.findall(r"`(\w+)`", " ".join(re.findall(r"(?m)^\|([^|]*)", table)))
-    assert sorted(listed) == sorted([*get_args(Reason), *REFUSALS])
+    assert sorted(listed) == sorted([*get_args(RejectionReason), *INTAKE_REJECTIONS])

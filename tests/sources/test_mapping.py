@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from monitor.cli.input_profile import survey
+from monitor.cli.input_profile import profile_input
 from monitor.config import Settings
 from monitor.events import UNDATED
 from monitor.sources.messages.decoder import Decoder, Messages
@@ -136,7 +136,7 @@ def test_outcomes_are_not_taken_as_undated_beside_a_likely_time(command, save):
 
 def reversed_auc(predictions, outcomes=None, **settings):
     settings = Settings(**settings)
-    return survey(read_tables(predictions, outcomes, settings, NOW), settings).models[0].reversed_auc
+    return profile_input(read_tables(predictions, outcomes, settings, NOW), settings).models[0].reversed_auc
 
 
 def test_check_says_that_the_class_looks_reversed(command, save):

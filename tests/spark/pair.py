@@ -8,10 +8,10 @@ from monitor.assessment.assessor import Assessor
 from monitor.config import Settings
 from monitor.ledger.ledger import Ledger
 from monitor.sources.messages.decoder import Body, Decoder
-from monitor.spark.live.coordinator import Exchange
+from monitor.spark.live.coordinator import SparkCoordinator
 from monitor.spark.live.driver import Job
-from monitor.spark.protocol import Call
-from monitor.spark.tasks import take
+from monitor.spark.protocol import JobRequest
+from monitor.spark.tasks import ingest_task
 
 
 class Lists:
@@ -60,13 +60,13 @@ class Pair:
     def restart(self):
         if self.ledger:
             self.ledger.close()
-        self.exchange = Exchange(self.settings, lambda: self.now)
+        self.exchange = SparkCoordinator(self.settings, lambda: self.now)
         self.ledger = Ledger(self.folder / "state", self.settings, clock=lambda: self.now, rows=self.exchange)
         self.assessor = Assessor(self.ledger, self.settings, live=True)
         self.job = Job(Lists(), self.settings, lambda _, body: self.around_call(lambda: self._receive(body)))
 
     def _receive(self, body):
-        call = Call.model_validate_json(body)
+        call = JobRequest.model_validate_json(body)
         return self.exchange.receive(call, self.ledger, self.assessor.assessed_versions())[
             0
         ].model_dump_json()
@@ -80,7 +80,7 @@ class Pair:
             batches = [
                 Decoder(plan.settings, kind).decode_bodies([Body.of(body, True)], self.now) for body in bodies
             ]
-            return Lists(take(plan, task, [batch]) for task, batch in enumerate(batches))
+            return Lists(ingest_task(plan, task, [batch]) for task, batch in enumerate(batches))
 
         self.job.take(read, self.batch)
         (self.job.checkpoint / "commits" / str(self.batch)).mkdir(parents=True)

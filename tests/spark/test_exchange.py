@@ -8,7 +8,7 @@ import pyarrow.parquet
 import pytest
 
 from monitor.errors import StoreError, UsageError
-from monitor.spark.protocol import Call, Heartbeat
+from monitor.spark.protocol import JobRequest, JobStatus
 from tests.spark.pair import Pair
 from tests.spark.parity import assert_agree, mixed_events
 from tests.support.events import cohort, counted, fates, heartbeat, label, score
@@ -134,7 +134,7 @@ def test_text_that_only_the_tasks_together_share_is_named_and_no_delivery_is_in_
     events, rules = [visit(n) for n in range(1200)], {"horizon": "30d", "stratum": "month"}
     with Rig(tmp_path / "one", **rules) as rig, Pair(tmp_path / "two", **rules) as pair:
         calls, receive = [], pair._receive
-        pair._receive = lambda body: calls.append(Call.model_validate_json(body)) or receive(body)
+        pair._receive = lambda body: calls.append(JobRequest.model_validate_json(body)) or receive(body)
         for step in (
             ("outcomes", [heartbeat(100)]),
             ("predictions", events[:700]),
@@ -207,9 +207,9 @@ def test_a_quiet_job_raises_an_alert(pair):
             (each.name, each.summary) for each in pair.assessor.assess(pair.now, pair.exchange.status).alerts
         ]
 
-    pair.exchange.hear(Heartbeat(waiting_for=None, lag=[], read_through=pair.now))
+    pair.exchange.record_heartbeat(JobStatus(waiting_for=None, lag=[], read_through=pair.now))
     assert alerts(50) == []
     ((name, summary),) = alerts(20)
     assert name == "ConsumerLagging" and "Spark job" in summary
-    pair.exchange.hear(Heartbeat(waiting_for=None, lag=[], read_through=pair.now))
+    pair.exchange.record_heartbeat(JobStatus(waiting_for=None, lag=[], read_through=pair.now))
     assert alerts(1) == []

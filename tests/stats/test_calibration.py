@@ -12,10 +12,10 @@ from sklearn.calibration import calibration_curve
 from statsmodels.stats.diagnostic_gen import test_chisquare_binning as chisquare_binning
 from statsmodels.stats.proportion import proportion_confint
 
-from monitor.assessment.calibration.measures import brief, measure
+from monitor.assessment.calibration.measures import basic_measures, measure
 from monitor.stats.calibration import ece as calibration
 from monitor.stats.calibration import levels, performance
-from monitor.stats.calibration.logistic import fit_logistic, obstacle
+from monitor.stats.calibration.logistic import fit_logistic, why_unfittable
 from monitor.summaries.tally import Tally
 
 
@@ -128,7 +128,7 @@ def test_the_fit_converges_for_scores_that_are_far_off(free):
 )
 def test_a_fit_without_a_maximum_says_why(p, y, free, reason):
     assert fit_logistic(Tally.of(p, y), free) is None
-    assert reason in obstacle(Tally.of(p, y), free)
+    assert reason in why_unfittable(Tally.of(p, y), free)
 
 
 def test_hosmer_lemeshow_agrees_with_statsmodels():
@@ -308,7 +308,9 @@ def test_extreme_rows_give_finite_or_unknown_values(p, y, w):
 
 
 def test_small_counts_are_withheld():
-    assert brief(calibration.equal_width(Tally.of(P[:10], Y[:10])), 11).model_dump(exclude_none=True) == {
+    assert basic_measures(calibration.equal_width(Tally.of(P[:10], Y[:10])), 11).model_dump(
+        exclude_none=True
+    ) == {
         "n": 10,
         "cases": 10,
         "reason": "withheld: fewer cases than min_count (11)",

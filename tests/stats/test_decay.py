@@ -11,7 +11,7 @@ from monitor.stats.calibration.ece import equal_width
 from monitor.stats.decay.correlation import pearson
 from monitor.stats.decay.curves import fit_forms
 from monitor.stats.decay.forecast import forecast
-from monitor.stats.decay.line import Series, fit_line, t_star
+from monitor.stats.decay.line import StratumErrors, fit_line, t_star
 from monitor.summaries.tally import Tally
 
 T = np.arange(12) + 0.5
@@ -42,7 +42,7 @@ def series_of(rng, gaps, sizes):
     for gap, size in zip(gaps, sizes, strict=True):
         p = 0.1 + 0.7 * expit(rng.normal(-1, 1.1, int(size)))
         strata.append(equal_width(Tally.of(p, rng.random(len(p)) < p + gap)))
-    return Series.of(list(np.arange(len(strata)) + 0.5), strata)
+    return StratumErrors.of(list(np.arange(len(strata)) + 0.5), strata)
 
 
 def test_the_line_agrees_with_statsmodels():
@@ -134,7 +134,7 @@ def test_dates_are_in_order_for_any_history(hours):
 
 def test_signed_errors_on_a_worked_example():
     residuals = np.array([[0.04, -0.01, -0.03], [0.02, 0.02, -0.05]])
-    series = Series(T[:2], np.array([100.0, 100]), residuals, np.ones(2))
+    series = StratumErrors(T[:2], np.array([100.0, 100]), residuals, np.ones(2))
     # Pooled residuals 6, 1 and −8 smooth to 13, 0 and −15.
     assert series.signed_errors() == approx([0.07, 0.07])
     assert series.plain_errors() == approx([0.08, 0.09])
@@ -167,7 +167,9 @@ def test_after_a_turn_errors_are_signed_as_they_are_now(gaps):
 def test_a_long_calibrated_history_seldom_seems_to_turn():
     rng, turns = np.random.default_rng(5), 0
     for _ in range(100):
-        series = Series(np.arange(1000.0), np.ones(1000), rng.normal(size=(1000, 15)), np.full(1000, 15.0))
+        series = StratumErrors(
+            np.arange(1000.0), np.ones(1000), rng.normal(size=(1000, 15)), np.full(1000, 15.0)
+        )
         turns += series.reverses(series.signed_errors()) or series.errors_since_turn() is not None
     assert turns <= 10
 

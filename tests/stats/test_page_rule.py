@@ -11,14 +11,14 @@ from benchmarks.alert_streams import COMMON, EDGE, FAULTS, HEAVY_FAULTS, Stream,
 from monitor.periods import DAY, YEAR
 from monitor.stats.sequential import bets
 from monitor.stats.sequential.diagnosis import describe
-from monitor.stats.sequential.page_rule import Evidence, Labels, Page, Resolution, Rule
+from monitor.stats.sequential.page_rule import BinnedTicks, Evidence, Firing, Resolution, Rule
 from monitor.summaries.tally import Sums, TickTallies, cell_of
 
 
 def labels_of(day, p, y, weight=1):
     start = np.arange(day.max() + 1) * DAY
     sums = Sums.of_rows(p, y * 1.0, np.broadcast_to(weight * 1.0, p.shape))
-    return Labels.of(TickTallies(start, start + DAY, day, cell_of(p), sums))
+    return BinnedTicks.of(TickTallies(start, start + DAY, day, cell_of(p), sums))
 
 
 def rows(seed, days, per_day, a, mean=-1.2, change=0):
@@ -46,22 +46,22 @@ def oracle_scores(p, y, learned):
 
 def oracle(day, p, y):
     """The suspicion and the purse after each day up to the first page, with no cells and no matrices."""
-    support, suspicion, purse, residuals, variance, risk, seen = {}, 0, 0, np.zeros(15), 0, 0, 0
+    support, mixture_statistic, wealth, residuals, variance, risk, seen = {}, 0, 0, np.zeros(15), 0, 0, 0
     for today in range(day.max() + 1):
         q, x = p[day == today], y[day == today] * 1.0
         damping = min(1, 50 / (len(q) * (variance + 0.25) / (seen + 1)))
         hazard = min(1, 0.2 * damping * len(q) * min(0.05, (risk + 0.5) / (seen + 1) / 3))
-        before, suspicion = suspicion, 0
+        before, mixture_statistic = mixture_statistic, 0
         for shape, (prior, z) in enumerate(oracle_scores(q, x, np.where(residuals < 0, -1, 1))):
             for size, weight in zip((0.05, 0.1, 0.2, 0.4, 0.8), (1, 2, 4, 4, 4), strict=True):
                 growth = math.exp(min(3, damping * np.log1p(size * z).sum()))
                 support[shape, size] = (support.get((shape, size), 0) + hazard) * growth
-                suspicion += prior * weight / 15 * support[shape, size]
+                mixture_statistic += prior * weight / 15 * support[shape, size]
         staked = before**4 / (before**4 + 1.4**4)
-        purse = (purse + 0.05 / 365.25) * (1 - staked + staked * suspicion / (before + hazard))
-        purse = min(purse, max(0.05, suspicion / 100))
-        yield suspicion, purse
-        if purse >= 1:
+        wealth = (wealth + 0.05 / 365.25) * (1 - staked + staked * mixture_statistic / (before + hazard))
+        wealth = min(wealth, max(0.05, mixture_statistic / 100))
+        yield mixture_statistic, wealth
+        if wealth >= 1:
             return
         fading = 0.5 ** (len(q) / 2000)
         residuals = residuals * fading + np.bincount(np.minimum((q * 15).astype(int), 14), x - q, 15)
@@ -74,11 +74,11 @@ def test_it_follows_a_row_by_row_oracle(per_day, a, mean):
     day, p, y = rows(1, 60, per_day, a, mean, change=20)
     labels, evidence, expected = labels_of(day, p, y), Evidence(), list(oracle(day, p, y))
     assert 20 < len(expected) < 60
-    for tick, (suspicion, purse) in enumerate(expected):
+    for tick, (mixture_statistic, wealth) in enumerate(expected):
         changes = Rule().update(evidence, labels.take(slice(tick, tick + 1)))
-        assert 0.97 * suspicion <= evidence.suspicion <= suspicion * (1 + 1e-9)
-        assert bool(changes) == (purse >= 1)
-        assert changes or evidence.purse == pytest.approx(purse, rel=0.03)
+        assert 0.97 * mixture_statistic <= evidence.mixture_statistic <= mixture_statistic * (1 + 1e-9)
+        assert bool(changes) == (wealth >= 1)
+        assert changes or evidence.wealth == pytest.approx(wealth, rel=0.03)
 
 
 @pytest.mark.parametrize(("tolerance", "factor"), [(0.05, 1.5), (0.49, 20), (0.001, 1.01)])
@@ -117,10 +117,10 @@ def test_any_batching_and_a_trip_through_json_give_the_same_changes():
     for tick in range(300):
         changes += Rule().update(stepped, labels.take(slice(tick, tick + 1)))
         stepped = codec.validate_json(codec.dump_json(stepped))
-    assert [type(change) for change in expected] == [Page, Resolution]
+    assert [type(change) for change in expected] == [Firing, Resolution]
     assert [change[:2] for change in changes] == [change[:2] for change in expected]
     assert 40 < expected[1].at / DAY < 60
-    assert stepped.purse == pytest.approx(at_once.purse)
+    assert stepped.wealth == pytest.approx(at_once.wealth)
 
 
 @pytest.mark.parametrize(("name", "longest"), [*zip(FAULTS, (4400, 1200, 5000, 3200, 10400), strict=True)])
@@ -141,7 +141,7 @@ def test_one_terrible_day_does_not_page_but_most_days_of_a_week_do():
     day, p, y = rows(6, 400, 500, 0)
     assert not Rule().update(Evidence(), labels_of(day, p, y | (day == 380)))
     heavy = HEAVY_FAULTS["a = 1, five days in seven"].draw(121, np.random.default_rng(6))
-    assert [type(change) for change in Rule().update(Evidence(), heavy)] == [Page]
+    assert [type(change) for change in Rule().update(Evidence(), heavy)] == [Firing]
 
 
 def test_a_fault_that_changes_its_shape_stays_one_incident():

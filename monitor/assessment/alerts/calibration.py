@@ -9,11 +9,11 @@ import numpy as np
 
 from monitor.assessment.base import Alert
 from monitor.assessment.history.view import History
-from monitor.assessment.labels.coverage import Gate
-from monitor.assessment.labels.lost_events import Doubt, doubt
-from monitor.periods import is_among, moment
+from monitor.assessment.labels.coverage import CoverageGate
+from monitor.assessment.labels.lost_events import LostEventsSuspicion, check_lost_events
+from monitor.periods import from_micros, is_among
 from monitor.stats.sequential.diagnosis import BAND_EDGES, describe, stands_out
-from monitor.stats.sequential.page_rule import Evidence, Labels, Page, Resolution, Rule
+from monitor.stats.sequential.page_rule import BinnedTicks, Evidence, Firing, Resolution, Rule
 from monitor.summaries.fates import ALL
 from monitor.summaries.tally import TickTallies
 from monitor.util.arrays import Ints
@@ -28,14 +28,14 @@ BANDS = {
 
 
 @dataclass
-class Watch:
+class CalibrationAlertState:
     """Everything that the rules of one version remember, after some run of its ticks."""
 
     page: Evidence = field(default_factory=Evidence)
     warning: Evidence = field(default_factory=Evidence)
     parts: dict[str, Evidence] = field(default_factory=dict)
-    gates: dict[str, Gate] = field(default_factory=dict)
-    doubts: dict[str, Doubt] = field(default_factory=dict)
+    gates: dict[str, CoverageGate] = field(default_factory=dict)
+    suspicions: dict[str, LostEventsSuspicion] = field(default_factory=dict)
     alerts: list[Alert] = field(default_factory=list)
 
     def advance(self, history: History, start: int, end: int) -> None:
@@ -43,8 +43,8 @@ class Watch:
         admitted = {}
         for name, ticks in history.fates(start, end, segments=True).items():
             if len(ticks.start):
-                gate = self.gates.setdefault(name, Gate(int(ticks.start[0])))
-                admitted[name] = ticks.start[gate.admit(ticks, history)]
+                gate = self.gates.setdefault(name, CoverageGate(int(ticks.start[0])))
+                admitted[name] = ticks.start[gate.update(ticks, history)]
         rule = Rule.of(history.settings)
         for block in history.blocks(start, end, segments=True):
             whole = _labels(block[ALL], admitted[ALL])
@@ -55,12 +55,12 @@ class Watch:
                 usable = admitted[name][is_among(admitted[name], whole.start)]
                 self._watch_part(rule, name, _labels(block[name], usable), whole, history)
 
-    def _watch_whole(self, rule: Rule, labels: Labels, history: History) -> None:
+    def _watch_whole(self, rule: Rule, labels: BinnedTicks, history: History) -> None:
         """The warning runs only between pages, and starts afresh after each."""
         first, min_count = None if self.page.firing else 0, history.shared.min_count
-        for change in rule.update(self.page, labels, accept=partial(self._is_sure, PAGE, rule, history)):
+        for change in rule.update(self.page, labels, accept=partial(self._accepts_page, PAGE, rule, history)):
             tick = int(labels.end.searchsorted(change.at))
-            if isinstance(change, Page):
+            if isinstance(change, Firing):
                 self._warn(rule, labels.take(slice(first, tick)), history)
                 self._record(WARNING, None, [Resolution(change.at)], min_count)
                 self.warning = Evidence()
@@ -69,22 +69,26 @@ class Watch:
         if not self.page.firing:
             self._warn(rule, labels.take(slice(first, None)), history)
 
-    def _warn(self, rule: Rule, labels: Labels, history: History) -> None:
+    def _warn(self, rule: Rule, labels: BinnedTicks, history: History) -> None:
         early = rule.early()
-        changes = early.update(self.warning, labels, accept=partial(self._is_sure, WARNING, early, history))
+        changes = early.update(
+            self.warning, labels, accept=partial(self._accepts_page, WARNING, early, history)
+        )
         self._record(WARNING, None, changes, history.shared.min_count)
 
-    def _is_sure(self, name: str, rule: Rule, history: History, page: Page) -> bool:
+    def _accepts_page(self, name: str, rule: Rule, history: History, page: Firing) -> bool:
         segment = name if name in self.gates else ALL
-        if found := doubt(self.doubts.pop(name, None), page, rule, history, segment):
-            self.doubts[name] = found
+        if found := check_lost_events(self.suspicions.pop(name, None), page, rule, history, segment):
+            self.suspicions[name] = found
         return found is None
 
-    def _watch_part(self, rule: Rule, name: str, labels: Labels, whole: Labels, history: History) -> None:
-        def is_news(page: Page) -> bool:
+    def _watch_part(
+        self, rule: Rule, name: str, labels: BinnedTicks, whole: BinnedTicks, history: History
+    ) -> None:
+        def is_news(page: Firing) -> bool:
             """A fault of the whole model shows in every part, and is reported once."""
             is_own = not self._whole_is_firing(page.at) or stands_out(page.sums[:4], page.sums[4:])
-            return is_own and self._is_sure(name, rule, history, page)
+            return is_own and self._accepts_page(name, rule, history, page)
 
         # The parts known at a tick share its budget, so the shares never sum to over 1 as segments appear.
         firsts = np.sort([gate.first for segment, gate in self.gates.items() if segment != ALL])
@@ -94,7 +98,7 @@ class Watch:
         self._record(SEGMENT, name, changes, history.shared.min_count)
 
     def _whole_is_firing(self, time: int) -> bool:
-        now = moment(time)
+        now = from_micros(time)
         return any(
             alert.name != SEGMENT
             and alert.fired_at <= now
@@ -103,29 +107,29 @@ class Watch:
         )
 
     def _record(
-        self, name: str, segment: str | None, changes: Iterable[Page | Resolution], min_count: int
+        self, name: str, segment: str | None, changes: Iterable[Firing | Resolution], min_count: int
     ) -> None:
         for change in changes:
-            if isinstance(change, Page):
+            if isinstance(change, Firing):
                 self.alerts.append(_alert(name, segment, change, min_count))
                 continue
             for index, alert in enumerate(self.alerts):
                 if (alert.name, alert.segment, alert.resolved_at) == (name, segment, None):
-                    self.alerts[index] = alert.model_copy(update={"resolved_at": moment(change.at)})
+                    self.alerts[index] = alert.model_copy(update={"resolved_at": from_micros(change.at)})
 
 
-def _labels(ticks: TickTallies, usable: Ints) -> Labels:
-    return Labels.of(ticks.take(is_among(ticks.start, usable)))
+def _labels(ticks: TickTallies, usable: Ints) -> BinnedTicks:
+    return BinnedTicks.of(ticks.take(is_among(ticks.start, usable)))
 
 
-def _alert(name: str, segment: str | None, page: Page, min_count: int) -> Alert:
+def _alert(name: str, segment: str | None, page: Firing, min_count: int) -> Alert:
     severity: Literal["critical", "warning"] = "critical" if name == PAGE else "warning"
     subject = f"For {segment}, the model" if segment else "The model"
     return Alert(
         name=name,
         severity=severity,
         segment=segment,
-        fired_at=moment(page.at),
-        since=moment(page.onset),
+        fired_at=from_micros(page.at),
+        since=from_micros(page.onset),
         summary=f"{subject} {describe(page.sums[:4], min_count)}.",
     )

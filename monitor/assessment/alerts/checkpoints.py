@@ -2,12 +2,12 @@
 
 import pickle
 
-from monitor.assessment.alerts.calibration import PAGE, SEGMENT, WARNING, Watch
+from monitor.assessment.alerts.calibration import PAGE, SEGMENT, WARNING, CalibrationAlertState
 from monitor.assessment.base import Alert, Note, Result
 from monitor.assessment.history.view import History
-from monitor.assessment.labels.coverage import Coverage, Gate
+from monitor.assessment.labels.coverage import Coverage, CoverageGate
 from monitor.assessment.labels.lost_events import REASON
-from monitor.periods import micros, moment
+from monitor.periods import from_micros, to_micros
 from monitor.summaries.fates import ALL
 
 _LATEST = "pages"
@@ -24,7 +24,7 @@ class RuleEvidence(Result):
     """From 0 to 1, at which the alert fires."""
 
 
-class PageFindings(Result):
+class CalibrationAlerts(Result):
     alerts: list[Alert]
     """Every incident, resolved ones too, in order of firing."""
     evidence: list[RuleEvidence]
@@ -37,61 +37,63 @@ class PageFindings(Result):
 class _Checkpoint(Result):
     through: int
     revision: int
-    watch: Watch
+    state: CalibrationAlertState
 
 
-def assess_pages(history: History) -> PageFindings:
-    watch = _catch_up(history)
-    gate = watch.gates.get(ALL) or Gate(history.start)
-    alerts = [_with_end(alert, history, watch) for alert in watch.alerts if _was_known(alert, history)]
+def assess_calibration_alerts(history: History) -> CalibrationAlerts:
+    state = _catch_up(history)
+    gate = state.gates.get(ALL) or CoverageGate(history.start)
+    alerts = [_with_end(alert, history, state) for alert in state.alerts if _was_known(alert, history)]
     alerts.sort(key=lambda alert: (alert.fired_at, alert.name, alert.segment or ""))
     onsets = [alert.since for alert in alerts if alert.name == PAGE and not alert.resolved_at]
     coverage, notes = gate.coverage(history.settings), gate.notes(history.settings)
-    if not coverage.blind_since and (since := _doubted_since(watch, gate.through)):
-        coverage = coverage.model_copy(update={"blind_since": moment(since), "reason": REASON})
+    if not coverage.blind_since and (since := _suspected_since(state, gate.through)):
+        coverage = coverage.model_copy(update={"blind_since": from_micros(since), "reason": REASON})
         notes.append(Note(code="lost_events", text=REASON))
-    return PageFindings(
+    return CalibrationAlerts(
         alerts=alerts,
-        evidence=_evidence(watch, history.shared.min_count),
+        evidence=_evidence(state, history.shared.min_count),
         coverage=coverage,
-        onset=next((micros(onset) for onset in onsets if onset), None),
-        notes=notes or _blind_segments(watch),
+        onset=next((to_micros(onset) for onset in onsets if onset), None),
+        notes=notes or _blind_segments(state),
     )
 
 
-def _doubted_since(watch: Watch, now: int) -> int | None:
-    doubts = (each for name, each in watch.doubts.items() if name in (PAGE, WARNING) and now <= each.lapses)
-    return min((each.recurs_since for each in doubts if each.recurs_since), default=None)
+def _suspected_since(state: CalibrationAlertState, now: int) -> int | None:
+    suspicions = (
+        each for name, each in state.suspicions.items() if name in (PAGE, WARNING) and now <= each.lapses
+    )
+    return min((each.recurs_since for each in suspicions if each.recurs_since), default=None)
 
 
-def _catch_up(history: History) -> Watch:
+def _catch_up(history: History) -> CalibrationAlertState:
     ends = history.ticks.end[history.ticks.settled]
     known = _resume(history)
     start = known.through if known else history.start
     done, count = int(ends.searchsorted(start, side="right")), len(ends)
     if done == count:
-        return known.watch if known else Watch()
+        return known.state if known else CalibrationAlertState()
 
     saves: dict[int, list[str]] = {count: [_LATEST]}
     for step in _STEPS:
         for multiple in (count // step - 1, count // step):
             saves.setdefault(multiple * step, []).append(_slot(step, multiple))
-    watch = _copy(known.watch) if known else Watch()
+    state = _copy(known.state) if known else CalibrationAlertState()
     for stop in sorted(stop for stop in {*saves, *range(0, count, _WINDOW_TICKS)} if stop > done):
         end = int(ends[stop - 1])
-        watch.advance(history, start, end)
+        state.advance(history, start, end)
         for name in saves.get(stop, ()):
-            saved = watch if stop == count else _copy(watch)
+            saved = state if stop == count else _copy(state)
             history.remember(
-                name, _Checkpoint(through=end, revision=history.revision(history.start, end), watch=saved)
+                name, _Checkpoint(through=end, revision=history.revision(history.start, end), state=saved)
             )
         start = end
-    return watch
+    return state
 
 
-def _copy(watch: Watch) -> Watch:
+def _copy(state: CalibrationAlertState) -> CalibrationAlertState:
     """As `copy.deepcopy`, in a fifth of the time."""
-    copied: Watch = pickle.loads(pickle.dumps(watch, pickle.HIGHEST_PROTOCOL))
+    copied: CalibrationAlertState = pickle.loads(pickle.dumps(state, pickle.HIGHEST_PROTOCOL))
     return copied
 
 
@@ -115,24 +117,24 @@ def _was_known(alert: Alert, history: History) -> bool:
     retired_at, maturity = history.version.retired_at, history.settings.maturity
     if retired_at is None or maturity is None or history.settings.labels_final:
         return True
-    return micros(alert.fired_at + maturity) <= (history.version.outcome_clock or retired_at)
+    return to_micros(alert.fired_at + maturity) <= (history.version.outcome_clock or retired_at)
 
 
-def _with_end(alert: Alert, history: History, watch: Watch) -> Alert:
+def _with_end(alert: Alert, history: History, state: CalibrationAlertState) -> Alert:
     """An incident also ends when its version retires, or its segment has had no rows for a stratum."""
     ends = [] if history.version.retired_at is None else [history.version.retired_at]
-    if alert.segment and alert.segment in watch.gates:
-        gone = watch.gates[alert.segment].through + history.calendar.length
-        ends += [gone] if gone <= watch.gates[ALL].through else []
+    if alert.segment and alert.segment in state.gates:
+        gone = state.gates[alert.segment].through + history.calendar.length
+        ends += [gone] if gone <= state.gates[ALL].through else []
     if alert.resolved_at or not ends:
         return alert
-    return alert.model_copy(update={"resolved_at": max(moment(min(ends)), alert.fired_at)})
+    return alert.model_copy(update={"resolved_at": max(from_micros(min(ends)), alert.fired_at)})
 
 
-def _evidence(watch: Watch, min_count: int) -> list[RuleEvidence]:
-    parts = [(SEGMENT, name, part) for name, part in sorted(watch.parts.items()) if part.cases >= min_count]
+def _evidence(state: CalibrationAlertState, min_count: int) -> list[RuleEvidence]:
+    parts = [(SEGMENT, name, part) for name, part in sorted(state.parts.items()) if part.cases >= min_count]
     whole = (
-        [(PAGE, None, watch.page), (WARNING, None, watch.warning)] if watch.page.cases >= min_count else []
+        [(PAGE, None, state.page), (WARNING, None, state.warning)] if state.page.cases >= min_count else []
     )
     return [
         RuleEvidence(alert=alert, segment=segment, progress=round(evidence.progress, 6))
@@ -140,8 +142,8 @@ def _evidence(watch: Watch, min_count: int) -> list[RuleEvidence]:
     ]
 
 
-def _blind_segments(watch: Watch) -> list[Note]:
-    names = sorted(name for name, gate in watch.gates.items() if not gate.is_open)
+def _blind_segments(state: CalibrationAlertState) -> list[Note]:
+    names = sorted(name for name, gate in state.gates.items() if not gate.is_open)
     if not names:
         return []
     others = f" and {len(names) - 5} more" if len(names) > 5 else ""

@@ -4,18 +4,18 @@ from datetime import timedelta
 
 import numpy as np
 
-from monitor.assessment.alerts.status import Status
+from monitor.assessment.alerts.status import PipelineStatus
 from monitor.assessment.base import Alert, Result
 from monitor.assessment.history.view import History
 from monitor.assessment.labels.coverage import Coverage
-from monitor.periods import DAY, HOUR, SECOND, micros, moment
+from monitor.periods import DAY, HOUR, SECOND, from_micros, to_micros
 from monitor.summaries.fates import ALL
 
 _WEEK = 8 * DAY  # with a day to spare
 _OWED_OUTCOMES = 12  # chance leaves so many out about once in 160,000 times
 
 
-class _Rhythm(Result):
+class _PauseHistory(Result):
     """How a feed pauses, by the wall clock in microseconds. It is kept in the store."""
 
     watched_from: int
@@ -39,52 +39,52 @@ class _Feed:
         self, history: History, name: str, seen_at: float | None, now: float, started_at: float
     ) -> None:
         self._history, self._name, self._now = history, f"rhythm/{name}", round(now * SECOND)
-        self._rhythm = history.kept(self._name, _Rhythm) or history.keep(
-            self._name, _Rhythm(watched_from=self._now)
+        self._pauses = history.kept(self._name, _PauseHistory) or history.keep(
+            self._name, _PauseHistory(watched_from=self._now)
         )
-        self.seen_at = self._rhythm.watched_from if seen_at is None else round(seen_at * SECOND)
+        self.seen_at = self._pauses.watched_from if seen_at is None else round(seen_at * SECOND)
         self.silence = self._now - self.seen_at
         self._uptime = self._now - round(started_at * SECOND)
         self._learn()
 
     @property
-    def patience(self) -> int:
+    def max_silence_us(self) -> int:
         """Twice the usual pause. Until a whole week has been seen, the feed may be a weekly batch."""
-        rhythm = self._rhythm
-        return _WEEK if self.seen_at - rhythm.watched_from < _WEEK else max(2 * rhythm.usual, HOUR)
+        pauses = self._pauses
+        return _WEEK if self.seen_at - pauses.watched_from < _WEEK else max(2 * pauses.usual, HOUR)
 
     @property
     def is_firing(self) -> bool:
-        return self._rhythm.is_firing
+        return self._pauses.is_firing
 
-    def confirm(self, status: Status, patience: int) -> bool:
+    def confirm(self, status: PipelineStatus, max_silence_us: int) -> bool:
         """After a restart, or behind a backlog, what is missing may only be unread. An old alert stands."""
         read_through = (status.feed.read_through or 0) * SECOND if status.feed else self._now
-        is_read = read_through > self.seen_at + min(patience, self.silence / 2)
-        is_warm = self._uptime >= min(micros(self._history.shared.settle_pause), patience)
+        is_read = read_through > self.seen_at + min(max_silence_us, self.silence / 2)
+        is_warm = self._uptime >= min(to_micros(self._history.shared.settle_pause), max_silence_us)
         if is_read and is_warm and not self.is_firing:
             self._change(is_firing=True, pause_from=self.seen_at, pause=self.silence)
         return self.is_firing
 
     def _learn(self) -> None:
-        rhythm = self._rhythm
-        if rhythm.pause_from not in (None, self.seen_at):
-            if rhythm.pause > _WEEK:  # an outage, after which the feed has to show its rhythm again
+        pauses = self._pauses
+        if pauses.pause_from not in (None, self.seen_at):
+            if pauses.pause > _WEEK:  # an outage, after which the feed has to show its rhythm again
                 self._change(watched_from=self._now)
             else:
-                self._change(usual=max(rhythm.usual, rhythm.pause), usual_at=self._now)
+                self._change(usual=max(pauses.usual, pauses.pause), usual_at=self._now)
             self._change(is_firing=False, pause_from=None, pause=0)
         # Only a growth by a tenth is written down, so that a steady feed writes nothing.
-        elif min(self.silence, self._uptime) > max(0.8 * rhythm.usual, 1.1 * rhythm.pause, HOUR / 4):
+        elif min(self.silence, self._uptime) > max(0.8 * pauses.usual, 1.1 * pauses.pause, HOUR / 4):
             self._change(pause_from=self.seen_at, pause=self.silence)
-        elif rhythm.usual and not rhythm.pause and self._now - rhythm.usual_at > _WEEK:
-            self._change(usual=rhythm.usual * 3 // 4, usual_at=self._now)
+        elif pauses.usual and not pauses.pause and self._now - pauses.usual_at > _WEEK:
+            self._change(usual=pauses.usual * 3 // 4, usual_at=self._now)
 
     def _change(self, **fields: int | None) -> None:
-        self._rhythm = self._history.keep(self._name, self._rhythm.model_copy(update=fields))
+        self._pauses = self._history.keep(self._name, self._pauses.model_copy(update=fields))
 
 
-def assess_health(history: History, status: Status, coverage: Coverage) -> list[Alert]:
+def assess_feeds(history: History, status: PipelineStatus, coverage: Coverage) -> list[Alert]:
     """What fires now."""
     if history.version.retired_at is not None:
         return []
@@ -103,58 +103,58 @@ def _outcomes_missing(coverage: Coverage) -> Alert | None:
     return Alert(name="OutcomesMissing", severity="warning", fired_at=coverage.blind_since, summary=summary)
 
 
-def _predictions_stopped(history: History, status: Status) -> Alert | None:
+def _predictions_stopped(history: History, status: PipelineStatus) -> Alert | None:
     if status.now is None:
         return None
     version, chosen = history.version, history.settings.prediction_silence
-    feed = _Feed(history, "predictions", version.predictions_seen_at, status.now, status.started_at or 0)
-    patience = micros(chosen) if chosen else feed.patience
-    is_overdue = feed.silence > patience and (chosen or feed.silence > 2 * _gap(history))
-    if not is_overdue or not feed.confirm(status, patience):
+    feed = _Feed(history, "predictions", version.predictions_seen_s, status.now, status.started_at or 0)
+    max_silence_us = to_micros(chosen) if chosen else feed.max_silence_us
+    is_overdue = feed.silence > max_silence_us and (chosen or feed.silence > 2 * _gap(history))
+    if not is_overdue or not feed.confirm(status, max_silence_us):
         return None
     return Alert(
         name="PredictionsStopped",
         severity="warning",
-        fired_at=moment(status.now * SECOND),
-        since=moment(feed.seen_at),
-        summary=f"No prediction has arrived since {moment(feed.seen_at):%F %R} UTC. Check the feed; "
+        fired_at=from_micros(status.now * SECOND),
+        since=from_micros(feed.seen_at),
+        summary=f"No prediction has arrived since {from_micros(feed.seen_at):%F %R} UTC. Check the feed; "
         "retire the version if it is out of use, or set `prediction_silence` if such pauses are normal.",
     )
 
 
-def _outcomes_stalled(history: History, status: Status) -> Alert | None:
+def _outcomes_stalled(history: History, status: PipelineStatus) -> Alert | None:
     version, settings = history.version, history.settings
     if settings.horizon is None or settings.maturity is None:
         return None if status.now is None or settings.labels_final else _no_horizon(status.now)
-    maturity, chosen = micros(settings.maturity), settings.outcome_silence
-    grace = maturity - micros(settings.horizon)
+    maturity, chosen = to_micros(settings.maturity), settings.outcome_silence
+    grace = maturity - to_micros(settings.horizon)
     # Nothing is owed before the first predictions mature, except by a feed that ran for an earlier version.
     clock = version.outcome_clock or version.first
     lag = version.prediction_clock - (
         clock if clock < version.first else max(clock, version.first + maturity)
     )
 
-    def is_overdue(wait: int, patience: int) -> bool:
-        if wait <= patience:
+    def is_overdue(wait: int, max_silence_us: int) -> bool:
+        if wait <= max_silence_us:
             return False
         return bool(chosen) or (wait > 2 * _gap(history) and _owed(history, grace) >= _OWED_OUTCOMES)
 
     # The outcome clock may trail by the maturity when all is well: some feeds date a label at its prediction.
     trailing = min(lag, version.prediction_clock - clock - maturity)
     if status.now is None:
-        if not is_overdue(trailing, micros(chosen) if chosen else _WEEK):
+        if not is_overdue(trailing, to_micros(chosen) if chosen else _WEEK):
             return None
         return _stalled(history, version.prediction_clock)
 
-    feed = _Feed(history, "outcomes", version.outcomes_seen_at, status.now, status.started_at or 0)
-    patience = micros(chosen) if chosen else max(feed.patience, grace)
+    feed = _Feed(history, "outcomes", version.outcomes_seen_s, status.now, status.started_at or 0)
+    max_silence_us = to_micros(chosen) if chosen else max(feed.max_silence_us, grace)
     # Event time can outrun the wall clock. That is a stall only once a backfill has had time to end.
-    rest = min(feed.silence, (status.now - version.predictions_seen_at) * SECOND)
-    has_rested = feed.is_firing or rest > micros(history.shared.settle_pause)
-    is_stalled = is_overdue(min(feed.silence, lag), patience) or (
-        has_rested and is_overdue(trailing, patience if chosen else max(patience, _WEEK))
+    rest = min(feed.silence, (status.now - version.predictions_seen_s) * SECOND)
+    has_rested = feed.is_firing or rest > to_micros(history.shared.settle_pause)
+    is_stalled = is_overdue(min(feed.silence, lag), max_silence_us) or (
+        has_rested and is_overdue(trailing, max_silence_us if chosen else max(max_silence_us, _WEEK))
     )
-    if not is_stalled or not feed.confirm(status, patience):
+    if not is_stalled or not feed.confirm(status, max_silence_us):
         return None
     return _stalled(history, round(status.now * SECOND))
 
@@ -164,13 +164,13 @@ def _stalled(history: History, now: int) -> Alert:
     news = (
         "No outcome has joined a prediction"
         if clock is None
-        else f"Outcomes end at {moment(clock):%F %R} UTC"
+        else f"Outcomes end at {from_micros(clock):%F %R} UTC"
     )
     return Alert(
         name="OutcomesStalled",
         severity="warning",
-        fired_at=moment(now),
-        since=None if clock is None else moment(clock),
+        fired_at=from_micros(now),
+        since=None if clock is None else from_micros(clock),
         summary=f"{news}, while predictions went on, so calibration is not being measured. Check the feed "
         "and its ids. A sparse feed can send heartbeats, or set `outcome_silence`.",
     )
@@ -178,7 +178,9 @@ def _stalled(history: History, now: int) -> Alert:
 
 def _no_horizon(now: float) -> Alert:
     summary = "This model has no `horizon`, so its outcomes never count. Set one for it, or for all models."
-    return Alert(name="OutcomesStalled", severity="warning", fired_at=moment(now * SECOND), summary=summary)
+    return Alert(
+        name="OutcomesStalled", severity="warning", fired_at=from_micros(now * SECOND), summary=summary
+    )
 
 
 def _gap(history: History) -> int:
@@ -186,7 +188,7 @@ def _gap(history: History) -> int:
     start, end = history.ticks.start, history.ticks.end
     if len(start) < 2:
         return 16 * DAY  # one batch, and the next may be a month away
-    window = max(8 * _WEEK, 2 * micros(history.settings.maturity or timedelta()))
+    window = max(8 * _WEEK, 2 * to_micros(history.settings.maturity or timedelta()))
     first = max(0, min(int(start.searchsorted(start[-1] - window)) - 1, len(start) - 9))
     return int((start[first + 1 :] - end[first:-1]).max())
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from monitor.assessment.alerts.status import Status
+from monitor.assessment.alerts.status import PipelineStatus
 from monitor.assessment.base import Alert
 from monitor.ledger.records import Count
-from monitor.periods import SECOND, moment
+from monitor.periods import SECOND, from_micros
 
 _HOLD_SECONDS = 26 * 3600  # so that the fault of a nightly job is one incident, not one a night
 _REJECTED_SHARE = 0.001
@@ -16,11 +16,11 @@ _FIRST_PREDICTION_SECONDS = 24 * 3600
 
 
 def assess_pipeline(
-    status: Status, firing: Sequence[Alert] = (), unheard: Sequence[str] | None = ()
+    status: PipelineStatus, firing: Sequence[Alert] = (), silent_models: Sequence[str] | None = ()
 ) -> list[Alert]:
     """What fires now, given what last did. A replay has no pipeline, and reports its rejections itself.
 
-    `unheard` names the models in the settings that have sent nothing. It is None if there is no model at all.
+    `silent_models` are those in the settings that have sent nothing, or None if there is no model at all.
     """
     if status.now is None:
         return []
@@ -30,7 +30,9 @@ def assess_pipeline(
         lagging = [alert for alert in firing if alert.name == "ConsumerLagging"]
     is_overdue = status.now - (status.started_at or status.now) >= _FIRST_PREDICTION_SECONDS
     silent = (
-        _unheard(unheard, status.now) if is_overdue or "NoPredictions" in [a.name for a in firing] else ()
+        _silent_models(silent_models, status.now)
+        if is_overdue or "NoPredictions" in [a.name for a in firing]
+        else ()
     )
     return [
         *_rejected(status, status.now),
@@ -45,10 +47,10 @@ def assess_pipeline(
 def _alert(
     name: str, now: float, summary: str, severity: Literal["critical", "warning"] = "warning"
 ) -> Alert:
-    return Alert(name=name, severity=severity, fired_at=moment(now * SECOND), summary=summary)
+    return Alert(name=name, severity=severity, fired_at=from_micros(now * SECOND), summary=summary)
 
 
-def _rejected(status: Status, now: float) -> Iterator[Alert]:
+def _rejected(status: PipelineStatus, now: float) -> Iterator[Alert]:
     troubles = []
     for kind in ("predictions", "outcomes"):
         rejected = {
@@ -69,7 +71,7 @@ def _rejected(status: Status, now: float) -> Iterator[Alert]:
         )
 
 
-def _lost(status: Status, now: float) -> Iterator[Alert]:
+def _lost(status: PipelineStatus, now: float) -> Iterator[Alert]:
     lost = status.counts.get(("records", "lost", ""))
     if lost and now - lost.last_at < _HOLD_SECONDS:
         summary = (
@@ -79,13 +81,13 @@ def _lost(status: Status, now: float) -> Iterator[Alert]:
         yield _alert("EventsLost", now, summary, "critical")
 
 
-def _refused(status: Status, now: float) -> Iterator[Alert]:
+def _refused(status: PipelineStatus, now: float) -> Iterator[Alert]:
     if status.refusing_seconds >= _WAITING_SECONDS:
         summary = "The store cannot be written, so no new event is being watched. Is its disk full?"
         yield _alert("StoreFailing", now, summary, "critical")
 
 
-def _unsegmented(status: Status, now: float) -> Iterator[Alert]:
+def _unsegmented(status: PipelineStatus, now: float) -> Iterator[Alert]:
     rows = status.counts.get(("predictions", "unsegmented", ""))
     if rows and status.full_models and now - rows.last_at < _HOLD_SECONDS:
         summary = (
@@ -95,7 +97,7 @@ def _unsegmented(status: Status, now: float) -> Iterator[Alert]:
         yield _alert("SegmentLimitReached", now, summary)
 
 
-def _unheard(models: Sequence[str] | None, now: float) -> Iterator[Alert]:
+def _silent_models(models: Sequence[str] | None, now: float) -> Iterator[Alert]:
     if models is None:
         yield _alert("NoPredictions", now, "No prediction has ever arrived, so nothing is being watched.")
     elif models:
@@ -105,7 +107,7 @@ def _unheard(models: Sequence[str] | None, now: float) -> Iterator[Alert]:
         )
 
 
-def _lagging(status: Status, now: float) -> Iterator[Alert]:
+def _lagging(status: PipelineStatus, now: float) -> Iterator[Alert]:
     if (feed := status.feed) is None:
         return
     behind = now - (feed.read_through or status.started_at or now)

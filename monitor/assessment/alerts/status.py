@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from monitor.events import FeedStatus
 from monitor.ledger.records import Count
 
-__all__ = ["Count", "Status"]
-
 
 @dataclass(frozen=True)
-class Status:
+class PipelineStatus:
     now: float | None
     """The wall time in seconds. None in a replay, where only event time has meaning."""
     started_at: float | None

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from monitor.assessment.calibration.measures import Brief, brief
+from monitor.assessment.calibration.measures import BasicMeasures, basic_measures
 from monitor.stats.calibration.small_groups import hosts
 from monitor.summaries.fates import ALL
 from monitor.summaries.tally import Sums
@@ -13,38 +13,38 @@ from monitor.summaries.tally import Sums
 _HOSTING = "it includes under {} cases of other groups, which could otherwise be had by subtraction"
 
 
-def segment_briefs(bins: Mapping[str, Sums], min_count: int) -> dict[str, Brief]:
+def measure_segments(bins: Mapping[str, Sums], min_count: int) -> dict[str, BasicMeasures]:
     """From the bins of each segment and of `ALL`.
 
     Of each kind of segment, such as `site`, the rows outside all that are shown are none or enough to hide
     among. If they are too few, the largest segment takes them in.
     """
-    briefs = {name: brief(own, min_count) for name, own in bins.items() if name != ALL}
+    measures = {name: basic_measures(own, min_count) for name, own in bins.items() if name != ALL}
     kinds = defaultdict(list)
-    for name in sorted(briefs, key=lambda name: (-briefs[name].n, name)):
-        if briefs[name].cases >= min_count:
+    for name in sorted(measures, key=lambda name: (-measures[name].n, name)):
+        if measures[name].cases >= min_count:
             kinds[name.partition("=")[0]].append(name)
     for shown in kinds.values():
         rest = np.array(bins[ALL]) - np.sum([bins[name] for name in shown], axis=0)
         rest = Sums(*(rest * (Sums(*rest).rows > 0)))
         if 0 < rest.size.cases < min_count:
-            briefs[shown[0]] = _hosting([bins[shown[0]], rest], min_count)
-    return briefs
+            measures[shown[0]] = _hosting([bins[shown[0]], rest], min_count)
+    return measures
 
 
-def band_briefs(bins: Mapping[str, Sums], min_count: int) -> dict[str, Brief]:
+def measure_risk_bands(bins: Mapping[str, Sums], min_count: int) -> dict[str, BasicMeasures]:
     """From the bins of each risk band, in order. Small bands that cannot hide each other join a neighbour."""
-    briefs = {name: brief(own, min_count) for name, own in bins.items()}
+    measures = {name: basic_measures(own, min_count) for name, own in bins.items()}
     if bins:
         parts = np.array(list(bins.values()))
         totals = Sums(*parts.sum(axis=2).T)
         host = hosts(totals, min_count)
         for place, name in enumerate(bins):
             if len(guests := parts[(host == place) & (totals.rows > 0)]) > 1:
-                briefs[name] = _hosting([Sums(*each) for each in guests], min_count)
-    return briefs
+                measures[name] = _hosting([Sums(*each) for each in guests], min_count)
+    return measures
 
 
-def _hosting(parts: list[Sums], min_count: int) -> Brief:
-    together = brief(Sums(*np.sum(parts, axis=0)), min_count)
+def _hosting(parts: list[Sums], min_count: int) -> BasicMeasures:
+    together = basic_measures(Sums(*np.sum(parts, axis=0)), min_count)
     return together.model_copy(update={"reason": together.reason or _HOSTING.format(min_count)})

@@ -9,7 +9,7 @@ import numpy as np
 from monitor.assessment.base import Interval, Result
 from monitor.stats.calibration import ece as calibration
 from monitor.stats.calibration import levels, performance
-from monitor.stats.calibration.logistic import CLIP, LogisticFit, fit_logistic, obstacle
+from monitor.stats.calibration.logistic import CLIP, LogisticFit, fit_logistic, why_unfittable
 from monitor.stats.calibration.small_groups import hosts
 from monitor.summaries.tally import Sums, Tally
 from monitor.util.arrays import Floats, Ints
@@ -22,7 +22,7 @@ _BINNINGS: dict[Binning, Callable[[Tally, int], Ints]] = {
 }
 
 
-class Point(Result):
+class ReliabilityBin(Result):
     """One bin of a reliability curve. Bins of under `min_count` cases are left out, or join a neighbour."""
 
     bin: int
@@ -84,7 +84,7 @@ class Decision(Result):
     """Of acting on every row."""
 
 
-class Brief(Result):
+class BasicMeasures(Result):
     """The statistics that segments and risk bands get too. Intervals are at 95%."""
 
     n: int
@@ -102,7 +102,7 @@ class Brief(Result):
     """Why some of the statistics are unknown."""
 
 
-class Measures(Brief):
+class Measures(BasicMeasures):
     predicted: float | None = None
     """The mean prediction."""
     observed: float | None = None
@@ -129,18 +129,20 @@ class Measures(Brief):
     decisions: tuple[Decision, ...] = ()
     score_psi: float | None = None
     """The population stability index of the score, on the deciles of the baseline stratum."""
-    curve: tuple[Point, ...] = ()
+    curve: tuple[ReliabilityBin, ...] = ()
     """The reliability curve on 15 bins of equal width."""
 
 
-def brief(bins: Sums, min_count: int) -> Brief:
+def basic_measures(bins: Sums, min_count: int) -> BasicMeasures:
     rows, cases = int(bins.rows.sum()), bins.size.cases
     if not rows:
-        return Brief(n=0, cases=0, events=0, reason="there are no settled, labelled rows")
+        return BasicMeasures(n=0, cases=0, events=0, reason="there are no settled, labelled rows")
     if cases < min_count:
-        return Brief(n=rows, cases=cases, reason=f"withheld: fewer cases than min_count ({min_count})")
+        return BasicMeasures(
+            n=rows, cases=cases, reason=f"withheld: fewer cases than min_count ({min_count})"
+        )
     ratio = performance.observed_over_expected(bins)
-    return Brief(
+    return BasicMeasures(
         n=rows,
         cases=cases,
         events=int(bins.events.sum()),
@@ -168,7 +170,7 @@ def measure(
 ) -> Measures:
     """Everything but `score_psi`, which needs a baseline."""
     bins = calibration.equal_width(tally)
-    basics = brief(bins, min_count)
+    basics = basic_measures(bins, min_count)
     if basics.ece is None:
         return Measures(**dict(basics))
     shift, line, obstructed = _logistic_fits(tally)
@@ -208,16 +210,20 @@ def _logistic_fits(tally: Tally) -> tuple[LogisticFit | None, LogisticFit | None
     if (np.abs(tally.sums.wp / tally.sums.w - 0.5) > 0.5 - CLIP).all():
         return None, None, f"every score is 0 or 1, to within {CLIP:f}"
     shift, line = fit_logistic(tally, "intercept"), fit_logistic(tally)
-    return shift, line, None if shift and line else obstacle(tally) or "the logistic fit did not converge"
+    return (
+        shift,
+        line,
+        None if shift and line else why_unfittable(tally) or "the logistic fit did not converge",
+    )
 
 
-def reliability_curve(bins: Sums, min_count: int) -> tuple[Point, ...]:
+def reliability_curve(bins: Sums, min_count: int) -> tuple[ReliabilityBin, ...]:
     bins = bins.grouped(hosts(bins, min_count), len(bins.rows))
     places = np.flatnonzero(bins.cases > min_count - 1)
     shown = bins.take(places)
     columns = places, shown.rows, shown.wp / shown.w, shown.wy / shown.w, *performance.rate_intervals(shown)
     return tuple(
-        Point(bin=place, n=int(rows), predicted=predicted, observed=observed, interval=(low, high))
+        ReliabilityBin(bin=place, n=int(rows), predicted=predicted, observed=observed, interval=(low, high))
         for place, rows, predicted, observed, low, high in zip(*(c.tolist() for c in columns), strict=True)
     )
 

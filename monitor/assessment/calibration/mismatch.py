@@ -3,7 +3,7 @@
 import numpy as np
 
 from monitor.assessment.base import Result
-from monitor.assessment.calibration.windows import Window, online_window
+from monitor.assessment.calibration.windows import CalibrationWindow, online_window
 from monitor.assessment.history.view import History
 from monitor.config.base import format_duration
 from monitor.summaries.fates import ALL
@@ -32,7 +32,7 @@ def find_mismatch(history: History) -> Mismatch | None:
     return (_reversed(online) or _off_from_the_start(history, online)) if online else None
 
 
-def _reversed(online: Window) -> Mismatch | None:
+def _reversed(online: CalibrationWindow) -> Mismatch | None:
     if online.auc is None or online.auc > _REVERSED_AUC:
         return None
     # With scores that separate the outcomes, or are all 0 or 1, there is no slope.
@@ -47,12 +47,12 @@ def _reversed(online: Window) -> Mismatch | None:
     )
 
 
-def _fewer_of_either(online: Window) -> float:
+def _fewer_of_either(online: CalibrationWindow) -> float:
     events = (online.events or 0) / online.n
     return online.cases * min(events, 1 - events)
 
 
-def _off_from_the_start(history: History, online: Window) -> Mismatch | None:
+def _off_from_the_start(history: History, online: CalibrationWindow) -> Mismatch | None:
     horizon, (low, high) = history.settings.horizon, online.oe_interval or (1, 1)
     if horizon is None or history.settings.labels_checked:
         return None

@@ -9,11 +9,11 @@ from pydantic import ConfigDict, Field
 
 from monitor.assessment.base import Result
 from monitor.assessment.calibration.measures import Measures, measure, residuals_by_binning
-from monitor.assessment.history.view import History, Span
-from monitor.periods import moment
+from monitor.assessment.history.view import History, StratumSpan
+from monitor.periods import from_micros
 from monitor.stats.calibration.ece import BINS, equal_width
 from monitor.stats.calibration.performance import Deciles, score_deciles, score_psi
-from monitor.stats.decay.line import MIN_STRATA, Series
+from monitor.stats.decay.line import MIN_STRATA, StratumErrors
 from monitor.summaries.fates import ALL
 from monitor.summaries.tally import Size, Sums, Tally
 from monitor.util.arrays import Floats
@@ -84,7 +84,7 @@ class _Runs(Result):
     """Places among the closed strata."""
 
 
-def fit_runs(history: History) -> list[list[Span]]:
+def fit_runs(history: History) -> list[list[StratumSpan]]:
     """The closed strata behind each point of the decay fit.
 
     Small strata are left out, unless they hold most of the cases or leave too few points. Then each is
@@ -114,8 +114,8 @@ def fit_points(history: History) -> list[MeasuredStratum]:
     """Each of `fit_runs`, measured as one stratum."""
     alone = dict(zip(history.strata, measured_strata(history), strict=True))
 
-    def joined(run: list[Span]) -> MeasuredStratum:
-        span = Span(run[0].start, run[-1].end, True, history.revision(run[0].start, run[-1].end))
+    def joined(run: list[StratumSpan]) -> MeasuredStratum:
+        span = StratumSpan(run[0].start, run[-1].end, True, history.revision(run[0].start, run[-1].end))
         compute = functools.partial(_measure_stratum, history, span, None)
         return history.cached(f"joined/{span.start}", span, MeasuredStratum, compute)
 
@@ -126,17 +126,17 @@ def _can_be_fitted(size: Size, history: History, events: int = 0) -> bool:
     return size.cases >= max(history.settings.min_rows, history.shared.min_count) and size.events >= events
 
 
-def series_of(strata: list[MeasuredStratum]) -> Series:
+def series_of(strata: list[MeasuredStratum]) -> StratumErrors:
     ages = [stratum.calibration.t or 0 for stratum in strata]
-    return Series.of(ages, [unpack_bins(stratum.segments[ALL]) for stratum in strata])
+    return StratumErrors.of(ages, [unpack_bins(stratum.segments[ALL]) for stratum in strata])
 
 
-def closed_spans(history: History) -> list[Span]:
+def closed_spans(history: History) -> list[StratumSpan]:
     """The stamp of whatever rests on the closed strata alone."""
     return [span for span in history.strata if span.closed]
 
 
-def _measure_stratum(history: History, span: Span, baseline: Deciles | None) -> MeasuredStratum:
+def _measure_stratum(history: History, span: StratumSpan, baseline: Deciles | None) -> MeasuredStratum:
     settings, min_count = history.settings, history.shared.min_count
     totals = history.totals(span.start, span.end, segments=span.closed)
     fates = history.fates(span.start, span.end, segments=span.closed)  # as the page rule will ask for them
@@ -145,8 +145,8 @@ def _measure_stratum(history: History, span: Span, baseline: Deciles | None) -> 
     is_large = span.closed and _can_be_fitted(size, history)
     measures = measure(tally, settings.thresholds, min_count, bootstrap=span.closed)
     fields = with_psi(measures, tally, baseline) | {
-        "start": moment(span.start),
-        "end": moment(span.end),
+        "start": from_micros(span.start),
+        "end": from_micros(span.end),
         "closed": span.closed,
         "in_fit": is_large and size.events >= settings.min_events,
         "t": history.age(fates[ALL]) if size.cases >= min_count else None,

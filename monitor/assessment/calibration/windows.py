@@ -6,8 +6,14 @@ from datetime import datetime
 import numpy as np
 
 from monitor.assessment.base import Result
-from monitor.assessment.calibration.groups import band_briefs, segment_briefs
-from monitor.assessment.calibration.measures import Brief, Measures, Point, measure, reliability_curve
+from monitor.assessment.calibration.groups import measure_risk_bands, measure_segments
+from monitor.assessment.calibration.measures import (
+    BasicMeasures,
+    Measures,
+    ReliabilityBin,
+    measure,
+    reliability_curve,
+)
 from monitor.assessment.calibration.strata import (
     RISK_BANDS,
     MeasuredStratum,
@@ -19,20 +25,18 @@ from monitor.assessment.calibration.strata import (
     unpack_bins,
     with_psi,
 )
-from monitor.assessment.history.view import History, Span
-from monitor.periods import moment
+from monitor.assessment.history.view import History, StratumSpan
+from monitor.periods import from_micros
 from monitor.stats.calibration.ece import equal_mass, equal_width
 from monitor.stats.calibration.performance import Deciles
 from monitor.summaries.fates import ALL
 from monitor.summaries.tally import Sums, Tally
 
-__all__ = ["CalibrationFindings", "GroupCalibration", "StratumCalibration", "Window", "assess_calibration"]
 
-
-class Window(Measures):
+class CalibrationWindow(Measures):
     start: datetime
     end: datetime
-    curve_by_decile: tuple[Point, ...]
+    curve_by_decile: tuple[ReliabilityBin, ...]
     """The reliability curve on 10 bins of equal mass, which suits a rare outcome."""
     histogram: tuple[int | None, ...]
     """Rows in each of the 15 bins of the score. None where there are some, but under `min_count`."""
@@ -42,28 +46,28 @@ class GroupCalibration(Result):
     """A segment, named `name=value`, or a risk band: `low`, `intermediate` (0.1 to 0.3) or `high`."""
 
     name: str
-    online: Brief | None
-    overall: Brief | None
+    online: BasicMeasures | None
+    overall: BasicMeasures | None
     """Over all the closed strata together."""
 
 
 class CalibrationFindings(Result):
     strata: tuple[StratumCalibration, ...]
-    online: Window | None
+    online: CalibrationWindow | None
     """The latest stratum-length of settled ticks. None until a tick has settled."""
-    baseline: Window | None
+    baseline: CalibrationWindow | None
     """The first closed stratum with `min_rows` rows."""
     segments: tuple[GroupCalibration, ...]
     risk_bands: tuple[GroupCalibration, ...]
 
 
 class _Groups(Result):
-    segments: dict[str, Brief]
-    risk_bands: dict[str, Brief]
+    segments: dict[str, BasicMeasures]
+    risk_bands: dict[str, BasicMeasures]
 
 
 class _Online(_Groups):
-    window: Window
+    window: CalibrationWindow
 
 
 def assess_calibration(history: History) -> CalibrationFindings:
@@ -86,19 +90,21 @@ def assess_calibration(history: History) -> CalibrationFindings:
     )
 
 
-def online_window(history: History) -> Window | None:
+def online_window(history: History) -> CalibrationWindow | None:
     """The latest stratum-length of settled ticks. None until a tick has settled."""
     online = _online(history, _baseline_scores(history, measured_strata(history))[1])
     return online.window if online else None
 
 
-def _baseline_scores(history: History, strata: list[MeasuredStratum]) -> tuple[Span | None, Deciles | None]:
+def _baseline_scores(
+    history: History, strata: list[MeasuredStratum]
+) -> tuple[StratumSpan | None, Deciles | None]:
     with_deciles = ((span, s.deciles) for span, s in zip(history.strata, strata, strict=True) if s.deciles)
     return next(with_deciles, (None, None))
 
 
 def _pair(
-    online: dict[str, Brief], overall: dict[str, Brief], order: list[str] | None
+    online: dict[str, BasicMeasures], overall: dict[str, BasicMeasures], order: list[str] | None
 ) -> tuple[GroupCalibration, ...]:
     names = order or sorted(online | overall)
     return tuple(
@@ -106,23 +112,25 @@ def _pair(
     )
 
 
-def _window(history: History, tally: Tally, start: int, end: int, baseline: Deciles | None) -> Window:
+def _window(
+    history: History, tally: Tally, start: int, end: int, baseline: Deciles | None
+) -> CalibrationWindow:
     min_count = history.shared.min_count
     counts = equal_width(tally).rows.astype(int).tolist()
     fields = with_psi(measure(tally, history.settings.thresholds, min_count), tally, baseline) | {
-        "start": moment(start),
-        "end": moment(end),
+        "start": from_micros(start),
+        "end": from_micros(end),
         "curve_by_decile": reliability_curve(equal_mass(tally, 10), min_count),
         "histogram": [None if 0 < count < min_count else count for count in counts],
     }
-    return Window.model_validate(fields)
+    return CalibrationWindow.model_validate(fields)
 
 
-def _baseline(history: History, span: Span) -> Window:
-    def compute() -> Window:
+def _baseline(history: History, span: StratumSpan) -> CalibrationWindow:
+    def compute() -> CalibrationWindow:
         return _window(history, history.totals(span.start, span.end)[ALL], span.start, span.end, None)
 
-    return history.cached("calibration/baseline", span, Window, compute)
+    return history.cached("calibration/baseline", span, CalibrationWindow, compute)
 
 
 def _online_start(history: History, end: int) -> int:
@@ -145,8 +153,8 @@ def _online(history: History, baseline: Deciles | None) -> _Online | None:
         tally = totals[ALL]
         return _Online(
             window=_window(history, tally, start, end, baseline),
-            segments=segment_briefs({name: equal_width(each) for name, each in totals.items()}, min_count),
-            risk_bands=band_briefs(by_risk_band(tally), min_count),
+            segments=measure_segments({name: equal_width(each) for name, each in totals.items()}, min_count),
+            risk_bands=measure_risk_bands(by_risk_band(tally), min_count),
         )
 
     stamp = start, end, history.revision(start, end), baseline
@@ -165,6 +173,6 @@ def _pool(history: History, strata: list[MeasuredStratum]) -> _Groups:
         return {name: Sums(*np.sum(bins, axis=0)) for name, bins in parts.items()}
 
     return _Groups(
-        segments=segment_briefs(pooled([stratum.segments for stratum in shown]), min_count),
-        risk_bands=band_briefs(pooled([stratum.risk_bands for stratum in shown]), min_count),
+        segments=measure_segments(pooled([stratum.segments for stratum in shown]), min_count),
+        risk_bands=measure_risk_bands(pooled([stratum.risk_bands for stratum in shown]), min_count),
     )

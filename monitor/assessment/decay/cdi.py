@@ -21,7 +21,7 @@ from monitor.assessment.calibration.strata import (
 from monitor.assessment.decay.forecast import Forecast, make_forecast
 from monitor.assessment.history.view import History
 from monitor.stats.calibration.ece import Z
-from monitor.stats.decay.line import MIN_STRATA, Series, fit_line, t_star
+from monitor.stats.decay.line import MIN_STRATA, StratumErrors, fit_line, t_star
 from monitor.summaries.fates import ALL
 from monitor.summaries.tally import Sums
 
@@ -156,12 +156,12 @@ def _assess(history: History) -> DecayFindings:
     return DecayFindings(cdi=cdi, forecast=forecast, t_star=crossing, notes=notes)
 
 
-def _paper_line(series: Series, values: ArrayLike) -> PaperLine:
+def _paper_line(series: StratumErrors, values: ArrayLike) -> PaperLine:
     line = fit_line(series.t, np.asarray(values, float), series.rows)
     return PaperLine(alpha=line.alpha, beta=line.beta, r2=line.r2)
 
 
-def _paper_cdi(series: Series, strata: list[MeasuredStratum], tolerance: float) -> PaperCdi:
+def _paper_cdi(series: StratumErrors, strata: list[MeasuredStratum], tolerance: float) -> PaperCdi:
     line = fit_line(series.t, series.plain_errors(), series.rows)
     spreads = [paper.bootstrap_se for stratum in strata if (paper := stratum.calibration.paper)]
     return PaperCdi(
@@ -174,7 +174,7 @@ def _paper_cdi(series: Series, strata: list[MeasuredStratum], tolerance: float) 
     )
 
 
-def _by_binning(series: Series, strata: list[MeasuredStratum]) -> tuple[Sensitivity, ...]:
+def _by_binning(series: StratumErrors, strata: list[MeasuredStratum]) -> tuple[Sensitivity, ...]:
     found = []
     for index, way in enumerate(strata[0].calibration.ece_by_binning):
         rebinned = series._replace(
@@ -217,7 +217,7 @@ def _group_cdi(history: History, name: str, by_age: dict[float, Sums]) -> GroupC
     if total.size.cases < settings.min_rows or total.size.events < settings.min_events:
         reason = f"it has fewer than {settings.min_rows} rows or {settings.min_events} events in all"
         return GroupCdi(name=name, strata=len(usable), reason=reason)
-    series = Series.of(list(usable), list(usable.values()))
+    series = StratumErrors.of(list(usable), list(usable.values()))
     line = fit_line(series.t, series.signed_errors(), series.rows)
     return GroupCdi(
         name=name,

@@ -5,10 +5,10 @@ from datetime import datetime
 import numpy as np
 
 from monitor.assessment.base import Interval, Result
-from monitor.periods import SECOND, YEAR, moment
-from monitor.stats.decay.curves import Curve, Form, supported
-from monitor.stats.decay.forecast import Outlook, Status, forecast
-from monitor.stats.decay.line import Series, explained
+from monitor.periods import SECOND, YEAR, from_micros
+from monitor.stats.decay.curves import DecayCurve, Form, supported
+from monitor.stats.decay.forecast import CrossingForecast, ForecastStatus, forecast
+from monitor.stats.decay.line import StratumErrors, explained
 from monitor.util.arrays import Floats
 
 PROJECTED_YEARS = (5, 10, 15)
@@ -55,7 +55,7 @@ class Projection(Result):
 class Forecast(Result):
     """A date is None for never, or for over a century away."""
 
-    status: Status
+    status: ForecastStatus
     established: bool
     """Whether the error has grown by more than chance explains."""
     tolerance: float
@@ -76,10 +76,10 @@ class Forecast(Result):
 
 
 def date_at(developed: int, age: float) -> datetime:
-    return moment(round((developed + age * YEAR) / SECOND) * SECOND)
+    return from_micros(round((developed + age * YEAR) / SECOND) * SECOND)
 
 
-def make_forecast(series: Series, errors: Floats, tolerance: float, developed: int) -> Forecast:
+def make_forecast(series: StratumErrors, errors: Floats, tolerance: float, developed: int) -> Forecast:
     outlook = forecast(series.t, errors, series.rows, series.variance, tolerance)
     first, last = float(series.t[0]), float(series.t[-1])
     span = last - first
@@ -108,16 +108,16 @@ def make_forecast(series: Series, errors: Floats, tolerance: float, developed: i
     )
 
 
-def _project(outlook: Outlook, years: int) -> Projection:
+def _project(outlook: CrossingForecast, years: int) -> Projection:
     low, middle, high = outlook.range_at(np.array([years], float))[:, 0].tolist()
     return Projection(years=years, ece=middle, range=(low, high))
 
 
-def _forms(outlook: Outlook, ages: Floats, developed: int) -> tuple[FormFit, ...]:
+def _forms(outlook: CrossingForecast, ages: Floats, developed: int) -> tuple[FormFit, ...]:
     total = next(curve.mean_square for curve in outlook.curves if curve.form == "none")
     rivals = {curve.form for curve in supported(outlook.curves)}
 
-    def describe(curve: Curve) -> FormFit:
+    def describe(curve: DecayCurve) -> FormFit:
         beta, alpha, step = [*curve.coefficients.tolist(), None, None][:3]
         change = curve.shape if curve.form == "piecewise" else None
         return FormFit(
@@ -137,7 +137,7 @@ def _forms(outlook: Outlook, ages: Floats, developed: int) -> tuple[FormFit, ...
     return tuple(map(describe, outlook.curves))
 
 
-def _sample(curve: Curve, ages: Floats, change: float | None) -> SampledCurve:
+def _sample(curve: DecayCurve, ages: Floats, change: float | None) -> SampledCurve:
     if change is not None:  # so that the step is drawn upright
         ages = np.sort(np.append(ages, [np.nextafter(change, 0), change]))
     lower, middle, upper = np.clip(curve.band(ages), 0, 1).round(6).tolist()

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from monitor.assessment.base import Alert
 from monitor.assessment.drift.result import MissingFeature
-from monitor.assessment.drift.samples import Look
-from monitor.periods import moment
+from monitor.assessment.drift.samples import WindowTest
+from monitor.periods import from_micros
 from monitor.stats.drift.mmd import tail_probability
 
 _NAMED = 3
@@ -18,7 +18,7 @@ class Check(NamedTuple):
     end: int
     window_start: int
     missing: list[MissingFeature]
-    look: Look | None
+    look: WindowTest | None
     """None while the period is open, or with too few rows."""
     threshold: float
 
@@ -36,7 +36,9 @@ def incidents(checks: Iterable[Check], level: float, retired_at: int | None) -> 
     quiet = 0
 
     def resolve(time: int) -> None:
-        alerts[-1] = alerts[-1].model_copy(update={"resolved_at": max(moment(time), alerts[-1].fired_at)})
+        alerts[-1] = alerts[-1].model_copy(
+            update={"resolved_at": max(from_micros(time), alerts[-1].fired_at)}
+        )
 
     for check in checks:
         if news := [feature for feature in check.missing if feature.name not in named]:
@@ -68,13 +70,13 @@ def _alert(fired_at: int, since: int, summary: str) -> Alert:
     return Alert(
         name="FeatureDrift",
         severity="warning",
-        fired_at=moment(fired_at),
-        since=moment(since),
+        fired_at=from_micros(fired_at),
+        since=from_micros(since),
         summary=summary,
     )
 
 
-def _describe_drift(look: Look, threshold: float) -> str:
+def _describe_drift(look: WindowTest, threshold: float) -> str:
     names = ", ".join(look.leading[:_NAMED])
     leading = f"led by {names}" if names else "with no single feature in the lead"
     return (

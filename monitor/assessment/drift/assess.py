@@ -9,16 +9,16 @@ from monitor.assessment.base import Note
 from monitor.assessment.calibration.strata import closed_spans
 from monitor.assessment.drift.alerts import Check, describe_missing, incidents
 from monitor.assessment.drift.result import Drift, DriftFindings, DriftSummary, MissingFeature
-from monitor.assessment.drift.samples import Periods, Samples
+from monitor.assessment.drift.samples import DriftComparer, Periods
 from monitor.assessment.drift.seasons import Seasons
-from monitor.assessment.drift.threshold import Point, Thresholds, trajectory
+from monitor.assessment.drift.threshold import StratumMmd, Thresholds, trajectory
 from monitor.assessment.history.view import History
-from monitor.features.filters import choices_for
+from monitor.features.filters import filters_for
 from monitor.features.rows import names_in, parse, width_for
 from monitor.features.selection import never_sent
 from monitor.features.stand_ins import reveal_keys
 from monitor.ledger.records import SamplePeriod
-from monitor.periods import ROLLING_PERIODS, YEAR, Calendar, moment, sample_unit
+from monitor.periods import ROLLING_PERIODS, YEAR, Calendar, from_micros, sample_unit
 from monitor.summaries.reservoir import Reservoir
 
 _NAMED = 5
@@ -32,7 +32,7 @@ def assess_drift(history: History, reference: Reservoir | None) -> DriftFindings
     clocks = version.first, _reached(history), _over_through(history), version.retired_at
     # Of the ticks, only the count of rows and the closed strata matter, so most that settle change nothing.
     ticks = version.pending + version.settled, hash(tuple(closed_spans(history)))
-    stamp = version.sample_revision, clocks, ticks, given, choices_for(version.model, history.shared)
+    stamp = version.sample_revision, clocks, ticks, given, filters_for(version.model, history.shared)
     return history.cached("drift", stamp, DriftFindings, lambda: _assess(history, reference))
 
 
@@ -54,11 +54,11 @@ def _calendar(history: History) -> Calendar:
 
 def _assess(history: History, given: Reservoir | None) -> DriftFindings:
     reference, reference_end = history.reference() if given is None else (given, None)
-    samples = Samples(history, reference, [] if given is None else _unsent(history, given))
+    samples = DriftComparer(history, reference, [] if given is None else _unsent(history, given))
     features, ignored, over_limit = samples.selection
     summary = DriftSummary(
         reference_rows=len(reference),
-        reference_end=None if reference_end is None else moment(reference_end),
+        reference_end=None if reference_end is None else from_micros(reference_end),
         features=len(features),
         features_over_limit=over_limit,
         ignored=ignored,
@@ -85,7 +85,7 @@ def _assess(history: History, given: Reservoir | None) -> DriftFindings:
             if drift := samples.stratum(name, members):
                 by_stratum[start] = drift
                 if end <= over_through and name not in samples.outdated:
-                    points.append(Point(end, _age(history, start, end), drift.mmd2, drift.rows))
+                    points.append(StratumMmd(end, _age(history, start, end), drift.mmd2, drift.rows))
         is_over = period.end <= over_through
         gone = samples.missing(period)
         if gone is not None:
@@ -122,7 +122,7 @@ def _assess(history: History, given: Reservoir | None) -> DriftFindings:
     )
 
 
-def _seasons(history: History, samples: Samples, reference_end: int | None) -> Seasons:
+def _seasons(history: History, samples: DriftComparer, reference_end: int | None) -> Seasons:
     """A reference file has no times, and is taken to cover a year."""
     span = YEAR if reference_end is None else reference_end - history.sample_periods[0].start
     seasons = Seasons(_calendar(history), samples.reference_embedding(), span)
@@ -186,7 +186,7 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
 
 
-def _notes(summary: DriftSummary, samples: Samples) -> Iterator[Note]:
+def _notes(summary: DriftSummary, samples: DriftComparer) -> Iterator[Note]:
     if not summary.features:
         text = (
             "Feature drift is not watched: the reference holds no usable feature. "

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from monitor.assessment.base import Alert, Interval, Note, Result
-from monitor.features.selection import Reason
+from monitor.features.selection import IgnoreReason
 
 
 @dataclass(frozen=True, slots=True)  # a quarter of a model's size, and there are many
@@ -94,7 +94,7 @@ class DriftSummary(Result):
     """How many are watched."""
     features_over_limit: int = 0
     """Columns that passed `max_features`."""
-    ignored: dict[str, Reason] = Field(default_factory=dict)
+    ignored: dict[str, IgnoreReason] = Field(default_factory=dict)
     """Columns that are not watched: blank in the reference, or like an id, a time or text."""
     new: list[str] = Field(default_factory=list)
     """Features of recent predictions that are not watched, since the reference lacks them."""

@@ -13,17 +13,17 @@ import numpy as np
 from monitor.assessment.base import Result
 from monitor.assessment.drift.result import Bin, Distribution, Drift, FeatureShift, MissingFeature, Rolling
 from monitor.assessment.history.view import History
-from monitor.features.filters import basis_of, choices_for
+from monitor.features.filters import basis_of, filters_for
 from monitor.features.rows import Row, Value, column, fold, parse, width_for
 from monitor.features.selection import Selection, newcomers, select
 from monitor.features.stand_ins import SCRUBBED, reveal_keys
 from monitor.ledger.intake.scrub import WATCHED
 from monitor.ledger.records import SamplePeriod
-from monitor.periods import ROLLING_PERIODS, moment
+from monitor.periods import ROLLING_PERIODS, from_micros
 from monitor.stats.drift.embedding import Embedding
 from monitor.stats.drift.feature_tests import Comparison, Reference
 from monitor.stats.drift.histograms import category_bins, number_bins
-from monitor.stats.drift.mmd import Rows, tail_probability
+from monitor.stats.drift.mmd import PreparedRows, tail_probability
 from monitor.summaries.reservoir import SIZE, Reservoir
 from monitor.util.arrays import Floats, Hashes
 
@@ -37,7 +37,7 @@ _STEP = 128  # rows are prepared in multiples of this, so that the next window c
 
 
 @dataclass(frozen=True, slots=True)
-class Look:
+class WindowTest:
     """The rolling window as it stood at the end of a period. No threshold is part of it."""
 
     mmd2: float
@@ -65,7 +65,7 @@ class _Watched(Result):
     names: list[str]
 
 
-class Kept(Result, Generic[ResultT]):
+class ArchivedResult(Result, Generic[ResultT]):
     basis: str
     """Tells the reference and the settings."""
     stamp: str
@@ -74,8 +74,16 @@ class Kept(Result, Generic[ResultT]):
     """None for too few rows."""
 
 
-_KeptDrift, _KeptLook, _KeptRolling = Kept[Drift], Kept[Look], Kept[Rolling]
-_KeptBlanks, _KeptNames, _KeptEmbedding = Kept[list[MissingFeature]], Kept[list[str]], Kept[_Embedded]
+_KeptDrift, _KeptLook, _KeptRolling = (
+    ArchivedResult[Drift],
+    ArchivedResult[WindowTest],
+    ArchivedResult[Rolling],
+)
+_KeptBlanks, _KeptNames, _KeptEmbedding = (
+    ArchivedResult[list[MissingFeature]],
+    ArchivedResult[list[str]],
+    ArchivedResult[_Embedded],
+)
 
 
 class _PeriodRows:
@@ -93,19 +101,19 @@ class _PeriodRows:
         return self._table[:, :count]
 
 
-class Samples:
+class DriftComparer:
     """Lasts for one assessment, and reads no row unless a result is out of date."""
 
     def __init__(self, history: History, reference: Reservoir, unsent: list[str]) -> None:
         self._history, self._sample, self._unsent = history, reference, unsent
         self._min_count = history.shared.min_count
         self._width = width_for(history.settings.max_features)
-        self._choices = choices_for(history.version.model, history.shared)
+        self._choices = filters_for(history.version.model, history.shared)
         self._basis = basis_of(history.version.model, history.shared, reference.identity, unsent)
         self.outdated: set[str] = set()
         """Results that rest on an earlier reference, because their rows are gone."""
         self._read: dict[SamplePeriod, _PeriodRows] = {}
-        self._prepared: dict[tuple[_PeriodRows, int], Rows] = {}
+        self._prepared: dict[tuple[_PeriodRows, int], PreparedRows] = {}
         self._latest: tuple[Periods, Comparison] | None = None
 
     @functools.cached_property
@@ -138,13 +146,13 @@ class Samples:
     def stratum(self, name: str, periods: Periods) -> Drift | None:
         return self._kept(name, _KeptDrift, periods, lambda: self._drift(self._compared(periods)))
 
-    def look(self, periods: Periods) -> Look | None:
-        def compute() -> Look:
+    def look(self, periods: Periods) -> WindowTest | None:
+        def compute() -> WindowTest:
             compared = self._compared(periods)
             mmd2, null_sd = compared.measure()
             changes = self._leading(compared, _SHOWN) if tail_probability(mmd2, null_sd) < 0.1 else []
             leading = [f"{self._reference.features[place].name} ({change})" for place, change in changes]
-            return Look(mmd2=_short(mmd2), null_sd=_short(null_sd), leading=leading)
+            return WindowTest(mmd2=_short(mmd2), null_sd=_short(null_sd), leading=leading)
 
         return self._kept(f"drift/look/{periods[-1].start}", _KeptLook, periods, compute)
 
@@ -195,7 +203,7 @@ class Samples:
         return _digest(repr([tuple(feature) for feature in self.selection.features]))
 
     def rolling(self, periods: Periods) -> Rolling | None:
-        start, end = moment(periods[0].start), moment(periods[-1].end)
+        start, end = from_micros(periods[0].start), from_micros(periods[-1].end)
 
         def compute() -> Rolling:
             compared = self._compared(periods)
@@ -218,7 +226,7 @@ class Samples:
         return (self._kept("drift/new", _KeptNames, periods, compute) or []) if periods else []
 
     def _kept(
-        self, name: str, kind: type[Kept[ResultT]], periods: Periods, compute: Callable[[], ResultT]
+        self, name: str, kind: type[ArchivedResult[ResultT]], periods: Periods, compute: Callable[[], ResultT]
     ) -> ResultT | None:
         stamp = _digest(repr([(period.start, period.revision) for period in periods]) + self._features_digest)
         kept = self._history.kept(name, kind)
@@ -252,7 +260,7 @@ class Samples:
                 del self._read[next(iter(self._read))]
         return self._read[period]
 
-    def _prepare(self, part: _PeriodRows, count: int) -> Rows:
+    def _prepare(self, part: _PeriodRows, count: int) -> PreparedRows:
         """A longer head is never used instead: rounding would then depend on what came before."""
         key = part, min(math.ceil(count / _STEP) * _STEP, len(part.sample))
         rows = self._prepared.pop(key, None) or self._reference.prepare(part.head(key[1]))

@@ -8,9 +8,9 @@ is never learned, and a shift on top of a cycle differs from both.
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-from monitor.assessment.drift.samples import Look, Periods
+from monitor.assessment.drift.samples import Periods, WindowTest
 from monitor.ledger.records import SamplePeriod
-from monitor.periods import ROLLING_PERIODS, YEAR, Calendar, moment
+from monitor.periods import ROLLING_PERIODS, YEAR, Calendar, from_micros
 from monitor.stats.drift.embedding import Embedding, combined
 from monitor.stats.drift.mmd import tail_probability
 
@@ -21,7 +21,7 @@ TimeOfYear = tuple[int, ...]
 
 class _Seen(NamedTuple):
     window: Periods
-    look: Look
+    look: WindowTest
 
 
 class _Season(NamedTuple):
@@ -40,7 +40,7 @@ class Seasons:
         self._span = round(min(reference_span, YEAR) / calendar.length)
         self._embeddings: dict[SamplePeriod, Embedding] = {}
         self._seasons: dict[TimeOfYear, _Season] = {}
-        self._last_year: dict[TimeOfYear, Look] = {}
+        self._last_year: dict[TimeOfYear, WindowTest] = {}
         self._away: list[_Seen] = []
         self._peak: _Seen | None = None
         self._recent: list[SamplePeriod] = []
@@ -50,7 +50,9 @@ class Seasons:
         self._embeddings[period] = embedding
         self._seasons[self._time_of_year(period)] = _Season(period, "reference", set())
 
-    def adjusted(self, window: Periods, look: Look, embedding: Embedding | None, threshold: float) -> Look:
+    def adjusted(
+        self, window: Periods, look: WindowTest, embedding: Embedding | None, threshold: float
+    ) -> WindowTest:
         """The look against its own season, if that is nearer than the reference.
 
         `embedding` is that of the window's last period.
@@ -77,7 +79,7 @@ class Seasons:
         if tail_probability(swing.mmd2, swing.noise_sd) > _PLAUSIBLE or difference.mmd2 >= look.mmd2:
             return look
         leading = [each for each in look.leading if _name(each) not in known[-1].leading]
-        return Look(difference.mmd2, difference.noise_sd, leading or look.leading)
+        return WindowTest(difference.mmd2, difference.noise_sd, leading or look.leading)
 
     def _learn(self, seen: _Seen, threshold: float) -> None:
         """Once the features are back, the periods since they left stand for their times of year."""
@@ -99,7 +101,7 @@ class Seasons:
             self._seasons.setdefault(self._time_of_year(window[-1]), season)
         self._away, self._peak = [], None
 
-    def _is_back(self, look: Look, threshold: float) -> bool:
+    def _is_back(self, look: WindowTest, threshold: float) -> bool:
         """A reference of many seasons is matched by no one window, but by as long a time as it covers."""
         if look.mmd2 < max(threshold / 2, 2 * look.null_sd):
             return True
@@ -120,7 +122,7 @@ class Seasons:
 
     def _time_of_year(self, period: SamplePeriod) -> TimeOfYear:
         """Periods shorter than a month go by the week's number, so that weekdays match."""
-        start = moment(period.start).astimezone(ZoneInfo(self._calendar.zone))
+        start = from_micros(period.start).astimezone(ZoneInfo(self._calendar.zone))
         if self._calendar.unit == "month":
             return (start.month,)
         return min(start.isocalendar().week, 52), start.weekday(), start.hour

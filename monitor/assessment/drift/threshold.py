@@ -16,15 +16,15 @@ from monitor.assessment.base import Result
 from monitor.assessment.calibration.strata import closed_spans, fit_points, series_of
 from monitor.assessment.drift.result import Threshold, Trajectory
 from monitor.assessment.history.view import History
-from monitor.periods import micros
-from monitor.stats.decay.line import MIN_STRATA, Series, fit_line, t_star
+from monitor.periods import to_micros
+from monitor.stats.decay.line import MIN_STRATA, StratumErrors, fit_line, t_star
 
 _DEFAULT = 0.05  # over the number of features, this is about one of them moving by 0.4 sd
 _FLOOR = 0.2  # of the default: a model that starts past its tolerance has a τ near 0
 _REACH = 3  # how many times the observed age the trajectory is trusted for
 
 
-class Point(NamedTuple):
+class StratumMmd(NamedTuple):
     """A complete stratum."""
 
     end: int
@@ -39,7 +39,7 @@ class Refits(Result):
 
 
 class Thresholds:
-    def __init__(self, history: History, features: int, points: list[Point]) -> None:
+    def __init__(self, history: History, features: int, points: list[StratumMmd]) -> None:
         fixed = history.settings.mmd_threshold
         self._base = Threshold(
             mmd2=fixed or _DEFAULT / max(features, 10), source="setting" if fixed else "default"
@@ -60,7 +60,7 @@ class Thresholds:
         )
 
 
-def trajectory(points: list[Point]) -> Trajectory | None:
+def trajectory(points: list[StratumMmd]) -> Trajectory | None:
     if len(points) < MIN_STRATA:
         return None
     _, t, mmd2, rows = np.array(points).T
@@ -68,22 +68,22 @@ def trajectory(points: list[Point]) -> Trajectory | None:
     return Trajectory(slope=line.alpha, slope_interval=line.interval, intercept=line.beta, strata=len(points))
 
 
-def _refits(history: History, points: list[Point]) -> Iterator[tuple[int, float | None]]:
+def _refits(history: History, points: list[StratumMmd]) -> Iterator[tuple[int, float | None]]:
     strata = fit_points(history)
     if len(strata) < MIN_STRATA:
         return
     series = series_of(strata)
-    maturity = micros(history.settings.maturity or timedelta(0))
+    maturity = to_micros(history.settings.maturity or timedelta(0))
     for count in range(MIN_STRATA, len(strata) + 1):
         if count % (1 << max(count.bit_length() - 6, 0)):
             continue  # past 64 strata, refit only as the history grows by a few per cent
-        end = micros(strata[count - 1].calibration.end)
+        end = to_micros(strata[count - 1].calibration.end)
         line = trajectory([point for point in points if point.end <= end])
         # A stratum closes after the look at its own end, even when labels come at once.
         yield end + maturity + 1, _tau(series.first(count), line, history.settings.tolerance)
 
 
-def _tau(series: Series, line: Trajectory | None, tolerance: float) -> float | None:
+def _tau(series: StratumErrors, line: Trajectory | None, tolerance: float) -> float | None:
     """MMD² stands in for calibration error only where both clearly grow."""
     if line is None or line.slope_interval[0] <= 0:
         return None

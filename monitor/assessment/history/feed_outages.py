@@ -6,27 +6,29 @@ from datetime import timedelta
 import numpy as np
 
 from monitor.config import ModelSettings
-from monitor.ledger.reader import Reader
+from monitor.ledger.reader import SummaryReader
 from monitor.ledger.records import Ticks, Version
-from monitor.periods import DAY, Calendar, micros
+from monitor.periods import DAY, Calendar, to_micros
 from monitor.util.arrays import Bools
 
 _WEEK = 8 * DAY  # with a day to spare
 _OWED_EVENTS = 12
 
 
-def silenced(reader: Reader, version: Version, settings: ModelSettings, ticks: Ticks) -> Bools:
+def ticks_hit_by_outage(
+    reader: SummaryReader, version: Version, settings: ModelSettings, ticks: Ticks
+) -> Bools:
     """The settled ticks whose horizon overlaps a long silence of the outcome feed that cost them events."""
     found = np.zeros(len(ticks.start), np.bool_)
     if settings.absent != "negative" or version.outcome_clock is None or not ticks.settled.any():
         return found
-    horizon, maturity = (micros(each or timedelta()) for each in (settings.horizon, settings.maturity))
+    horizon, maturity = (to_micros(each or timedelta()) for each in (settings.horizon, settings.maturity))
     reach = maturity if settings.outcome_times == "reported" else horizon
     length = Calendar(version.tick).length
     patience = max(min(_WEEK, horizon * 8 // 7), 8 * length, maturity - horizon)
     # The clock moves between assessments, so it counts only as far as the settled ticks have waited.
     last = min(version.outcome_clock, int(ticks.end[ticks.settled][-1]) + maturity)
-    heard = reader.heard(version, int(ticks.start[0]), last)
+    heard = reader.active_outcome_periods(version, int(ticks.start[0]), last)
     begins, ends = np.append(ticks.start[0], heard + length), np.append(heard, last)
     is_long = ends - begins > patience
     if not reach or not is_long.any():

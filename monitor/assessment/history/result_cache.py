@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from monitor.assessment.base import Result
 from monitor.config import Settings
-from monitor.ledger.reader import Reader
+from monitor.ledger.reader import SummaryReader
 from monitor.ledger.records import Version
 
 ResultT = TypeVar("ResultT", bound=Result)
@@ -23,8 +23,8 @@ def _program() -> str:
     return digest.hexdigest()
 
 
-class Memory:
-    def __init__(self, reader: Reader, version: Version, settings: Settings) -> None:
+class ResultCache:
+    def __init__(self, reader: SummaryReader, version: Version, settings: Settings) -> None:
         self._series = version.series
         self._context = f"{_program()} {settings.of(version.model)!r} {settings.min_count}"
         self._results: dict[tuple[str, bool], tuple[str | None, str | Result]] = {

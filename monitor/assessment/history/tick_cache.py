@@ -32,13 +32,13 @@ class ByTick(Protocol):
 TicksT = TypeVar("TicksT", bound=ByTick)
 
 
-class _Held(NamedTuple):
+class _CachedRange(NamedTuple):
     start: int
     segments: bool
     entries: int
 
 
-class Shelf(Generic[TicksT]):
+class TickCache(Generic[TicksT]):
     """Run i is the ticks from `edges[i]` to the next edge. Threads may share it.
 
     Callers go forward in time, so a run is read from the tick that is asked for to its end. Several parts
@@ -50,7 +50,7 @@ class Shelf(Generic[TicksT]):
     ) -> None:
         self._read = read
         self._edges, self._recent = edges, recent
-        self._runs: dict[int, tuple[_Held, dict[str, TicksT]]] = {}
+        self._runs: dict[int, tuple[_CachedRange, dict[str, TicksT]]] = {}
         self._busy = threading.Lock()
 
     def between(self, start: int, end: int, segments: bool) -> dict[str, TicksT]:
@@ -73,7 +73,7 @@ class Shelf(Generic[TicksT]):
             if run is None or start < run[0].start or segments > run[0].segments:
                 self._make_room()
                 found = self._read(start, self._edges[number + 1], segments)
-                run = _Held(start, segments, sum(ticks.entries for ticks in found.values())), found
+                run = _CachedRange(start, segments, sum(ticks.entries for ticks in found.values())), found
             self._runs[number] = run
         return run[1]
 

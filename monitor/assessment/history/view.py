@@ -9,11 +9,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from monitor.assessment.base import Result
-from monitor.assessment.history.feed_outages import silenced
-from monitor.assessment.history.result_cache import Memory
-from monitor.assessment.history.tick_cache import Shelf
+from monitor.assessment.history.feed_outages import ticks_hit_by_outage
+from monitor.assessment.history.result_cache import ResultCache
+from monitor.assessment.history.tick_cache import TickCache
 from monitor.config import Settings
-from monitor.ledger.reader import Reader
+from monitor.ledger.reader import SummaryReader
 from monitor.ledger.records import NO_TICKS, SamplePeriod, SettledTicks, Ticks, Version
 from monitor.periods import SECOND, YEAR, Calendar, sample_unit
 from monitor.summaries.fates import ALL, LABELLED_FATES
@@ -29,7 +29,7 @@ _RUN_ROWS = 250_000
 _PERIODS_AT_ONCE = 12
 
 
-class Span(NamedTuple):
+class StratumSpan(NamedTuple):
     """A stratum that holds predictions."""
 
     start: int
@@ -42,7 +42,9 @@ class Span(NamedTuple):
 class History:
     """A view that lasts for one assessment. It reads lazily, and gives no tally from before `developed`."""
 
-    def __init__(self, reader: Reader, version: Version, settings: Settings, memory: Memory) -> None:
+    def __init__(
+        self, reader: SummaryReader, version: Version, settings: Settings, memory: ResultCache
+    ) -> None:
         self._reader = reader
         self.memory = memory
         self.version = version
@@ -74,12 +76,12 @@ class History:
         return self._reader.ticks(self.version, self.start)
 
     @functools.cached_property
-    def strata(self) -> list[Span]:
+    def strata(self) -> list[StratumSpan]:
         starts, ends = self.calendar.spans(self.ticks.start)
         _, firsts = np.unique(starts, return_index=True)
         through = self.version.settled_through
         return [
-            Span(start, end, through is not None and end <= through, self.revision(start, end))
+            StratumSpan(start, end, through is not None and end <= through, self.revision(start, end))
             for start, end in zip(starts[firsts].tolist(), ends[firsts].tolist(), strict=True)
         ]
 
@@ -90,14 +92,14 @@ class History:
         return int(ends[-1]) if len(ends) else None
 
     @functools.cached_property
-    def silenced(self) -> Ints:
+    def hit_by_outage(self) -> Ints:
         """The starts of the ticks that lost events to a silence of the outcome feed."""
-        return self.ticks.start[silenced(self._reader, self.version, self.settings, self.ticks)]
+        return self.ticks.start[ticks_hit_by_outage(self._reader, self.version, self.settings, self.ticks)]
 
     def revision(self, start: int, end: int) -> int:
         """A number that changes whenever a tick in [start, end) settles, is restated or is silenced."""
         newest = self.ticks.revision[slice(*self.ticks.start.searchsorted([start, end]))].max(initial=0)
-        silent = self.silenced[slice(*self.silenced.searchsorted([start, end]))]
+        silent = self.hit_by_outage[slice(*self.hit_by_outage.searchsorted([start, end]))]
         return int(newest) + (zlib.crc32(silent.tobytes()) << 64)
 
     def blocks(self, start: int, end: int, *, segments: bool = False) -> Iterator[dict[str, TickTallies]]:
@@ -129,12 +131,12 @@ class History:
         return self._fates.between(start, end, segments) or {ALL: NO_TICKS}
 
     @functools.cached_property
-    def _tallies(self) -> Shelf[TickTallies]:
-        return Shelf(functools.partial(self._reader.tallies, self.version), *self._runs())
+    def _tallies(self) -> TickCache[TickTallies]:
+        return TickCache(functools.partial(self._reader.tallies, self.version), *self._runs())
 
     @functools.cached_property
-    def _fates(self) -> Shelf[SettledTicks]:
-        return Shelf(functools.partial(self._reader.fates, self.version), *self._runs())
+    def _fates(self) -> TickCache[SettledTicks]:
+        return TickCache(functools.partial(self._reader.fates, self.version), *self._runs())
 
     def _runs(self) -> tuple[list[int], int]:
         """The edges of the runs in which ticks are read, and a time before the latest stratum-length."""

@@ -14,16 +14,16 @@ from monitor.assessment.base import Note, Result
 from monitor.assessment.history.view import History
 from monitor.config import ModelSettings
 from monitor.ledger.records import SettledTicks
-from monitor.periods import is_among, moment
+from monitor.periods import from_micros, is_among
 from monitor.stats.sequential.page_rule import Vector
 from monitor.summaries.fates import LABELLED_FATES, Fates
 from monitor.util.arrays import Bools, Floats, Ints
 
-_BLIND_DEBT = 6  # too few lost rows to fake a page
-_FULL_DEBT = 20  # too many for chance; and no more is held against a feed that has been mended
-_DEBT_HALF_LIFE = 2000  # in the rows that count toward it, so that a `min_coverage` of 1 can recover
+_EXCLUDING_LOSS = 6  # too few lost rows to fake a page
+_MAX_LOSS = 20  # too many for chance; and no more is held against a feed that has been mended
+_LOSS_HALF_LIFE = 2000  # in the rows that count toward it, so that a `min_coverage` of 1 can recover
 _RECENT_HALF_LIFE = 300
-_LEAKS = ("reported_times", "low_coverage", "censored", "silent_feed")
+_LOSS_KINDS = ("reported_times", "low_coverage", "censored", "silent_feed")
 
 
 class Coverage(Result):
@@ -43,14 +43,14 @@ class Coverage(Result):
 
 
 @dataclass
-class Gate:
+class CoverageGate:
     """Follows the fates of one version or segment, tick by tick."""
 
     first: int
     through: int = 0
     ticks: int = 0
-    debts: list[float] = field(default_factory=lambda: [0.0] * len(_LEAKS))
-    shut_ticks: list[int] = field(default_factory=lambda: [0] * len(_LEAKS))
+    excess_losses: list[float] = field(default_factory=lambda: [0.0] * len(_LOSS_KINDS))
+    excluded_ticks: list[int] = field(default_factory=lambda: [0] * len(_LOSS_KINDS))
     withheld: int = 0
     blind_since: int | None = None
     recent: Vector = field(default_factory=lambda: np.zeros(len(Fates._fields)))
@@ -58,33 +58,33 @@ class Gate:
 
     @property
     def is_open(self) -> bool:
-        return max(self.debts) < _BLIND_DEBT
+        return max(self.excess_losses) < _EXCLUDING_LOSS
 
-    def admit(self, ticks: SettledTicks, history: History) -> Bools:
+    def update(self, ticks: SettledTicks, history: History) -> Bools:
         """Move over the next ticks, and say which of them give evidence."""
         counts = np.array(ticks.fates, np.float64)
-        debts = np.empty((len(_LEAKS), len(ticks.start)))
-        for leak, (lost, among, allowed) in enumerate(_leaks(ticks, history.settings)):
-            debts[leak] = _run_debt(self.debts[leak], lost - allowed * among, among)
-        debts[-1] = _FULL_DEBT * (
-            is_among(ticks.start, history.silenced) & (ticks.fates.assumed_non_event > 0)
+        excess_losses = np.empty((len(_LOSS_KINDS), len(ticks.start)))
+        for leak, (lost, among, allowed) in enumerate(_losses(ticks, history.settings)):
+            excess_losses[leak] = _excess_loss(self.excess_losses[leak], lost - allowed * among, among)
+        excess_losses[-1] = _MAX_LOSS * (
+            is_among(ticks.start, history.hit_by_outage) & (ticks.fates.assumed_non_event > 0)
         )
-        worst, shut = debts.max(axis=0), debts >= _BLIND_DEBT
-        for end, debt in zip(ticks.end.tolist(), worst.tolist(), strict=True):
-            if debt < 1:
+        worst, shut = excess_losses.max(axis=0), excess_losses >= _EXCLUDING_LOSS
+        for end, excess_loss in zip(ticks.end.tolist(), worst.tolist(), strict=True):
+            if excess_loss < 1:
                 self.blind_since = None
-            elif debt >= _FULL_DEBT and self.blind_since is None:
+            elif excess_loss >= _MAX_LOSS and self.blind_since is None:
                 self.blind_since = end
 
         rows = (counts.sum(axis=0) - ticks.fates.repeat) / ticks.scores_per_case
         fading = 0.5 ** ((rows.sum() - np.append(0, rows).cumsum()) / _RECENT_HALF_LIFE)
         self.recent = self.recent * fading[0] + counts @ fading[1:]
         self.totals = self.totals + counts.sum(axis=1)
-        self.debts, self.through = debts[:, -1].tolist(), int(ticks.end[-1])
-        self.shut_ticks = (shut.sum(axis=1) + self.shut_ticks).tolist()
+        self.excess_losses, self.through = excess_losses[:, -1].tolist(), int(ticks.end[-1])
+        self.excluded_ticks = (shut.sum(axis=1) + self.excluded_ticks).tolist()
         self.ticks += len(worst)
         self.withheld += int(shut.any(axis=0).sum())
-        return np.asarray(worst < _BLIND_DEBT)
+        return np.asarray(worst < _EXCLUDING_LOSS)
 
     def coverage(self, settings: ModelSettings) -> Coverage:
         covered, censored = _shares(self.recent, settings)
@@ -94,16 +94,16 @@ class Gate:
             censored_share=censored,
             gives_evidence=self.is_open,
             ticks_without_evidence=self.withheld,
-            blind_since=None if self.blind_since is None else moment(self.blind_since),
-            reason=_cause(self.debts, self.recent, settings).text if is_blind else None,
+            blind_since=None if self.blind_since is None else from_micros(self.blind_since),
+            reason=_cause(self.excess_losses, self.recent, settings).text if is_blind else None,
             fates=dict(zip(Fates._fields, map(int, self.totals), strict=True)),
         )
 
     def notes(self, settings: ModelSettings) -> list[Note]:
         if not self.is_open:
-            code, lead = _cause(self.debts, self.recent, settings), "Calibration alerts are paused."
+            code, lead = _cause(self.excess_losses, self.recent, settings), "Calibration alerts are paused."
         elif self.withheld > self.ticks / 10:
-            code = _cause(self.shut_ticks, self.totals, settings)
+            code = _cause(self.excluded_ticks, self.totals, settings)
             lead = f"{self.withheld:,} of {self.ticks:,} ticks gave no evidence for calibration alerts."
         else:
             return []
@@ -115,8 +115,8 @@ def _missing(fates: Fates, settings: ModelSettings) -> Ints:
     return fates.unlabelled if settings.recurrent is False else fates.unlabelled + fates.after_event
 
 
-def _leaks(ticks: SettledTicks, settings: ModelSettings) -> list[tuple[Floats, Floats, float]]:
-    """For each of `_LEAKS` but the last: the cases lost, among how many, and the share that is allowed."""
+def _losses(ticks: SettledTicks, settings: ModelSettings) -> list[tuple[Floats, Floats, float]]:
+    """For each of `_LOSS_KINDS` but the last: the cases lost, among how many, and the share allowed."""
     fates = Fates(*np.array(ticks.fates) / ticks.scores_per_case)
     missing = _missing(fates, settings).astype(np.float64)
     uncensored = np.sum(fates[:LABELLED_FATES], axis=0) + missing
@@ -130,14 +130,14 @@ def _leaks(ticks: SettledTicks, settings: ModelSettings) -> list[tuple[Floats, F
     ]
 
 
-def _run_debt(debt: float, excess: Floats, rows: Floats) -> Floats | list[float]:
-    if debt == 0 and (excess <= 0).all():
+def _excess_loss(excess_loss: float, excess: Floats, rows: Floats) -> Floats | list[float]:
+    if excess_loss == 0 and (excess <= 0).all():
         return np.zeros(len(excess))
-    debts = []
-    for more, fading in zip(excess.tolist(), (0.5 ** (rows / _DEBT_HALF_LIFE)).tolist(), strict=True):
-        debt = min(max(debt * fading + more, 0), _FULL_DEBT)
-        debts.append(debt)
-    return debts
+    excess_losses = []
+    for more, fading in zip(excess.tolist(), (0.5 ** (rows / _LOSS_HALF_LIFE)).tolist(), strict=True):
+        excess_loss = min(max(excess_loss * fading + more, 0), _MAX_LOSS)
+        excess_losses.append(excess_loss)
+    return excess_losses
 
 
 def _shares(counts: Floats, settings: ModelSettings) -> tuple[float | None, float | None]:
@@ -152,7 +152,7 @@ def _shares(counts: Floats, settings: ModelSettings) -> tuple[float | None, floa
 
 
 def _cause(weights: list[float] | list[int], counts: Floats, settings: ModelSettings) -> Note:
-    code, fates = _LEAKS[int(np.argmax(weights))], Fates(*counts)
+    code, fates = _LOSS_KINDS[int(np.argmax(weights))], Fates(*counts)
     covered, censored = _shares(counts, settings)
     if code == "reported_times":
         text = (

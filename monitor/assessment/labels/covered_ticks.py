@@ -5,19 +5,19 @@ from collections.abc import Iterator
 import numpy as np
 
 from monitor.assessment.history.view import History
-from monitor.assessment.labels.coverage import Gate
+from monitor.assessment.labels.coverage import CoverageGate
 from monitor.summaries.fates import ALL
 from monitor.summaries.tally import TickTallies
 
 
-class TrustedTicks:
+class CoveredTicks:
     """The settled ticks of [start, end) whose labels are complete enough for the page rule."""
 
     def __init__(self, history: History, start: int, end: int) -> None:
         self._history, self._start, self._end = history, start, end
-        self._gate = Gate(start)
+        self._gate = CoverageGate(start)
         fates = history.fates(start, end)[ALL]
-        admitted = self._gate.admit(fates, history) if len(fates.start) else np.zeros(0, np.bool_)
+        admitted = self._gate.update(fates, history) if len(fates.start) else np.zeros(0, np.bool_)
         self._starts, self._admitted = fates.start, admitted
 
     def __iter__(self) -> Iterator[TickTallies]:

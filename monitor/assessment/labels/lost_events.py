@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.assessment.history.view import History
-from monitor.assessment.labels.coverage import Gate
-from monitor.assessment.labels.covered_ticks import TrustedTicks
+from monitor.assessment.labels.coverage import CoverageGate
+from monitor.assessment.labels.covered_ticks import CoveredTicks
 from monitor.config import ModelSettings
-from monitor.stats.sequential.page_rule import Labels, Page, Rule
+from monitor.stats.sequential.page_rule import BinnedTicks, Firing, Rule
 from monitor.summaries.fates import LABELLED_FATES, Fates
 from monitor.util.arrays import Floats
 
@@ -26,7 +26,7 @@ _ENOUGH_EVENTS = 20
 
 
 @dataclass
-class Doubt:
+class LostEventsSuspicion:
     """A run of refused pages. They are weighed together, so that chance gets no new try with each."""
 
     usual: float
@@ -39,7 +39,9 @@ class Doubt:
     recurs_since: int | None = None
 
 
-def doubt(known: Doubt | None, page: Page, rule: Rule, history: History, segment: str) -> Doubt | None:
+def check_lost_events(
+    known: LostEventsSuspicion | None, page: Firing, rule: Rule, history: History, segment: str
+) -> LostEventsSuspicion | None:
     """The doubt that stands after this page, or None if lost events cannot explain it."""
     settings, own = history.settings, page.sums[:4].sum(axis=1)
     # A few lost events can be all those of a high risk band, so a part is also judged by the whole.
@@ -53,7 +55,7 @@ def doubt(known: Doubt | None, page: Page, rule: Rule, history: History, segment
     if known and page.at <= known.lapses:
         known.recurs_since = known.recurs_since or page.at
     elif unlabelled:
-        known = Doubt(_usual(history, segment, page.onset))
+        known = LostEventsSuspicion(_usual(history, segment, page.onset))
     else:
         return None
     known.shortfall += _shortfall(own, rule)
@@ -73,15 +75,17 @@ def _counts(history: History, segment: str, start: int, end: int) -> tuple[float
     ticks = history.fates(start, end, segments=bool(segment)).get(segment)
     if ticks is None or not len(ticks.start):
         return 0, 0
-    counts = (np.array(ticks.fates) / ticks.scores_per_case)[:, Gate(start).admit(ticks, history)].sum(axis=1)
+    counts = (np.array(ticks.fates) / ticks.scores_per_case)[
+        :, CoverageGate(start).update(ticks, history)
+    ].sum(axis=1)
     return float(Fates(*counts).unlabelled), float(counts[:LABELLED_FATES].sum())
 
 
 def _usual(history: History, segment: str, onset: int) -> float:
     """Labels are known to go missing at random only if events were not short while they did."""
     observed = expected = 0.0
-    for ticks in TrustedTicks(history, history.start, onset):
-        labels = Labels.of(ticks)
+    for ticks in CoveredTicks(history, history.start, onset):
+        labels = BinnedTicks.of(ticks)
         observed += (labels.wy.sum(axis=1) / labels.scores_per_case).sum()
         expected += (labels.wp.sum(axis=1) / labels.scores_per_case).sum()
     if observed < max(_ENOUGH_EVENTS, expected / history.settings.oe_tolerance + math.sqrt(observed)):

@@ -11,32 +11,32 @@ from monitor.assessment.base import Alert, Interval, Result
 from monitor.assessment.calibration.mismatch import find_mismatch
 from monitor.assessment.drift.result import DriftFindings
 from monitor.assessment.history.view import History
-from monitor.assessment.labels.covered_ticks import TrustedTicks
+from monitor.assessment.labels.covered_ticks import CoveredTicks
 from monitor.assessment.recalibration.recommend import Recalibration, recalibrate
-from monitor.periods import DAY, YEAR, Calendar, micros, moment
+from monitor.periods import DAY, YEAR, Calendar, from_micros, to_micros
 from monitor.stats.recalibration import backtest
 from monitor.stats.sequential.page_rule import Rule
 
-Name = Literal["never", "every_5_years", "every_3_years", "every_year", "on_mmd", "on_page"]
+ScheduleName = Literal["never", "every_5_years", "every_3_years", "every_year", "on_mmd", "on_page"]
 
-_YEARS: dict[Name, int] = {"every_5_years": 5, "every_3_years": 3, "every_year": 1}
+_YEARS: dict[ScheduleName, int] = {"every_5_years": 5, "every_3_years": 3, "every_year": 1}
 _FEWEST_PERIODS = 3
 _SIGNIFICANT = 0.05
 
 
 class Schedule(Result):
-    name: Name
+    name: ScheduleName
     ece: float
     """The mean over the periods."""
     refits: int
     refitted_at: list[datetime]
 
 
-class Difference(Result):
+class ScheduleGain(Result):
     """How much lower the time-averaged ECE is under `schedule` than under `baseline`."""
 
-    schedule: Name
-    baseline: Name
+    schedule: ScheduleName
+    baseline: ScheduleName
     reduction: float
     interval: Interval
 
@@ -51,7 +51,7 @@ class Schedules(Result):
     """Strata, or months where those are shorter, joined until each has `min_rows`."""
     schedules: tuple[Schedule, ...] = ()
     """`on_mmd` is left out where feature drift is not measured."""
-    differences: tuple[Difference, ...] = ()
+    differences: tuple[ScheduleGain, ...] = ()
 
 
 class RecalibrationFindings(Result):
@@ -64,9 +64,9 @@ def assess_recalibration(
     history: History, page: Alert | None, drift: DriftFindings | None
 ) -> RecalibrationFindings:
     """`page` is the firing RecalibrationNeeded. Only a closed or restated stratum, or a page, costs work."""
-    onset = micros(page.since or page.fired_at) if page else None
+    onset = to_micros(page.since or page.fired_at) if page else None
     closed = _closed_through(history, history.calendar)
-    end = max(closed, micros(page.fired_at)) if page else closed
+    end = max(closed, to_micros(page.fired_at)) if page else closed
     stamp = (onset, end, history.revision(history.start, end), find_mismatch(history))
     recalibration = history.cached(
         "recalibration", stamp, Recalibration, lambda: _standing(history, onset, end)
@@ -97,25 +97,25 @@ def simulate_schedules(history: History, drift_dates: Sequence[int] | None) -> S
     """Replay the closed periods under each schedule. `drift_dates` are the refits of `on_mmd`, if known."""
     calendar, settings = _calendar(history), history.settings
     end = _closed_through(history, calendar)
-    dates: dict[Name, Sequence[int]] = {"never": []}
+    dates: dict[ScheduleName, Sequence[int]] = {"never": []}
     dates |= {name: range(history.developed + n * YEAR, end, n * YEAR) for name, n in _YEARS.items()}
     if drift_dates is not None:
         dates["on_mmd"] = [date for date in drift_dates if date < end]
 
     ticks = history.ticks.start[history.ticks.start < end]
     months = Calendar("month", calendar.zone).spans(ticks)[1]
-    timeline = backtest.Timeline(
+    timeline = backtest.Backtest(
         np.unique(months).tolist(),
         itertools.chain(*dates.values()),
-        micros(settings.maturity or timedelta(0)),
+        to_micros(settings.maturity or timedelta(0)),
     )
-    trusted = TrustedTicks(history, history.start, end)
-    paged = timeline.read(trusted, Rule.of(settings))
+    covered = CoveredTicks(history, history.start, end)
+    paged = timeline.read(covered, Rule.of(settings))
     rows = max(settings.min_rows, history.shared.min_count)
     periods = timeline.periods(np.unique(calendar.spans(ticks)[1]).tolist(), rows)
     if len(periods) < _FEWEST_PERIODS:
         return Schedules(
-            reason=trusted.explain(
+            reason=covered.explain(
                 f"it takes {_FEWEST_PERIODS} closed {calendar.unit}s of {rows:,} labelled rows"
             )
         )
@@ -124,16 +124,19 @@ def simulate_schedules(history: History, drift_dates: Sequence[int] | None) -> S
     refits["on_page"] = [refit for refit in paged if refit.at < end]
     ece = {name: timeline.ece(made, periods) for name, made in refits.items()}
     return Schedules(
-        end=moment(end),
+        end=from_micros(end),
         periods=len(periods),
         schedules=[
             Schedule(
-                name=name, ece=ece[name].mean(), refits=len(made), refitted_at=[moment(r.at) for r in made]
+                name=name,
+                ece=ece[name].mean(),
+                refits=len(made),
+                refitted_at=[from_micros(r.at) for r in made],
             )
             for name, made in refits.items()
         ],
         differences=[
-            Difference(schedule=name, baseline=baseline, reduction=reduction, interval=interval)
+            ScheduleGain(schedule=name, baseline=baseline, reduction=reduction, interval=interval)
             for baseline, name in itertools.combinations(ece, 2)
             for reduction, interval in [backtest.mean_difference(ece[baseline], ece[name])]
         ],

@@ -7,14 +7,14 @@ import numpy as np
 from monitor.assessment.base import Result
 from monitor.assessment.calibration.mismatch import find_mismatch
 from monitor.assessment.history.view import History
-from monitor.assessment.labels.covered_ticks import TrustedTicks
-from monitor.periods import moment
+from monitor.assessment.labels.covered_ticks import CoveredTicks
+from monitor.periods import from_micros
 from monitor.stats.calibration.ece import equal_width, noise_floor
 from monitor.stats.calibration.logistic import fit_logistic
 from monitor.stats.recalibration.backtest import WINDOW
 from monitor.stats.recalibration.fit import FEWEST_CASES, FEWEST_EVENTS, enough_to_fit, fit_map, mapped
-from monitor.stats.recalibration.map import RecalibrationMap, Window
-from monitor.stats.recalibration.model_choice import Choice, Trial, compare, shortlist
+from monitor.stats.recalibration.map import FitWindow, RecalibrationMap
+from monitor.stats.recalibration.model_choice import MapChoice, Trial, compare, shortlist
 from monitor.stats.sequential.adwin import last_change
 from monitor.summaries.tally import Sums, Tally
 
@@ -29,13 +29,13 @@ _SHORT_CAUTION = (
     "The fault may still be growing, or need retraining: check again soon after applying it."
 )
 
-Basis = Literal["two_years", "history", "onset", "change"]
+WindowBasis = Literal["two_years", "history", "onset", "change"]
 
 
 class Candidate(Result):
     """One choice, fitted on the window before the held-out part and scored on that part."""
 
-    method: Choice
+    method: MapChoice
     ece: float | None = None
     log_loss: float | None = None
     as_good: bool | None = None
@@ -47,7 +47,7 @@ class Candidate(Result):
 class Recalibration(Result):
     model: str
     version: str
-    recommended: Choice | None = None
+    recommended: MapChoice | None = None
     """The simplest choice that is as good as the best. `none` leaves the scores alone; null is unknown."""
     reason: str | None = None
     """Why the recommendation is unknown."""
@@ -55,10 +55,10 @@ class Recalibration(Result):
     """What a map cannot mend."""
     map: RecalibrationMap | None = None
     """The recommended method, fitted on the whole window."""
-    window: Window | None = None
-    basis: Basis | None = None
+    window: FitWindow | None = None
+    basis: WindowBasis | None = None
     """What sets the window's start: two years, the start of the history, a page's onset or ADWIN's change."""
-    held_out: Window | None = None
+    held_out: FitWindow | None = None
     candidates: tuple[Candidate, ...] = ()
 
 
@@ -73,32 +73,32 @@ def recalibrate(history: History, onset: int | None = None, end: int | None = No
         reason = f"the labels may not belong to the scores. {mismatch.detail} {mismatch.advice}"
         return _with(unknown, reason=reason.removesuffix("."))
     end = int(settled[-1])
-    bounds: dict[Basis, int] = {
+    bounds: dict[WindowBasis, int] = {
         "history": int(ticks.start[0]),
         "two_years": history.tick_calendar.span(end - WINDOW)[0],
     }
     if onset is not None:
         bounds["onset"] = min(onset, end)
-    trusted = TrustedTicks(history, max(bounds.values()), end)
-    starts, sums = _by_tick(trusted)
+    covered = CoveredTicks(history, max(bounds.values()), end)
+    starts, sums = _by_tick(covered)
     if 0 < sums.events.sum() < sums.rows.sum() and (change := last_change(sums)):
         bounds["change"], starts, sums = starts[change], starts[change:], sums.take(slice(change, None))
     basis = max(bounds, key=bounds.__getitem__)
     window = _window(bounds[basis], end, sums)
     if sums.size.cases < (min_count := history.shared.min_count):
-        return _with(unknown, reason=trusted.explain(f"the window has under {min_count} labelled cases"))
+        return _with(unknown, reason=covered.explain(f"the window has under {min_count} labelled cases"))
     unknown = _with(unknown, window=window, basis=basis)
     if not enough_to_fit(sums.size):
         shortage = (
             f"the window has {sums.size.cases:,} labelled cases and {sums.size.events:,} events, "
             f"and a fit needs {FEWEST_CASES} cases with {FEWEST_EVENTS} of each outcome"
         )
-        return _with(unknown, reason=trusted.explain(shortage))
+        return _with(unknown, reason=covered.explain(shortage))
     if len(starts) < 2:
         return _with(unknown, reason="the window's labels lie in one tick, so no later data can test a map")
 
     split = starts[1 + np.abs(sums.rows.cumsum()[:-1] - (1 - _HELD_OUT) * window.n).argmin()]
-    earlier, later = _total(trusted, bounds[basis], split), _total(trusted, split, end)
+    earlier, later = _total(covered, bounds[basis], split), _total(covered, split, end)
     if later.sums.size.cases < min_count or not 0 < later.events < later.rows:
         return _with(unknown, reason="the last part of the window has too few rows or events to test a map")
     unknown = _with(unknown, held_out=_window(split, end, later.sums))
@@ -114,22 +114,24 @@ def _shortfall(result: Recalibration, later: Tally, tolerance: float) -> str | N
     return None
 
 
-def _window(start: int, end: int, sums: Sums) -> Window:
-    return Window(start=moment(start), end=moment(end), n=int(sums.rows.sum()), events=int(sums.events.sum()))
+def _window(start: int, end: int, sums: Sums) -> FitWindow:
+    return FitWindow(
+        start=from_micros(start), end=from_micros(end), n=int(sums.rows.sum()), events=int(sums.events.sum())
+    )
 
 
-def _by_tick(trusted: TrustedTicks) -> tuple[list[int], Sums]:
+def _by_tick(covered: CoveredTicks) -> tuple[list[int], Sums]:
     """The starts of the ticks, and one sum for each."""
     starts: list[int] = []
     parts = [Tally.total([]).sums]
-    for ticks in trusted:
+    for ticks in covered:
         starts += ticks.start.tolist()
         parts.append(ticks.sums.grouped(ticks.tick, len(ticks.start)))
     return starts, Sums(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _total(trusted: TrustedTicks, start: int, end: int) -> Tally:
-    return sum((ticks.between(start, end).total() for ticks in trusted), Tally.total([]))
+def _total(covered: CoveredTicks, start: int, end: int) -> Tally:
+    return sum((ticks.between(start, end).total() for ticks in covered), Tally.total([]))
 
 
 def _recommend(result: Recalibration, earlier: Tally, later: Tally, *, paged: bool) -> Recalibration:

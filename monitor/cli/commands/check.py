@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 
-from monitor.cli.input_profile import ModelSurvey, Survey, selection, survey
+from monitor.cli.input_profile import InputProfile, ModelProfile, profile_input, selection
 from monitor.config import Settings
 from monitor.config.base import format_duration
 from monitor.config.input import InputSettings
@@ -40,7 +40,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
     else:
         print("The settings are valid. Give a FILE or --kafka to see how events are understood.")
         return
-    found, out = survey(batches, settings), console()
+    found, out = profile_input(batches, settings), console()
     out.print(facts([*((name, _fields(holds, form)) for name, holds, form in sources), *_overall(found)]))
     for model in found.models:
         out.print(plain(f"Model {model.model}", "bold"))
@@ -74,7 +74,7 @@ def _fields(holds: str, form: InputSettings) -> str:
     )
 
 
-def _overall(found: Survey) -> Iterator[tuple[str, str]]:
+def _overall(found: InputProfile) -> Iterator[tuple[str, str]]:
     if found.outcomes:
         share = found.matched_outcomes / found.outcomes
         yield "Outcomes", f"{found.outcomes:,}, of which {share:.1%} have the id of a sampled prediction"
@@ -91,7 +91,7 @@ def _overall(found: Survey) -> Iterator[tuple[str, str]]:
         yield "Rejected", "nothing"
 
 
-def _describe(model: ModelSurvey, outcomes: int, settings: Settings) -> Iterator[tuple[str, str]]:
+def _describe(model: ModelProfile, outcomes: int, settings: Settings) -> Iterator[tuple[str, str]]:
     rules = settings.of(model.model)
     span = f"from {model.first:%Y-%m-%d} to {model.last:%Y-%m-%d}"
     yield (
@@ -128,7 +128,7 @@ def _describe(model: ModelSurvey, outcomes: int, settings: Settings) -> Iterator
     yield from (("Look into", text) for text in _suspicions(model, outcomes, settings))
 
 
-def _suspicions(model: ModelSurvey, outcomes: int, settings: Settings) -> Iterator[str]:
+def _suspicions(model: ModelProfile, outcomes: int, settings: Settings) -> Iterator[str]:
     """What is probably wrong with the mapping, though no event was rejected for it."""
     if not model.joined and not outcomes:
         yield "There are no outcomes. Name their column or topic, or give a table as --outcomes."
@@ -147,7 +147,7 @@ def _suspicions(model: ModelSurvey, outcomes: int, settings: Settings) -> Iterat
         )
 
 
-def _against_reference(file: Path, model: ModelSurvey, settings: Settings) -> Iterator[tuple[str, str]]:
+def _against_reference(file: Path, model: ModelProfile, settings: Settings) -> Iterator[tuple[str, str]]:
     sample = read_reference(file, settings).features
     theirs = {feature.name for feature in selection(sample, model.model, settings).features}
     ours = {feature.name for feature in model.features.features}

@@ -7,7 +7,7 @@ from argparse import Namespace
 
 from monitor.cli.daemon_client import ask
 from monitor.config import Settings
-from monitor.daemon.http.archive import History, pack
+from monitor.daemon.http.archive import UploadedTables, pack
 from monitor.errors import UsageError
 from monitor.events import Rejection
 
@@ -17,7 +17,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
     if not arguments.file and not arguments.outcomes:
         raise UsageError("give a table of predictions, --outcomes, or both")
     with tempfile.TemporaryFile() as body:
-        pack(History(settings.input, arguments.file, arguments.outcomes), body)
+        pack(UploadedTables(settings.input, arguments.file, arguments.outcomes), body)
         body.seek(0)
         answer = json.loads(ask(arguments, settings, "POST", "/v1/history", body))
     for rejection in answer["rejections"]:

@@ -23,7 +23,7 @@ from monitor.assessment.result import Assessment
 from monitor.daemon.daemon import Daemon
 from monitor.daemon.http import archive
 from monitor.daemon.http.bodies import Spool, chunks_of, writing_to_disk
-from monitor.daemon.http.post_batcher import Posts
+from monitor.daemon.http.post_batcher import PostBatcher
 from monitor.errors import StoreError, UsageError
 from monitor.events import Kind
 from monitor.ledger.intake.intake import Receipt
@@ -32,7 +32,7 @@ from monitor.outputs import report
 from monitor.outputs.prometheus.exposition import CONTENT_TYPE, Exporter
 from monitor.outputs.runbook import runbook_page
 from monitor.sources.tables.read import read_tables
-from monitor.spark.protocol import Call, Heartbeat
+from monitor.spark.protocol import JobRequest, JobStatus
 
 MAX_HISTORY_BYTES = 16 * 2**30
 MAX_DELIVERY_BYTES = 2**30
@@ -58,8 +58,8 @@ def build_app(daemon: Daemon) -> Starlette:
             Route("/v1/predictions", functools.partial(routes.events, "predictions"), methods=["POST"]),
             Route("/v1/outcomes", functools.partial(routes.events, "outcomes"), methods=["POST"]),
             Route("/v1/history", routes.history, methods=["POST"]),
-            Route("/v1/spark", functools.partial(routes.spark, Call), methods=["POST"]),
-            Route("/v1/spark/heartbeat", functools.partial(routes.spark, Heartbeat), methods=["POST"]),
+            Route("/v1/spark", functools.partial(routes.spark, JobRequest), methods=["POST"]),
+            Route("/v1/spark/heartbeat", functools.partial(routes.spark, JobStatus), methods=["POST"]),
             Route("/v1/retirement", routes.retirement, methods=["PUT", "DELETE"]),
             Route("/v1/backup", routes.backup, methods=["PUT"]),
         ],
@@ -99,7 +99,7 @@ class _Routes:
         self._exporter = Exporter(daemon.settings)
         self._spool = Spool(daemon.scratch)
         self._rendering = asyncio.Lock()  # so that readers of the report cannot take every thread from ingest
-        self._posts = {kind: Posts(daemon, kind) for kind in get_args(Kind)}
+        self._posts = {kind: PostBatcher(daemon, kind) for kind in get_args(Kind)}
 
     def _snapshot(self, patience: float = 25) -> Assessment:
         if assessment := self._daemon.assessment(patience):
@@ -114,7 +114,7 @@ class _Routes:
     async def ready(self, request: Request) -> Response:
         return PlainTextResponse("ok\n")
 
-    async def page(self, render: Callable[[Assessment], report.Page], request: Request) -> Response:
+    async def page(self, render: Callable[[Assessment], report.HtmlPage], request: Request) -> Response:
         async with self._rendering:
             page = await run_in_threadpool(lambda: render(self._snapshot()))
         headers = {"Content-Security-Policy": report.content_policy()}
@@ -177,7 +177,7 @@ class _Routes:
         async with self._spool.body_of(request) as body:
             return _answer(await self._posts[kind].store(body, lines))
 
-    async def spark(self, kind: type[Call | Heartbeat], request: Request) -> Response:
+    async def spark(self, kind: type[JobRequest | JobStatus], request: Request) -> Response:
         if not (spark := self._daemon.spark):
             raise HTTPException(409, "the daemon takes no events from Spark; set spark.folder for it too")
         _media_type(request, _JSON)
@@ -188,9 +188,9 @@ class _Routes:
             message = await run_in_threadpool(kind.model_validate_json, body.getvalue())
         except ValidationError:
             raise UsageError("the body is not from the Spark job of this release") from None
-        if isinstance(message, Heartbeat):
-            return JSONResponse(spark.hear(message))
-        assert isinstance(message, Call)
+        if isinstance(message, JobStatus):
+            return JSONResponse(spark.record_heartbeat(message))
+        assert isinstance(message, JobRequest)
         briefing = await run_in_threadpool(self._daemon.receive, spark, message)
         return Response(briefing.model_dump_json(), media_type=_JSON)
 
@@ -205,7 +205,7 @@ class _Routes:
                     history = await run_in_threadpool(archive.unpack, upload, folder)
             return _answer(await run_in_threadpool(self._load, history, folder))
 
-    def _load(self, history: archive.History, folder: Path) -> Receipt:
+    def _load(self, history: archive.UploadedTables, folder: Path) -> Receipt:
         """Store the tables. Messages name them without `folder`, which means nothing to their sender."""
         settings, prefix = self._daemon.settings, f"{folder}/"
         settings = settings.model_copy(update={"input": settings.input.under(history.form)})

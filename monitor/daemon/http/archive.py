@@ -19,7 +19,7 @@ _FORM = "input.json"
 _KINDS = ("predictions", "outcomes")
 
 
-class History(NamedTuple):
+class UploadedTables(NamedTuple):
     """Tables, and the settings by which to read them. Each table is a file, a folder or a pipe."""
 
     form: InputSettings
@@ -27,7 +27,7 @@ class History(NamedTuple):
     outcomes: Path | None
 
 
-def pack(history: History, sink: IO[bytes]) -> None:
+def pack(history: UploadedTables, sink: IO[bytes]) -> None:
     """Write the archive."""
     with tarfile.open(fileobj=sink, mode="w", dereference=True) as archive:
         _add_stream(archive, _FORM, io.BytesIO(history.form.model_dump_json(exclude_unset=True).encode()))
@@ -39,7 +39,7 @@ def pack(history: History, sink: IO[bytes]) -> None:
                     _add_stream(archive, f"{kind}/{path.name}", file)
 
 
-def unpack(source: IO[bytes], folder: Path) -> History:
+def unpack(source: IO[bytes], folder: Path) -> UploadedTables:
     """Write an archive's files into a folder. Anything but plain files and folders within it is refused."""
     source.seek(0)
     try:
@@ -49,7 +49,7 @@ def unpack(source: IO[bytes], folder: Path) -> History:
         form = InputSettings.model_validate_json((folder / _FORM).read_bytes())
     except (tarfile.TarError, ValidationError, FileNotFoundError, FileExistsError, NotADirectoryError):
         raise UsageError("the body is not an archive that `cdi-monitor load` made") from None
-    return History(form, *(next((folder / kind).glob("*"), None) for kind in _KINDS))
+    return UploadedTables(form, *(next((folder / kind).glob("*"), None) for kind in _KINDS))
 
 
 def _add_stream(archive: tarfile.TarFile, name: str, stream: IO[bytes]) -> None:

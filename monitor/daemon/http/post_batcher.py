@@ -15,7 +15,7 @@ _WORKERS = 2  # one decodes while the other stores
 _ENOUGH_BYTES = 2**23
 
 
-class Posts:
+class PostBatcher:
     """The requests of one route. Each gets the receipt that it would have got alone."""
 
     def __init__(self, daemon: Daemon, kind: Kind) -> None:

@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 from monitor.config import Settings
 from monitor.events import Batch, Kind, Rejection, by_sender, encode
 from monitor.ledger.intake.hashing import Hashed, hash_outcomes, hash_predictions
-from monitor.ledger.intake.names import Names
-from monitor.ledger.intake.reservoirs import find_entrants
+from monitor.ledger.intake.names import TextNames
+from monitor.ledger.intake.reservoirs import select_for_reservoirs
 from monitor.ledger.intake.segments import Segments
 from monitor.ledger.records import RECENT_SECONDS
-from monitor.ledger.series import Series, read_series
+from monitor.ledger.series import SeriesKey, read_series
 from monitor.ledger.store.cipher import Cipher, store_secret
 from monitor.ledger.store.session import Session
 from monitor.periods import Calendar, tick_unit
@@ -27,7 +27,7 @@ from monitor.util.threads import read_ahead
 
 CountKey = tuple[str, str, str]
 
-REFUSALS = {
+INTAKE_REJECTIONS = {
     "too_many_models": ("model", "the limit on models is reached; see limits.models"),
     "too_many_versions": (
         "version",
@@ -77,8 +77,8 @@ class Relay(Protocol):
 
     cipher: Cipher
 
-    def add_samples(self, entrants: pa.Table, features: Sequence[str]) -> None:
-        """As `Names.add_samples`."""
+    def add_samples(self, selected: pa.Table, features: Sequence[str]) -> None:
+        """As `TextNames.add_samples`."""
 
     def add_sightings(self, sightings: pa.Table) -> None:
         """Keep them for `Segments.place`."""
@@ -93,17 +93,17 @@ class Intake:
         self._relay = relay
         self._id_key = store_secret(session)
         self._cipher = relay.cipher if relay else Cipher.of(session)
-        self._samples = relay or Names(session, settings)
+        self._samples = relay or TextNames(session, settings)
         self._segments = Segments(session, settings)
         self.seq: int = session.value("FROM appended")
-        self._series: dict[str, dict[str, Series]] = {}
+        self._series: dict[str, dict[str, SeriesKey]] = {}
         self._numbers: set[int] = set()
         for series in read_series(session):
             self._numbers.add(series.series)
             self._series.setdefault(series.model, {})[series.version] = series
         # Predictions that were kept at a higher rate are owed their outcomes until they expire.
         longest = max(each.maturity or timedelta() for each in (settings, *map(settings.of, settings.models)))
-        self._owed = session.rows(
+        self._earlier_sample_rates = session.rows(
             "SELECT share, left_at + $seconds FROM sampling WHERE left_at NOTNULL",
             seconds=(longest + settings.retention).total_seconds(),
         )
@@ -132,8 +132,8 @@ class Intake:
 
     def _hashed(self, batches: Iterable[Batch], now: float) -> Iterator[tuple[Batch, Hashed, Hashed]]:
         sample = self._settings.sample
-        owed = max([sample, *(share for share, until in self._owed if now < until)])
-        with contextlib.closing(self._session.another()) as session:
+        owed = max([sample, *(share for share, until in self._earlier_sample_rates if now < until)])
+        with contextlib.closing(self._session.cursor()) as session:
             for batch in batches:
                 predictions = hash_predictions(session, batch.predictions, self._id_key, sample)
                 yield batch, predictions, hash_outcomes(session, batch.outcomes, self._id_key, owed)
@@ -171,21 +171,23 @@ class Intake:
         known = []
         for code, rows in groups(model_code * len(versions) + version_code):
             model = models[code // len(versions)]
-            rules = self._settings.of(model)
-            found = self.find_series(model, "" if rules.pool_versions else versions[code % len(versions)])
+            model_settings = self._settings.of(model)
+            found = self.find_series(
+                model, "" if model_settings.pool_versions else versions[code % len(versions)]
+            )
             if isinstance(found, str):
                 refused[found][rows] = True
                 continue
             known.append(found)
             series[rows] = found.series
             tick[rows] = Calendar(found.tick, self._settings.timezone).spans(time[rows])[0]
-            refused["too_heavy"][rows] = weight[rows] > rules.max_weight
+            refused["too_heavy"][rows] = weight[rows] > model_settings.max_weight
         table = table.append_column("series", [series]).append_column("tick", [tick])
         refused["too_late"] = self._too_late(table)
 
         rejections = []
         for reason, rows_refused in refused.items():
-            field, advice = REFUSALS[reason]
+            field, advice = INTAKE_REJECTIONS[reason]
             rejections += [
                 Rejection("predictions", reason, field, count, "a prediction", advice, sender)
                 for sender, _, count in by_sender(rows_refused & kept, senders)
@@ -199,12 +201,12 @@ class Intake:
                 probability, weight, segments, outcome, outcome_time, outcome_until FROM arrived""",
                 arrived=table.drop_columns("segments").append_column("segments", segments),
             )
-            rows, entrants = find_entrants(self._session, self._settings, known, table)
+            rows, selected = select_for_reservoirs(self._session, self._settings, known, table)
             if len(rows):  # only these have their features read
-                self._samples.add_samples(entrants, batch.features(predictions.rows[kept][rows]))
+                self._samples.add_samples(selected, batch.features(predictions.rows[kept][rows]))
         return rejections
 
-    def find_series(self, model: str, version: str) -> Series | str:
+    def find_series(self, model: str, version: str) -> SeriesKey | str:
         """The series, made if need be, or the reason why there can be none."""
         versions = self._series.get(model, {})
         if version not in versions:
@@ -217,7 +219,7 @@ class Intake:
             while number in self._numbers:
                 number += 1
             self._numbers.add(number)
-            versions[version] = Series(number, model, version, tick_unit(self._settings.of(model)))
+            versions[version] = SeriesKey(number, model, version, tick_unit(self._settings.of(model)))
             self._series[model] = versions
             self._session.insert("series", [versions[version]])
         return versions[version]

@@ -16,7 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from monitor.config import Settings
-from monitor.features.filters import choices_for
+from monitor.features.filters import filters_for
 from monitor.features.rows import (
     CUT,
     DECLARED,
@@ -45,7 +45,7 @@ _SLOTS = 2**14
 _UNNAMED = "SELECT series, unnest(unnamed) AS hash, id FROM (FROM samples UNION ALL BY NAME FROM reference)"
 
 
-class Name(NamedTuple):
+class TextName(NamedTuple):
     """A row of the table `names`."""
 
     series: int
@@ -85,7 +85,7 @@ class _Frequencies:
         return counts
 
 
-class Names:
+class TextNames:
     """Mirrors the table `names`, so it must be made anew after a transaction fails."""
 
     def __init__(self, session: Session, settings: Settings) -> None:
@@ -93,20 +93,20 @@ class Names:
         self._cipher = Cipher.of(session)
         self._models: dict[int, str] = {}
         self._named: dict[int, set[tuple[str, int | None]]] = {}
-        self._at_hand: dict[int, Name] = {}
+        self._at_hand: dict[int, TextName] = {}
         self._frequencies = _Frequencies(session)
         self._rows_seen: collections.Counter[int] = collections.Counter()
         self._private_until: dict[tuple[int, str], int] = {}
 
-    def add_samples(self, entrants: pa.Table, features: Sequence[str]) -> None:
+    def add_samples(self, selected: pa.Table, features: Sequence[str]) -> None:
         """Add rows to their reservoirs, given their features as JSON objects in clear."""
-        series = entrants["series"].to_numpy()
+        series = selected["series"].to_numpy()
         # A new version's first rows name most of its text, which spares all the others their hashes.
         first = np.zeros(len(series), bool)
         for number, rows in groups(series):
             first[rows[:_FIRST_ROWS]] = not self._names_of(number)
         for some in filter(None, (np.flatnonzero(each).tolist() for each in (first, ~first))):
-            store_samples(self._session, self.hidden(entrants.take(some), [features[row] for row in some]))
+            store_samples(self._session, self.hidden(selected.take(some), [features[row] for row in some]))
             self.name_shared()
 
     def hidden(self, samples: pa.Table, features: Sequence[str]) -> pa.Table:
@@ -124,7 +124,7 @@ class Names:
         samples = samples.append_column("unnamed", pa.array(unnamed, pa.list_(pa.uint64())))
         return samples.append_column("features", self._cipher.encrypt(texts))
 
-    def name_shared(self) -> list[Name]:
+    def name_shared(self) -> list[TextName]:
         """Name what enough stored rows share of the text that was last hidden. Returns the rest."""
         at_hand, self._at_hand = self._at_hand, {}
         due = [at_hand.pop(each) for each in self._shared(at_hand)]
@@ -137,7 +137,7 @@ class Names:
         self._add(named)
         return [*at_hand.values(), *set().union(*categories.values()).difference(named)]
 
-    def _shared(self, names: Mapping[int, Name]) -> list[int]:
+    def _shared(self, names: Mapping[int, TextName]) -> list[int]:
         """Those of the hashes that `min_count` different ids list."""
         hashes, min_count = np.fromiter(names, np.uint64), self._settings.min_count
         series = np.fromiter((name.series for name in names.values()), np.int64)
@@ -151,16 +151,16 @@ class Names:
         )
         return [each for (each,) in rows]
 
-    def has(self, name: Name) -> bool:
+    def has(self, name: TextName) -> bool:
         """Whether it has been named."""
         return (name.feature, name.code) in self._names_of(name.series)
 
-    def _add(self, names: Sequence[Name]) -> None:
+    def _add(self, names: Sequence[TextName]) -> None:
         self._session.insert("names", names)
         for name in names:
             self._named[name.series].add((name.feature, name.code))
 
-    def _outside_private(self, series: int, categories: Sequence[Name]) -> list[Name]:
+    def _outside_private(self, series: int, categories: Sequence[TextName]) -> list[TextName]:
         """Those that are not in a column of ids, times or text. That verdict holds only for a few rows."""
         seen = self._rows_seen[series]
         features = {name.feature for name in categories}
@@ -183,9 +183,9 @@ class Names:
     def _hide(self, series: int, texts: Sequence[str]) -> Iterator[tuple[bytes, tuple[int, ...]]]:
         """Each row as JSON, and the hashes of its unnamed text. The work is done once for each text."""
         named, model = self._names_of(series), self._models[series]
-        choices = choices_for(model, self._settings)
+        choices = filters_for(model, self._settings)
 
-        def note(name: Name) -> int:
+        def note(name: TextName) -> int:
             self._at_hand[found := text_hash(self._cipher, series, name.feature, name.code)] = name
             return found
 
@@ -194,7 +194,7 @@ class Names:
             if not isinstance(value := canonical(text), str):
                 return "" if value is None else f"{DECLARED}{value}" if is_declared(text) else value, None
             stand_in = hide_value(value)
-            name = Name(series, fold(key), code_of(stand_in), label_of(value))
+            name = TextName(series, fold(key), code_of(stand_in), label_of(value))
             return stand_in, None if (name.feature, name.code) in named else note(name)
 
         @functools.lru_cache(maxsize=_PARSED_AT_ONCE)
@@ -203,7 +203,7 @@ class Names:
             for place, name in enumerate(fold_all(spelled)):
                 if not ((name, None) in named or name == CUT or any(c.spells_out(name) for c in choices)):
                     keys[place] = hide_key(name)
-                    hashes.append(note(Name(series, name, None, spelled[place])))
+                    hashes.append(note(TextName(series, name, None, spelled[place])))
             return keys, tuple(hashes)
 
         def hide_row(row: Row) -> tuple[bytes, tuple[int, ...]]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from monitor.config import Settings
 from monitor.features.stand_ins import reveal_keys
-from monitor.ledger.series import Series
+from monitor.ledger.series import SeriesKey
 from monitor.ledger.store.cipher import Cipher
 from monitor.ledger.store.session import Session
 from monitor.periods import Calendar, sample_unit
@@ -21,7 +21,7 @@ _HIGHEST_RANK = 2**64 - 1
 _PERIOD_COLUMNS = ["series", "period", "until", "size", "bar", "revision", "left_at"]
 
 
-def sample_spans(series: Series, settings: Settings, times: Ints) -> tuple[Ints, Ints]:
+def sample_spans(series: SeriesKey, settings: Settings, times: Ints) -> tuple[Ints, Ints]:
     """The sample period of each time. One that holds `developed` is cut in two there."""
     start, end = Calendar(sample_unit(settings.of(series.model)), settings.timezone).spans(times)
     if (cut := series.declared_start(settings)) is None:
@@ -31,14 +31,14 @@ def sample_spans(series: Series, settings: Settings, times: Ints) -> tuple[Ints,
     )
 
 
-def find_entrants(
-    session: Session, settings: Settings, known: Iterable[Series], predictions: pa.Table
+def select_for_reservoirs(
+    session: Session, settings: Settings, known: Iterable[SeriesKey], predictions: pa.Table
 ) -> tuple[Ints, pa.Table]:
     """The rows that enter their periods' reservoirs, and their columns there, less the features."""
     series, time, seq, rank = (predictions[name].to_numpy() for name in ("series", "time", "seq", "rank"))
-    bars = {
-        (number, period): bar
-        for number, period, bar in session.rows(
+    max_ranks = {
+        (number, period): max_rank
+        for number, period, max_rank in session.rows(
             "SELECT series, period, bar FROM periods WHERE until > $first AND period <= $last",
             first=int(time.min()),
             last=int(time.max()),
@@ -46,26 +46,26 @@ def find_entrants(
     }
     by_number = {each.series: each for each in known}
     period, until = np.empty((2, len(time)), np.int64)
-    entrants = []
+    selected = []
     for number, rows in groups(series):
         period[rows], until[rows] = sample_spans(by_number[number], settings, time[rows])
         for start, some in groups(period[rows]):
-            hopeful = rows[some][rank[rows[some]] <= bars.get((number, start), _HIGHEST_RANK)]
-            entrants.append(hopeful[lowest(rank[hopeful])])
-    rows = np.concatenate(entrants)
+            candidates = rows[some][rank[rows[some]] <= max_ranks.get((number, start), _HIGHEST_RANK)]
+            selected.append(candidates[lowest(rank[candidates])])
+    rows = np.concatenate(selected)
     ids = predictions["id"].to_numpy()
     columns = {"seq": seq, "series": series, "period": period, "rank": rank, "id": ids, "until": until}
     return rows, pa.table({name: column[rows] for name, column in columns.items()})
 
 
-def store_samples(session: Session, entrants: pa.Table) -> None:
+def store_samples(session: Session, selected: pa.Table) -> None:
     """Add rows to their reservoirs, and cut each back to its size."""
-    session.rows("INSERT INTO samples BY NAME SELECT * EXCLUDE (until) FROM entrants", entrants=entrants)
+    session.rows("INSERT INTO samples BY NAME SELECT * EXCLUDE (until) FROM entrants", selected=selected)
     series, period, until, seq, rank = session.columns(
         """SELECT series, period, until, seq, rank FROM samples JOIN (
             SELECT series, period, max(until) AS until FROM entrants GROUP BY ALL
         ) USING (series, period) ORDER BY seq""",
-        entrants=entrants,
+        selected=selected,
     )
     surplus = np.ones(len(seq), bool)
     periods = []
@@ -73,8 +73,8 @@ def store_samples(session: Session, entrants: pa.Table) -> None:
         for start, some in groups(period[rows]):
             kept, newest = rows[some][lowest(rank[rows[some]])], rows[some[-1]]
             surplus[kept] = False
-            bar = rank[kept[-1]] if len(kept) == SIZE else np.uint64(_HIGHEST_RANK)
-            periods.append((number, start, until[newest], len(kept), bar, seq[newest], None))
+            max_rank = rank[kept[-1]] if len(kept) == SIZE else np.uint64(_HIGHEST_RANK)
+            periods.append((number, start, until[newest], len(kept), max_rank, seq[newest], None))
     if surplus.any():
         session.rows(
             "DELETE FROM samples WHERE seq IN (FROM surplus)", surplus=pa.table({"seq": seq[surplus]})

@@ -11,12 +11,12 @@ from collections.abc import Collection, Mapping
 import pyarrow as pa
 
 from monitor.config import Settings
-from monitor.features.filters import choices_for
+from monitor.features.filters import filters_for
 from monitor.features.rows import dump, fold, spread
-from monitor.features.selection import Columns, Reason
+from monitor.features.selection import IgnoreReason, SampleColumns
 from monitor.features.stand_ins import SCRUBBED, code_of
 from monitor.ledger.intake.reservoirs import FROZEN, read_samples
-from monitor.ledger.series import Series
+from monitor.ledger.series import SeriesKey
 from monitor.ledger.store.cipher import Cipher
 from monitor.ledger.store.rewrite import request_rewrite
 from monitor.ledger.store.session import Session
@@ -51,7 +51,7 @@ def private_columns(
     return private
 
 
-def scrub(session: Session, settings: Settings, series: Series) -> None:
+def scrub(session: Session, settings: Settings, series: SeriesKey) -> None:
     """Take back the names that a later verdict forbids, and scrub the columns whose verdict is final."""
     _unname(session, settings, series)
     if is_frozen := len(reference := read_samples(session, series.series, FROZEN)):
@@ -67,12 +67,12 @@ def scrub(session: Session, settings: Settings, series: Series) -> None:
         _scrub_rows(session, "samples", series.series, reasons)
 
 
-def _columns(sample: Reservoir, model: str, settings: Settings) -> Columns:
-    limit, choices = settings.of(model).max_features, choices_for(model, settings)
-    return Columns(sample.features, sample.ids.tolist(), limit, settings.min_count, choices)
+def _columns(sample: Reservoir, model: str, settings: Settings) -> SampleColumns:
+    limit, choices = settings.of(model).max_features, filters_for(model, settings)
+    return SampleColumns(sample.features, sample.ids.tolist(), limit, settings.min_count, choices)
 
 
-def _scrubbed(columns: Columns, min_cases: int) -> dict[str, Reason]:
+def _scrubbed(columns: SampleColumns, min_cases: int) -> dict[str, IgnoreReason]:
     reasons = {name: columns.judge(name)[1] for name in columns.names() if not columns.is_listed(name)}
     return {
         name: reason
@@ -81,7 +81,7 @@ def _scrubbed(columns: Columns, min_cases: int) -> dict[str, Reason]:
     }
 
 
-def _unname(session: Session, settings: Settings, series: Series) -> None:
+def _unname(session: Session, settings: Settings, series: SeriesKey) -> None:
     categories = "FROM names WHERE series = $series AND code NOTNULL"
     features = [
         name for (name,) in session.rows(f"SELECT DISTINCT feature {categories}", series=series.series)
@@ -92,7 +92,7 @@ def _unname(session: Session, settings: Settings, series: Series) -> None:
         request_rewrite(session)
 
 
-def _scrub_rows(session: Session, table: str, series: int, reasons: Mapping[str, Reason]) -> None:
+def _scrub_rows(session: Session, table: str, series: int, reasons: Mapping[str, IgnoreReason]) -> None:
     if not reasons:
         return
     cipher, rows = Cipher.of(session), f"FROM {table} WHERE series = $series"

@@ -8,7 +8,7 @@ NEVER = 2**62
 """Above every key and every time."""
 
 
-class Timeline:
+class AsOfIndex:
     """The keys of some pairs of an id and a time. Keys rise with the time, and those of an id are a block."""
 
     def __init__(self, ids: Hashes, times: Ints) -> None:

@@ -6,10 +6,10 @@ import numpy as np
 
 from monitor.config.joining import JoinSettings
 from monitor.events import CENSORED, EVENT, NON_EVENT
-from monitor.ledger.join.as_of_index import NEVER, Timeline, latest
-from monitor.ledger.join.labels import NO_LABEL, Labels, ownership
+from monitor.ledger.join.as_of_index import NEVER, AsOfIndex, latest
+from monitor.ledger.join.labels import NO_LABEL, OutcomeRows, ownership
 from monitor.ledger.join.repeats import pairs_of
-from monitor.periods import DAY, micros
+from monitor.periods import DAY, to_micros
 from monitor.summaries.fates import Fates
 from monitor.util.arrays import Bools, Ints
 
@@ -27,13 +27,13 @@ class Joined(NamedTuple):
     """What each adds to a tally's `pairs`."""
 
 
-def join(times: Ints, in_rows: Labels, outcomes: Labels, rules: JoinSettings) -> Joined:
+def join(times: Ints, in_rows: OutcomeRows, outcomes: OutcomeRows, model_settings: JoinSettings) -> Joined:
     """Give each prediction its fate.
 
     `times` and `in_rows` describe the predictions. Where two rows share an identity, the later wins,
     though a row without a label does not erase one.
     """
-    line = Timeline(np.concatenate([in_rows.id, outcomes.id]), np.concatenate([times, outcomes.until]))
+    line = AsOfIndex(np.concatenate([in_rows.id, outcomes.id]), np.concatenate([times, outcomes.until]))
     keys, outcome_keys = np.split(line.keys, [len(times)])
     rows = labelling = latest(keys, in_rows.seq)
     if len(rows) < len(keys):
@@ -42,11 +42,11 @@ def join(times: Ints, in_rows: Labels, outcomes: Labels, rules: JoinSettings) ->
     keys, outcome_keys, outcomes = keys[rows], outcome_keys[distinct], outcomes.take(distinct)
 
     own_times, after_own_event, is_shared = ownership(
-        line, keys, in_rows.take(labelling), outcome_keys, outcomes, rules
+        line, keys, in_rows.take(labelling), outcome_keys, outcomes, model_settings
     )
-    pairs = pairs_of(line, keys, rules)
+    pairs = pairs_of(line, keys, model_settings)
     counted = slice(None) if pairs.all() else pairs > 0
-    scores = _Scores(line, keys[counted], outcome_keys[is_shared], outcomes.take(is_shared), rules)
+    scores = _Scores(line, keys[counted], outcome_keys[is_shared], outcomes.take(is_shared), model_settings)
     fate = np.full(len(rows), FATE["repeat"])
     fate[counted] = scores.fates(own_times[:, counted], after_own_event[counted])
     return Joined(rows, fate, pairs)
@@ -56,13 +56,22 @@ class _Scores:
     """The scores that count, and the outcomes that they share, each in order of their keys."""
 
     def __init__(
-        self, line: Timeline, keys: Ints, outcome_keys: Ints, outcomes: Labels, rules: JoinSettings
+        self,
+        line: AsOfIndex,
+        keys: Ints,
+        outcome_keys: Ints,
+        outcomes: OutcomeRows,
+        model_settings: JoinSettings,
     ) -> None:
-        self._line, self._keys, self._times, self._rules = line, keys, line.time_of(keys), rules
+        self._line, self._keys, self._times, self._rules = line, keys, line.time_of(keys), model_settings
         self._outcome_keys, self._outcomes = outcome_keys, outcomes
-        self._horizon = reach = micros(rules.horizon) if rules.horizon else _UNBOUNDED
-        if rules.outcome_times == "reported":
-            reach = micros(rules.maturity) if rules.absent == "negative" and rules.maturity else _UNBOUNDED
+        self._horizon = reach = to_micros(model_settings.horizon) if model_settings.horizon else _UNBOUNDED
+        if model_settings.outcome_times == "reported":
+            reach = (
+                to_micros(model_settings.maturity)
+                if model_settings.absent == "negative" and model_settings.maturity
+                else _UNBOUNDED
+            )
         self._deadline = self._times + reach
         self._id_end = line.id_end(keys)
         self._next_key = np.minimum(self._id_end, np.append(keys[1:], NEVER))

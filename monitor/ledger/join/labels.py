@@ -6,14 +6,14 @@ import numpy as np
 
 from monitor.config.joining import JoinSettings
 from monitor.events import CENSORED, EVENT, UNDATED
-from monitor.ledger.join.as_of_index import NEVER, Timeline
+from monitor.ledger.join.as_of_index import NEVER, AsOfIndex
 from monitor.periods import SECOND
 from monitor.util.arrays import Bools, Hashes, Ints
 
 NO_LABEL = -1
 
 
-class Labels(NamedTuple):
+class OutcomeRows(NamedTuple):
     """Outcomes, or the labels that stand in predictions' own rows."""
 
     seq: Ints
@@ -22,8 +22,8 @@ class Labels(NamedTuple):
     until: Ints
     outcome: Ints
 
-    def take(self, rows: Ints | Bools) -> "Labels":
-        return Labels._make(column[rows] for column in self)
+    def take(self, rows: Ints | Bools) -> "OutcomeRows":
+        return OutcomeRows._make(column[rows] for column in self)
 
 
 class Ownership(NamedTuple):
@@ -36,7 +36,12 @@ class Ownership(NamedTuple):
 
 
 def ownership(
-    line: Timeline, keys: Ints, rows: Labels, outcome_keys: Ints, outcomes: Labels, rules: JoinSettings
+    line: AsOfIndex,
+    keys: Ints,
+    rows: OutcomeRows,
+    outcome_keys: Ints,
+    outcomes: OutcomeRows,
+    model_settings: JoinSettings,
 ) -> Ownership:
     """From distinct scores, the labels in their `rows`, and distinct outcomes, all in order of their keys."""
     times = line.time_of(keys)
@@ -46,7 +51,7 @@ def ownership(
     scores = place[at_score]
 
     in_row = rows.outcome != NO_LABEL
-    if len(at_score) and rules.outcome_times != "scored":
+    if len(at_score) and model_settings.outcome_times != "scored":
         is_meant = _is_meant(line, keys, in_row | (np.bincount(scores, minlength=len(keys)) > 0))[scores]
     else:
         is_meant = np.ones(len(at_score), bool)
@@ -70,7 +75,7 @@ def ownership(
     return Ownership(own_times, in_row & (rows.outcome == EVENT) & (rows.until < times), is_shared)
 
 
-def _is_meant(line: Timeline, keys: Ints, has_own: Bools) -> Bools:
+def _is_meant(line: AsOfIndex, keys: Ints, has_own: Bools) -> Bools:
     """Whether an outcome that has a score's time was dated so on purpose.
 
     Scores that run on a schedule share their times with events by chance, and with bare dates as a rule.

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from monitor.config import ModelSettings, Settings
 from monitor.config.joining import JoinSettings
-from monitor.ledger.series import Series, by_series, read_series
-from monitor.ledger.settling.shard_queries import Arrivals, NewestOutcomes, Rows
+from monitor.ledger.series import SeriesKey, by_series, read_series
+from monitor.ledger.settling.shard_queries import FindNewestOutcomes, RowStore, ScanNewRows
 from monitor.ledger.settling.tally import applies
 from monitor.ledger.store.session import Session
-from monitor.periods import DAY, HOUR, SECOND, Calendar, micros
+from monitor.periods import DAY, HOUR, SECOND, Calendar, to_micros
 from monitor.util.arrays import groups
 
 BEFORE_ALL = -(2**62)
@@ -22,24 +22,24 @@ _TRIED = "NOT expired AND (held OR (settled_at IS NOT NULL AND due_at IS NULL))"
 
 
 @dataclass
-class Clock:
+class SeriesClock:
     """A row of the `clocks` table. A model's clocks are the newest among its versions'."""
 
     series: int
-    rules: str
+    model_settings: str
     prediction_clock: int
     outcome_clock: int | None = None
     settled_through: int | None = None
     retired: int | None = None
-    predictions_seen_at: float = 0.0
-    outcomes_seen_at: float | None = None
+    predictions_seen_s: float = 0.0
+    outcomes_seen_s: float | None = None
 
 
 class ModelClock(NamedTuple):
     prediction: int
     outcome: int | None
-    predictions_seen_at: float
-    outcomes_seen_at: float | None
+    predictions_seen_s: float
+    outcomes_seen_s: float | None
 
 
 class Frontier(NamedTuple):
@@ -56,19 +56,19 @@ def _newest(values: list[float | None]) -> float | None:
 class Clocks:
     """Mirrors the `clocks` table, so it must be made anew after a transaction fails."""
 
-    def __init__(self, session: Session, settings: Settings, rows: Rows) -> None:
+    def __init__(self, session: Session, settings: Settings, rows: RowStore) -> None:
         self._session = session
         self._source = rows
         self._settings = settings
         self.scanned: int = session.value("SELECT seq FROM scanned")
         self._clocked: int = session.value("SELECT clocked FROM scanned")
         self.series = {each.series: each for each in read_series(session)}
-        self.of = {row[0]: Clock(*row) for row in session.rows("FROM clocks ORDER BY series")}
+        self.of = {row[0]: SeriesClock(*row) for row in session.rows("FROM clocks ORDER BY series")}
         self._saved = self._rows()
         self._ahead: dict[int, tuple[int, int]] = {}
         """For each series, the time and the arrival of the last outcome that was dated in the future."""
 
-    def rules(self, series: int) -> ModelSettings:
+    def model_settings(self, series: int) -> ModelSettings:
         return self._settings.of(self.series[series].model)
 
     def models(self) -> dict[str, ModelClock]:
@@ -81,8 +81,8 @@ class Clocks:
                 max(
                     (clock.outcome_clock for clock in clocks if clock.outcome_clock is not None), default=None
                 ),
-                max(clock.predictions_seen_at for clock in clocks),
-                _newest([clock.outcomes_seen_at for clock in clocks]),
+                max(clock.predictions_seen_s for clock in clocks),
+                _newest([clock.outcomes_seen_s for clock in clocks]),
             )
             for model, clocks in by_model.items()
         }
@@ -90,8 +90,8 @@ class Clocks:
     def retired_at(self, series: int, model: ModelClock) -> int | None:
         """A version retires on command, or when others have scored for a stratum without it."""
         clock = self.of[series]
-        quiet_until = clock.prediction_clock + Calendar(self.rules(series).stratum).length
-        if quiet_until <= min(model.prediction, model.predictions_seen_at * SECOND):
+        quiet_until = clock.prediction_clock + Calendar(self.model_settings(series).stratum).length
+        if quiet_until <= min(model.prediction, model.predictions_seen_s * SECOND):
             return quiet_until
         # One that is back in use, as after a rollback, must not stay silent.
         return clock.retired if clock.retired and clock.prediction_clock <= clock.retired + DAY else None
@@ -101,30 +101,34 @@ class Clocks:
         models, wall = self.models(), int(now * SECOND)
         frontiers = {}
         for number in self.of:
-            series, rules = self.series[number], self.rules(number)
+            series, model_settings = self.series[number], self.model_settings(number)
             model = models[series.model]
             # A producer's fast clock must not mature a tick before its time.
             outcome = BEFORE_ALL if model.outcome is None else min(model.outcome, wall)
             mature = due = BEFORE_ALL
-            if rules.maturity and model.outcome is not None:
-                mature = due = self._floor(series, outcome - micros(rules.maturity))
-            if rules.labels_final and ended:
-                due = Calendar(rules.stratum, self._settings.timezone).span(max(model.prediction, outcome))[1]
-                if rules.horizon is None and model.outcome is None:
+            if model_settings.maturity and model.outcome is not None:
+                mature = due = self._floor(series, outcome - to_micros(model_settings.maturity))
+            if model_settings.labels_final and ended:
+                due = Calendar(model_settings.stratum, self._settings.timezone).span(
+                    max(model.prediction, outcome)
+                )[1]
+                if model_settings.horizon is None and model.outcome is None:
                     mature = due  # outcomes that have no time cannot be late
-            elif rules.labels_final or self.retired_at(number, model) is not None:
+            elif model_settings.labels_final or self.retired_at(number, model) is not None:
                 due = self._floor(series, max(min(model.prediction, wall), outcome))
             frontiers[number] = Frontier(mature, due)
         return frontiers
 
-    def _floor(self, series: Series, time: int) -> int:
+    def _floor(self, series: SeriesKey, time: int) -> int:
         return Calendar(series.tick, self._settings.timezone).span(time)[0]
 
-    def adopt_rules(self, now: float) -> None:
+    def adopt_settings(self, now: float) -> None:
         """On opening: restate under changed rules, and let every waiting tick wait anew for a backlog."""
-        changed = [number for number, clock in self.of.items() if clock.rules != self._fingerprint(number)]
+        changed = [
+            number for number, clock in self.of.items() if clock.model_settings != self._fingerprint(number)
+        ]
         for number in changed:
-            self.of[number].rules = self._fingerprint(number)
+            self.of[number].model_settings = self._fingerprint(number)
         self._session.rows(
             """UPDATE ticks SET due_at = $now, held = false
             WHERE due_at IS NOT NULL OR (settled_at IS NOT NULL AND NOT expired AND series IN $changed)""",
@@ -165,7 +169,7 @@ class Clocks:
         return int(self._session.value("UPDATE scanned SET revision = revision + 1 RETURNING revision"))
 
     def _fingerprint(self, series: int) -> str:
-        return self.rules(series).model_dump_json(
+        return self.model_settings(series).model_dump_json(
             include=set(JoinSettings.model_fields), exclude_defaults=True
         )
 
@@ -174,7 +178,9 @@ class Clocks:
         appended = self._session.value("FROM appended")
         if appended != self.scanned:
             latest = self._session.value(f"SELECT max(tick) FROM ticks WHERE {_TRIED}")
-            found = self._source.ask(Arrivals(self.scanned, appended, latest), self._session, self._settings)
+            found = self._source.ask(
+                ScanNewRows(self.scanned, appended, latest), self._session, self._settings
+            )
             if found is None:
                 return False
             self.series = {each.series: each for each in read_series(self._session)}
@@ -198,9 +204,9 @@ class Clocks:
         until = tick.copy()
         for number, rows in groups(fresh["series"].to_numpy()):
             until[rows] = Calendar(self.series[number].tick, self._settings.timezone).spans(tick[rows])[1]
-            clock = self.of.setdefault(number, Clock(number, self._fingerprint(number), BEFORE_ALL))
+            clock = self.of.setdefault(number, SeriesClock(number, self._fingerprint(number), BEFORE_ALL))
             clock.prediction_clock = max(clock.prediction_clock, int(newest[rows].max()))
-            clock.predictions_seen_at = now
+            clock.predictions_seen_s = now
         self._session.rows(
             """MERGE INTO ticks USING fresh USING (series, tick)
             WHEN MATCHED THEN UPDATE SET rows = ticks.rows + fresh.rows,
@@ -232,16 +238,18 @@ class Clocks:
             (BEFORE_ALL if each.outcome is None else each.outcome for each in models.values()), default=0
         )
         arrived_at = self._session.value("SELECT max(last_at) FROM counts WHERE fate = 'accepted'") or now
-        question = NewestOutcomes(self._clocked, self.scanned, oldest, int(arrived_at * SECOND) + _SKEW)
+        question = FindNewestOutcomes(self._clocked, self.scanned, oldest, int(arrived_at * SECOND) + _SKEW)
         if (answer := self._source.ask(question, self._session, self._settings)) is None:
             return False
         for number, found in by_series(answer["newest"]).items():
             if clock := self.of.get(number):
-                times = found["time"].filter(applies(found, self.series[number].model, self.rules(number)))
+                times = found["time"].filter(
+                    applies(found, self.series[number].model, self.model_settings(number))
+                )
                 time = self._reached(number, times.to_pylist(), question.present)
                 before = models[self.series[number].model].outcome
                 if time > (BEFORE_ALL if before is None else before):
-                    clock.outcome_clock, clock.outcomes_seen_at = time, now
+                    clock.outcome_clock, clock.outcomes_seen_s = time, now
         if "heard" in answer:
             self._note_heard(answer["heard"], models)
         self._note_scanned(self.scanned, self.scanned)
@@ -269,7 +277,7 @@ class Clocks:
             added = self._session.rows(
                 """INSERT INTO heard SELECT $model, period FROM found
                 EXCEPT FROM heard WHERE model = $model RETURNING period""",
-                found=found.filter(applies(found, model, self.rules(number))),
+                found=found.filter(applies(found, model, self.model_settings(number))),
                 model=model,
             )
             if added and min(added)[0] < (before[model].outcome or BEFORE_ALL):

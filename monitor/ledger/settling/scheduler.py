@@ -11,28 +11,28 @@ import pyarrow as pa
 
 from monitor.config import Settings
 from monitor.ledger.settling.clocks import BEFORE_ALL, Clocks, Frontier
-from monitor.ledger.settling.shard_queries import Answer, Rows, Tallies, count_in
+from monitor.ledger.settling.shard_queries import QueryResult, RowStore, TallyTicks, count_in
 from monitor.ledger.store.session import Session
 from monitor.periods import SECOND, Calendar
 from monitor.summaries.fates import ALL
 from monitor.util.threads import map_ahead
 
 
-class Due(NamedTuple):
+class DueTick(NamedTuple):
     series: int
     tick: int
     rows: int
     missing: int
-    in_line: bool
+    extends_settled_run: bool
     """It extends the settled run, so it must wait for the ticks before it."""
-    patient: bool
+    within_pause: bool
     """It must not settle with more labels missing than it had."""
 
 
 class Settler:
     """A due tick waits until all that had been sent by then is read; with labels missing, a pause more."""
 
-    def __init__(self, session: Session, settings: Settings, clocks: Clocks, rows: Rows) -> None:
+    def __init__(self, session: Session, settings: Settings, clocks: Clocks, rows: RowStore) -> None:
         self._rows = rows
         self._session = session
         self._settings = settings
@@ -81,12 +81,12 @@ class Settler:
             self._move_settled_through()
             return self._clocks.save() or changed
 
-    def _work_through(self, queue: list[Due], now: float, progress: Callable[[float], None]) -> bool:
+    def _work_through(self, queue: list[DueTick], now: float, progress: Callable[[float], None]) -> bool:
         total, done, context = sum(due.rows for due in queue), 0, 0
         blocked: set[int] = set()
 
-        def steps(left: list[Due]) -> Iterator[list[Due]]:
-            while left := [due for due in left if not (due.in_line and due.series in blocked)]:
+        def steps(left: list[DueTick]) -> Iterator[list[DueTick]]:
+            while left := [due for due in left if not (due.extends_settled_run and due.series in blocked)]:
                 sizes = np.array([due.rows for due in left])
                 count = max(1, self._rows.ticks_at_once(sizes, context, self._session))
                 yield left[:count]
@@ -102,12 +102,14 @@ class Settler:
                 progress(done / total)
         return done > 0
 
-    def _ask(self, step: list[Due]) -> tuple[list[Due], Answer | None]:
+    def _ask(self, step: list[DueTick]) -> tuple[list[DueTick], QueryResult | None]:
         series, ticks, *_ = zip(*step, strict=True)
-        with contextlib.closing(self._session.another()) as session:
-            return step, self._rows.ask(Tallies(series, ticks, self._clocks.scanned), session, self._settings)
+        with contextlib.closing(self._session.cursor()) as session:
+            return step, self._rows.ask(
+                TallyTicks(series, ticks, self._clocks.scanned), session, self._settings
+            )
 
-    def _due(self, read_through: float) -> list[Due]:
+    def _due(self, read_through: float) -> list[DueTick]:
         rows = self._session.rows(
             """SELECT series, tick, rows, missing, due_at, held, matured_at, settled_at IS NULL
             FROM ticks WHERE due_at IS NOT NULL ORDER BY series, tick"""
@@ -120,15 +122,15 @@ class Settler:
             pause = min(self._settings.settle_pause.total_seconds(), tick_seconds)
             through, blocked = self._clocks.of[series].settled_through, False
             for _, tick, size, missing, due_at, held, matured_at, is_new in ticks:
-                in_line = is_new and (through is None or tick >= through)
-                patient = matured_at is None or max(due_at, matured_at) + pause > read_through
-                if due_at > read_through or (patient and held) or (in_line and blocked):
-                    blocked |= in_line
+                extends_settled_run = is_new and (through is None or tick >= through)
+                within_pause = matured_at is None or max(due_at, matured_at) + pause > read_through
+                if due_at > read_through or (within_pause and held) or (extends_settled_run and blocked):
+                    blocked |= extends_settled_run
                 else:
-                    queue.append(Due(series, tick, size, missing, in_line, patient))
+                    queue.append(DueTick(series, tick, size, missing, extends_settled_run, within_pause))
         return queue
 
-    def _settle(self, dues: list[Due], found: Answer, blocked: set[int], now: float) -> None:
+    def _settle(self, dues: list[DueTick], found: QueryResult, blocked: set[int], now: float) -> None:
         """Adds the series whose line it finds blocked."""
         tallies, fates = found["tallies"], found["fates"]
         missing = {
@@ -142,11 +144,11 @@ class Settler:
         }
         verdicts = []
         for due in dues:
-            if not (due.in_line and due.series in blocked):
+            if not (due.extends_settled_run and due.series in blocked):
                 count = missing[due.series, due.tick]
-                held = due.patient and count > due.missing
+                held = due.within_pause and count > due.missing
                 verdicts.append({"series": due.series, "tick": due.tick, "held": held, "missing": count})
-                if held and due.in_line:
+                if held and due.extends_settled_run:
                     blocked.add(due.series)
         if verdicts:
             self._store(pa.Table.from_pylist(verdicts), tallies, fates, now)
@@ -183,7 +185,7 @@ class Settler:
 
     def _move_settled_through(self) -> None:
         """Empty ticks settle too, so the settled run ends at the frontier or the first tick in line."""
-        first_in_line = dict(
+        first_unsettled = dict(
             self._session.rows(
                 """SELECT series, min(tick) FROM ticks LEFT JOIN clocks USING (series)
                 WHERE settled_at IS NULL AND tick >= coalesce(settled_through, tick) GROUP BY ALL"""
@@ -192,7 +194,7 @@ class Settler:
         for series, frontier in self._read.items():
             clock, through = (
                 self._clocks.of[series],
-                min(frontier.due, first_in_line.get(series, frontier.due)),
+                min(frontier.due, first_unsettled.get(series, frontier.due)),
             )
             if through > (BEFORE_ALL if clock.settled_through is None else clock.settled_through):
                 clock.settled_through = through

@@ -22,7 +22,7 @@ from monitor.util.arrays import Ints, groups
 
 ROWS_AT_ONCE = 200_000
 
-Answer = Mapping[str, pa.Table]
+QueryResult = Mapping[str, pa.Table]
 
 
 def _summed(keys: str) -> str:
@@ -41,7 +41,7 @@ _MERGES = {
 }
 
 
-def merge(session: Session, answers: Sequence[Answer]) -> Answer:
+def merge(session: Session, answers: Sequence[QueryResult]) -> QueryResult:
     """One answer from those for disjoint ids. A table with nothing to say may be left out."""
     merged = {}
     for name, query in _MERGES.items():
@@ -51,16 +51,16 @@ def merge(session: Session, answers: Sequence[Answer]) -> Answer:
     return merged
 
 
-def counted(rows: int) -> Answer:
+def counted(rows: int) -> QueryResult:
     return {"rows": pa.table({"count": [rows]})}
 
 
-def count_in(answer: Answer) -> int:
+def count_in(answer: QueryResult) -> int:
     return int(answer["rows"]["count"][0].as_py())
 
 
 @dataclass(frozen=True)
-class Arrivals:
+class ScanNewRows:
     """Of the rows after `since`: `fresh` counts new predictions by tick, and `touched` lists the ticks up
     to `latest` that hold one of their ids."""
 
@@ -68,7 +68,7 @@ class Arrivals:
     through: int
     latest: int | None
 
-    def answer(self, session: Session, settings: Settings) -> Answer:
+    def answer(self, session: Session, settings: Settings) -> QueryResult:
         found = {}
         first, last = session.rows(
             "SELECT min(time), max(time) FROM predictions WHERE seq > $seq", seq=self.since
@@ -98,7 +98,7 @@ class Arrivals:
 
 
 @dataclass(frozen=True)
-class NewestOutcomes:
+class FindNewestOutcomes:
     """The `newest` outcome that the rows after `since` bring to each series, by the model and the type
     that it names. Those up to `oldest` can move no clock, and those after `present` are listed apart.
 
@@ -111,7 +111,7 @@ class NewestOutcomes:
     oldest: int
     present: int
 
-    def answer(self, session: Session, settings: Settings) -> Answer:
+    def answer(self, session: Session, settings: Settings) -> QueryResult:
         # One side of each join has a row for each id, so that a busy id costs linear time.
         # `$since > 0` spares the first scan a join with no earlier outcomes.
         newest = session.table(
@@ -165,7 +165,7 @@ class NewestOutcomes:
 
 
 @dataclass(frozen=True)
-class Tallies:
+class TallyTicks:
     """The `tallies` and `fates` of some ticks, and the count of `rows` that had to be read.
 
     It leaves temporary tables, so ask it in a session of its own.
@@ -175,7 +175,7 @@ class Tallies:
     ticks: tuple[int, ...]
     through: int
 
-    def answer(self, session: Session, settings: Settings) -> Answer:
+    def answer(self, session: Session, settings: Settings) -> QueryResult:
         wanted = pa.table({"series": self.series, "tick": self.ticks})
         ticks = {series: np.array(self.ticks)[rows] for series, rows in groups(np.array(self.series))}
         models = {each.series: each.model for each in read_series(session)}
@@ -206,7 +206,7 @@ class Tallies:
         models: dict[int, str],
         ticks: dict[int, Ints],
         segments: Mapping[str, Mapping[str, str]],
-    ) -> Answer:
+    ) -> QueryResult:
         theirs = by_series(outcomes)
         parts: dict[str, list[pa.Table]] = {}
         for series, own in by_series(predictions).items():
@@ -233,7 +233,7 @@ def _in_shards(session: Session, queries: Mapping[str, str], shards: int) -> Ite
 
 
 @dataclass(frozen=True)
-class Sweep:
+class DeleteExpired:
     """Delete the predictions of expired ticks, and the outcomes up to `seq` and the time `passed` that no
     prediction can need. The answer counts the `rows` among those that never joined one."""
 
@@ -243,7 +243,7 @@ class Sweep:
     unmatched: int
     """The count before this sweep."""
 
-    def answer(self, session: Session, settings: Settings) -> Answer:
+    def answer(self, session: Session, settings: Settings) -> QueryResult:
         self._delete_predictions(session, settings)
         return counted(0 if self.passed is None else self._delete_outcomes(session))
 
@@ -256,9 +256,9 @@ class Sweep:
                 ANTI JOIN {expired} USING (series, tick) GROUP BY ALL
             ) USING (series, id)"""
         )
-        rules = {each.series: settings.of(each.model) for each in read_series(session)}
+        model_settings = {each.series: settings.of(each.model) for each in read_series(session)}
         kept = [
-            seq[rows][still_needed(ids[rows], times[rows], first_kept[rows], rules[number])]
+            seq[rows][still_needed(ids[rows], times[rows], first_kept[rows], model_settings[number])]
             for number, rows in groups(series)
         ]
         doomed = f"FROM predictions WHERE (series, tick) IN {expired} AND seq NOT IN (FROM context)"
@@ -284,17 +284,17 @@ class Sweep:
         return unmatched
 
 
-Question = Arrivals | NewestOutcomes | Tallies | Sweep
+ShardQuery = ScanNewRows | FindNewestOutcomes | TallyTicks | DeleteExpired
 
 
-class Rows:
+class RowStore:
     """The rows in the store itself. Rows that lie elsewhere may not have an answer yet: ask again later."""
 
     in_store = True
     lead = 1
     """How many more questions may be under way while an answer is awaited."""
 
-    def ask(self, question: Question, session: Session, settings: Settings) -> Answer | None:
+    def ask(self, question: ShardQuery, session: Session, settings: Settings) -> QueryResult | None:
         return question.answer(session, settings)
 
     def ticks_at_once(self, sizes: Ints, context: int, session: Session) -> int:

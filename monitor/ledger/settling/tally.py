@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from monitor.config.joining import JoinSettings
 from monitor.events import encode
 from monitor.ledger.join.fates import FATE, join
-from monitor.ledger.join.labels import NO_LABEL, Labels
+from monitor.ledger.join.labels import NO_LABEL, OutcomeRows
 from monitor.periods import SECOND
 from monitor.summaries.fates import ALL, LABELLED_FATES, Fates
 from monitor.summaries.tally import CELLS, Sums, cell_of
@@ -30,20 +30,20 @@ class Settled(NamedTuple):
     fates: pa.Table
 
 
-def applies(outcomes: pa.Table, model: str, rules: JoinSettings) -> pa.ChunkedArray:
+def applies(outcomes: pa.Table, model: str, model_settings: JoinSettings) -> pa.ChunkedArray:
     """Which outcomes are this model's business, by their `model` and `outcome_type`."""
     named = pc.equal(outcomes["model"], model)
     kind = outcomes["outcome_type"]
-    if rules.outcome_type is None:
+    if model_settings.outcome_type is None:
         return pc.fill_null(pc.coalesce(named, pc.is_null(kind)), False)
-    return pc.and_(pc.fill_null(named, True), pc.fill_null(pc.equal(kind, rules.outcome_type), True))
+    return pc.and_(pc.fill_null(named, True), pc.fill_null(pc.equal(kind, model_settings.outcome_type), True))
 
 
 def settle(
     predictions: pa.Table,
     outcomes: pa.Table,
     model: str,
-    rules: JoinSettings,
+    model_settings: JoinSettings,
     ticks: Ints,
     segments: Mapping[str, str],
 ) -> Settled:
@@ -52,10 +52,10 @@ def settle(
     `segments` names those that are tallied apart, by what a row holds of them.
     """
     labels = _labels(outcomes, "time", "until")
-    if not (relevant := applies(outcomes, model, rules).to_numpy()).all():
+    if not (relevant := applies(outcomes, model, model_settings).to_numpy()).all():
         labels = labels.take(relevant)
     own = _labels(predictions, "outcome_time", "outcome_until")
-    rows, fate, pairs = join(predictions["time"].to_numpy(), own, labels, rules)
+    rows, fate, pairs = join(predictions["time"].to_numpy(), own, labels, model_settings)
     fate_of_row, pairs_of_row = np.full((2, len(predictions)), -1)
     fate_of_row[rows], pairs_of_row[rows] = fate, pairs
     wanted = (fate_of_row >= 0) & np.isin(predictions["tick"].to_numpy(), ticks)
@@ -63,9 +63,9 @@ def settle(
     return _summarise(summed, fate_of_row[wanted], pairs_of_row[wanted], segments)
 
 
-def _labels(table: pa.Table, time: str, until: str) -> Labels:
+def _labels(table: pa.Table, time: str, until: str) -> OutcomeRows:
     dated = (pc.fill_null(table[name], NO_LABEL).to_numpy() for name in (time, until, "outcome"))
-    return Labels(table["seq"].to_numpy(), table["id"].to_numpy(), *dated)
+    return OutcomeRows(table["seq"].to_numpy(), table["id"].to_numpy(), *dated)
 
 
 def _summarise(predictions: pa.Table, fate: Ints, pairs: Ints, placed: Mapping[str, str]) -> Settled:

@@ -35,14 +35,14 @@ class Session:
         self._busy = threading.Lock()
         connection.execute("SET enable_progress_bar = false")  # it would write to standard output
 
-    def another(self) -> "Session":
+    def cursor(self) -> "Session":
         with self._busy, self._given({}):
             return Session(self._connection.cursor())
 
     def close(self) -> None:
         self._connection.close()
 
-    def take_over(self, other: "Session") -> None:
+    def replace_connection(self, other: "Session") -> None:
         """Go on with another connection, for everyone who holds this object."""
         self._connection = other._connection
 

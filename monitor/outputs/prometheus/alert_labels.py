@@ -12,13 +12,13 @@ from monitor.assessment.drift.result import DriftSummary
 from monitor.assessment.verdict import command
 from monitor.config import Settings
 from monitor.outputs.prometheus.catalog import CONFIRMED
-from monitor.outputs.prometheus.samples import Samples
+from monitor.outputs.prometheus.samples import MetricSamples
 from monitor.outputs.runbook import Scope, runbook
 
 _NAMED_FEATURES = 3
 
 
-def states(scope: Scope, firing: Sequence[Alert], evidence: Sequence[RuleEvidence] = ()) -> Samples:
+def states(scope: Scope, firing: Sequence[Alert], evidence: Sequence[RuleEvidence] = ()) -> MetricSamples:
     """One sample for each alert that could fire."""
     known = {(rule.alert, rule.segment or ""): 0 for rule in evidence}
     known |= {(alert.name, alert.segment or ""): 1 for alert in firing}
@@ -45,20 +45,20 @@ def drifted(drift: DriftSummary | None) -> str:
     return ", ".join(list(names)[:_NAMED_FEATURES])
 
 
-class Notices:
+class AlertLabels:
     def __init__(self, settings: Settings) -> None:
         address = re.sub(r"^(0\.0\.0\.0|\[::\])(?=:)", socket.gethostname(), settings.listen)
         self._url = (settings.public_url or f"http://{address}").rstrip("/")
         self._client = shlex.quote(f"--url={self._url}")
         self.runbook_url = f"{self._url}/runbook"
 
-    def identity(self, model: str, version: str, stratum: str) -> Samples:
+    def identity(self, model: str, version: str, stratum: str) -> MetricSamples:
         key = f"{_key(model)}/{_key(version)}" if version else _key(model)
         yield "cdi_version_info", 1, key, stratum, self._report(model, version)
 
-    def words(
+    def samples(
         self, firing: Sequence[Alert], owner: tuple[str, str] | None = None, features: str = ""
-    ) -> Samples:
+    ) -> MetricSamples:
         """`owner` is a model and its version, or None for the pipeline."""
         commands = {
             verb: f"{command(verb, *owner)} {self._client}" for verb in ("recalibrate", "retire") if owner

@@ -14,16 +14,16 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from monitor.assessment.result import Assessment, ModelAssessment
 from monitor.config import Settings
 from monitor.outputs.prometheus import samples as series
-from monitor.outputs.prometheus.alert_labels import Notices, drifted, states
+from monitor.outputs.prometheus.alert_labels import AlertLabels, drifted, states
 from monitor.outputs.prometheus.catalog import CONFIRMED, FAMILIES
-from monitor.outputs.prometheus.samples import Sample, Samples
+from monitor.outputs.prometheus.samples import MetricSamples, Sample
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 """The format that `_write` writes, whichever the library takes to be the latest."""
 
 _Lines = dict[str, bytes]
 """Sample lines by metric, since the format wants each metric's lines together."""
-_Part = tuple[Callable[..., Samples], *tuple[Any, ...]]
+_Part = tuple[Callable[..., MetricSamples], *tuple[Any, ...]]
 """A function that gives samples, and all that they depend on."""
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
@@ -41,7 +41,7 @@ class Exporter:
     def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
         self._interval = settings.assess_every.total_seconds()
         self._clock = clock
-        self._notices = Notices(settings)
+        self._notices = AlertLabels(settings)
         self._headers = {name: generate_latest(_Header(name)) for name in FAMILIES}
         self._process = CollectorRegistry()
         ProcessCollector(registry=self._process)
@@ -80,7 +80,7 @@ class Exporter:
             (self._notices.identity, model.model, model.version, model.stratum),
             (series.standing, model),
             (states, "version", firing, model.evidence),
-            (self._notices.words, firing, (model.model, model.version), drifted(model.drift)),
+            (self._notices.samples, firing, (model.model, model.version), drifted(model.drift)),
             (series.online, model.online),
             (series.dated, "cdi_stratum_ece", errors[:-1]),
             (series.dated, "cdi_stratum_ece", errors[-1:]),  # apart, since it changes with every tick
@@ -92,13 +92,13 @@ class Exporter:
             (series.labels, model.coverage, model.evidence),
         ]
 
-    def _own(self, assessment: Assessment) -> Samples:
+    def _own(self, assessment: Assessment) -> MetricSamples:
         simulated = str(assessment.simulated).lower()
         yield "cdi_monitor_info", 1, assessment.program, simulated, self._notices.runbook_url
         yield "cdi_assessment_interval_seconds", self._interval
         yield from series.pipeline(assessment, self._clock())
         yield from states("pipeline", assessment.alerts)
-        yield from self._notices.words(assessment.alerts)
+        yield from self._notices.samples(assessment.alerts)
 
 
 class _Header(NamedTuple):

@@ -6,30 +6,34 @@ from typing import get_args
 
 from monitor.assessment.alerts.checkpoints import RuleEvidence
 from monitor.assessment.base import Interval
-from monitor.assessment.calibration.windows import GroupCalibration, Window
+from monitor.assessment.calibration.windows import CalibrationWindow, GroupCalibration
 from monitor.assessment.decay.cdi import Cdi
 from monitor.assessment.decay.forecast import Forecast
 from monitor.assessment.drift.result import DriftSummary
 from monitor.assessment.labels.coverage import Coverage
 from monitor.assessment.result import Assessment, ModelAssessment, Stratum
-from monitor.ledger.intake.intake import REFUSALS
+from monitor.ledger.intake.intake import INTAKE_REJECTIONS
 from monitor.outputs.prometheus.catalog import MAX_FEATURES, MAX_STRATA
 from monitor.periods import SECOND, YEAR
-from monitor.sources.rejections import Reason
+from monitor.sources.rejections import RejectionReason
 
 Sample = tuple[str, float | None, *tuple[str, ...]]
 """A metric's name, a value that may be unknown, and the values of the metric's own labels."""
-Samples = Iterator[Sample]
+MetricSamples = Iterator[Sample]
 
 # A counter must be seen at 0 for its first rise to show in `rate`.
 _KNOWN_COUNTS = [
     *(
         (kind, fate, reason)
         for kind in ("predictions", "outcomes")
-        for fate, reasons in {"accepted": [""], "sampled_out": [""], "rejected": get_args(Reason)}.items()
+        for fate, reasons in {
+            "accepted": [""],
+            "sampled_out": [""],
+            "rejected": get_args(RejectionReason),
+        }.items()
         for reason in reasons
     ),
-    *(("predictions", "rejected", reason) for reason in REFUSALS),
+    *(("predictions", "rejected", reason) for reason in INTAKE_REJECTIONS),
     ("predictions", "unsegmented", ""),
     ("outcomes", "unmatched", ""),
     ("records", "lost", ""),
@@ -40,7 +44,7 @@ def seconds(time: datetime | None) -> float | None:
     return time.timestamp() if time else None
 
 
-def _estimate(name: str, value: float | None, interval: Interval | None, *labels: str) -> Samples:
+def _estimate(name: str, value: float | None, interval: Interval | None, *labels: str) -> MetricSamples:
     yield name, value, *labels
     if interval:
         lower, upper = (*labels, "lower"), (*labels, "upper")
@@ -48,7 +52,7 @@ def _estimate(name: str, value: float | None, interval: Interval | None, *labels
         yield f"{name}_bound", interval[1], *upper
 
 
-def standing(model: ModelAssessment) -> Samples:
+def standing(model: ModelAssessment) -> MetricSamples:
     """What may change with every event."""
     yield "cdi_urgency", model.verdict.urgency
     yield "cdi_verdict_info", 1, model.verdict.standing, model.verdict.headline
@@ -61,7 +65,7 @@ def standing(model: ModelAssessment) -> Samples:
     yield "cdi_clock_timestamp_seconds", seconds(model.clocks.settled_through), "settled"
 
 
-def online(window: Window | None) -> Samples:
+def online(window: CalibrationWindow | None) -> MetricSamples:
     if window is None:
         return
     yield from _estimate("cdi_ece", window.ece, window.ece_interval)
@@ -89,12 +93,12 @@ def latest_strata(strata: Sequence[Stratum]) -> tuple[list[_Dated], list[_Dated]
     return errors[-MAX_STRATA:], drifts[-MAX_STRATA:]
 
 
-def dated(name: str, values: Sequence[_Dated]) -> Samples:
+def dated(name: str, values: Sequence[_Dated]) -> MetricSamples:
     for start, end, value, interval in values:
         yield from _estimate(name, value, interval, f"{500 * (start.timestamp() + end.timestamp()):.0f}")
 
 
-def decay(cdi: Cdi | None, forecast: Forecast | None, developed: datetime) -> Samples:
+def decay(cdi: Cdi | None, forecast: Forecast | None, developed: datetime) -> MetricSamples:
     if cdi is None or forecast is None:
         return
     yield from _estimate("cdi_decay_rate", cdi.alpha, cdi.alpha_interval)
@@ -113,7 +117,7 @@ def decay(cdi: Cdi | None, forecast: Forecast | None, developed: datetime) -> Sa
             yield from _estimate("cdi_fitted_ece", curve.ece[place], band, str(at))
 
 
-def features(drift: DriftSummary | None) -> Samples:
+def features(drift: DriftSummary | None) -> MetricSamples:
     if drift is None:
         return
     yield "cdi_features", drift.features, "watched"
@@ -130,7 +134,7 @@ def features(drift: DriftSummary | None) -> Samples:
             yield "cdi_feature_p_value", feature.p_value, feature.name
 
 
-def groups(every: Sequence[GroupCalibration]) -> Samples:
+def groups(every: Sequence[GroupCalibration]) -> MetricSamples:
     for group in every:
         if brief := group.online:
             yield "cdi_segment_rows", brief.n, group.name
@@ -138,7 +142,7 @@ def groups(every: Sequence[GroupCalibration]) -> Samples:
             yield from _estimate("cdi_segment_ece", brief.ece, brief.ece_interval, group.name)
 
 
-def labels(coverage: Coverage | None, evidence: Sequence[RuleEvidence]) -> Samples:
+def labels(coverage: Coverage | None, evidence: Sequence[RuleEvidence]) -> MetricSamples:
     if coverage:
         yield "cdi_label_coverage_ratio", coverage.recent
         for fate, count in coverage.fates.items():
@@ -147,7 +151,7 @@ def labels(coverage: Coverage | None, evidence: Sequence[RuleEvidence]) -> Sampl
         yield "cdi_alert_evidence_ratio", rule.progress, rule.alert, rule.segment or ""
 
 
-def pipeline(assessment: Assessment, now: float) -> Samples:
+def pipeline(assessment: Assessment, now: float) -> MetricSamples:
     counts = {(count.kind, count.fate, count.reason): count.total for count in assessment.events.counts}
     for (kind, fate, reason), total in sorted((dict.fromkeys(_KNOWN_COUNTS, 0) | counts).items()):
         yield "cdi_events_total", total, kind, fate, reason

@@ -17,7 +17,7 @@ MOST_IN_FULL = 20
 """Versions that get their plots and tables in a saved report. The others get a summary."""
 
 
-class Page(NamedTuple):
+class HtmlPage(NamedTuple):
     html: str
     found: bool = True
 
@@ -27,17 +27,17 @@ def whole_report(assessment: Assessment) -> str:
     return _render("report.html", assessment, served=False)
 
 
-def front_page(assessment: Assessment) -> Page:
+def front_page(assessment: Assessment) -> HtmlPage:
     """The fleet, with links to each version's page. A single version is shown whole."""
-    return Page(_render("report.html", assessment, served=True))
+    return HtmlPage(_render("report.html", assessment, served=True))
 
 
-def model_page(assessment: Assessment, model: str | None, version: str | None) -> Page:
+def model_page(assessment: Assessment, model: str | None, version: str | None) -> HtmlPage:
     """The page of a version. Without `version`, the model's most urgent."""
     for each in assessment.by_urgency():
         if each.model == model and version in (None, each.version):
-            return Page(_render("single.html", assessment, served=True, model=each))
-    return Page(_render("missing.html", assessment, served=True), found=False)
+            return HtmlPage(_render("single.html", assessment, served=True, model=each))
+    return HtmlPage(_render("missing.html", assessment, served=True), found=False)
 
 
 @functools.cache

@@ -11,7 +11,7 @@ from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
 from monitor.assessment.base import Interval
-from monitor.assessment.calibration.windows import Window
+from monitor.assessment.calibration.windows import CalibrationWindow
 from monitor.assessment.decay.forecast import Forecast
 from monitor.assessment.result import ModelAssessment, Stratum
 from monitor.outputs.report.canvas import BLUE, GREY, INK, NARROW, PALE, VERMILION, WIDE, Image, draw
@@ -49,11 +49,11 @@ class Plots:
     def drift(self) -> Image:
         return draw(self._drift, NARROW, {"Distance from the reference (MMD²)": 190})
 
-    def is_rare(self, window: Window) -> bool:
+    def is_rare(self, window: CalibrationWindow) -> bool:
         """Whether bins of equal width would leave a curve of a few points."""
         return (window.predicted or 0) < _RARE
 
-    def reliability(self, latest: Window, first: Window | None) -> Image:
+    def reliability(self, latest: CalibrationWindow, first: CalibrationWindow | None) -> Image:
         paint = functools.partial(_reliability, latest, first, self.is_rare(latest))
         return draw(paint, NARROW, {"Observed rate": 270, "Share of predictions": 60})
 
@@ -179,7 +179,9 @@ def _whiskers(axes: Axes, x: Floats, low: Floats, high: Floats, colour: str) -> 
     axes.plot(np.repeat(x, 3), heights, color=colour, linewidth=1.2, alpha=0.55, zorder=3)
 
 
-def _reliability(latest: Window, first: Window | None, rare: bool, curves: Axes, scores: Axes) -> None:
+def _reliability(
+    latest: CalibrationWindow, first: CalibrationWindow | None, rare: bool, curves: Axes, scores: Axes
+) -> None:
     top, edges = 0.0, np.linspace(0, 1, len(latest.histogram) + 1)
     for window, colour, marker in ((first, GREY, "s"), (latest, BLUE, "o")):
         if window is None:

@@ -1,10 +1,10 @@
 """A recalibration, in words for the terminal."""
 
-from monitor.assessment.recalibration.recommend import Basis, Candidate, Recalibration
-from monitor.stats.recalibration.map import LogisticCurve, RecalibrationMap, Window
-from monitor.stats.recalibration.model_choice import Choice
+from monitor.assessment.recalibration.recommend import Candidate, Recalibration, WindowBasis
+from monitor.stats.recalibration.map import FitWindow, LogisticCurve, RecalibrationMap
+from monitor.stats.recalibration.model_choice import MapChoice
 
-NAMES: dict[Choice, str] = {
+NAMES: dict[MapChoice, str] = {
     "none": "no change",
     "intercept": "intercept update",
     "temperature": "temperature scaling",
@@ -13,7 +13,7 @@ NAMES: dict[Choice, str] = {
     "isotonic": "isotonic regression",
     "venn_abers": "Venn-Abers",
 }
-BASES: dict[Basis, str] = {
+BASES: dict[WindowBasis, str] = {
     "two_years": "the latest two years",
     "history": "all the settled history",
     "onset": "since the fault that paged began",
@@ -54,11 +54,11 @@ def _advice(recalibration: Recalibration) -> list[str]:
     return [f"No recommendation: {recalibration.reason}."]
 
 
-def _window(window: Window) -> str:
+def _window(window: FitWindow) -> str:
     return f"{window.start:%F %R} to {window.end:%F %R} UTC, {window.n:,} rows, {window.events:,} events"
 
 
-def _row(candidate: Candidate, recommended: Choice | None) -> str:
+def _row(candidate: Candidate, recommended: MapChoice | None) -> str:
     name = f"  {NAMES[candidate.method]:20}"
     if candidate.reason:
         return f"{name}not fitted: {candidate.reason}"

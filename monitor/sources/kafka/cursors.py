@@ -4,12 +4,12 @@ import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from monitor.events import Position
-from monitor.sources.kafka.clients.base import Layout, Offsets, Partition
+from monitor.sources.kafka.clients.base import Offsets, Partition, TopicMetadata
 
 log = logging.getLogger(__name__)
 
 
-def partitions_of(layouts: Mapping[str, Layout]) -> list[Partition]:
+def partitions_of(layouts: Mapping[str, TopicMetadata]) -> list[Partition]:
     return [(topic, number) for topic, layout in layouts.items() for number in range(layout.partitions)]
 
 
@@ -27,11 +27,11 @@ class Cursors:
         # One assignment, since other threads may be reading.
         self._next = kept | {position[:3]: position.offset for position in positions}
 
-    def note_ends(self, layouts: Mapping[str, Layout], ends: Offsets) -> None:
+    def note_ends(self, layouts: Mapping[str, TopicMetadata], ends: Offsets) -> None:
         """Remember how long the partitions are, to count what is lost if a topic is deleted."""
         self._ends |= {(topic, layouts[topic].id, number): end for (topic, number), end in ends.items()}
 
-    def offsets(self, layouts: Mapping[str, Layout]) -> Offsets:
+    def offsets(self, layouts: Mapping[str, TopicMetadata]) -> Offsets:
         """The cursors that lie in these topics as they are now."""
         return {
             (topic, number): offset
@@ -39,7 +39,7 @@ class Cursors:
             if topic in layouts and layouts[topic].id == identity
         }
 
-    def changes(self, layouts: Mapping[str, Layout], offsets: Offsets) -> Sequence[Position]:
+    def changes(self, layouts: Mapping[str, TopicMetadata], offsets: Offsets) -> Sequence[Position]:
         """The moves that lead to these offsets."""
         now = self.offsets(layouts)
         return [
@@ -49,7 +49,7 @@ class Cursors:
         ]
 
     def resume(
-        self, layouts: Mapping[str, Layout], starts: Offsets, refused: Collection[Position]
+        self, layouts: Mapping[str, TopicMetadata], starts: Offsets, refused: Collection[Position]
     ) -> tuple[Offsets, int]:
         """Where to read, and how many records are gone unread. The broker lacks the offsets in `refused`."""
         now = self.offsets(layouts)

@@ -16,7 +16,7 @@ from monitor.errors import StoreError
 from monitor.events import Batch, FeedStatus, Position
 from monitor.sources.kafka.clients.connect import connector
 from monitor.sources.kafka.decoding import TopicDecoders
-from monitor.sources.kafka.poller import ROUND_SECONDS, Parcel, Reader
+from monitor.sources.kafka.poller import ROUND_SECONDS, Poller, PollResult
 from monitor.sources.messages.decoder import Unavailable
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class KafkaFeed:
     ) -> None:
         self._store = store
         self._decoders = TopicDecoders(settings)
-        self._reader = Reader(settings.kafka, connector(settings.kafka, self._decoders.detailed), positions)
+        self._reader = Poller(settings.kafka, connector(settings.kafka, self._decoders.detailed), positions)
         self._waiting_for: dict[str, str | None] = {"the store": None, "the schema registry": None}
         self._read_through: float | None = None
 
@@ -74,13 +74,13 @@ class KafkaFeed:
             sys.setswitchinterval(switch_interval)
             self._reader.close()
 
-    def _next(self) -> Parcel:
+    def _next(self) -> PollResult:
         if self._reader.failure:
             raise self._reader.failure
         try:
             return self._reader.parcels.get(timeout=ROUND_SECONDS / 4)
         except queue.Empty:
-            return Parcel()
+            return PollResult()
 
     def _keep(self, batches: Sequence[Batch], read_through: float | None, stop: threading.Event) -> None:
         if batches:
@@ -103,7 +103,7 @@ class KafkaFeed:
                 self._waiting_for[part] = None
                 return result
 
-    def _batches(self, parcel: Parcel) -> list[Batch]:
+    def _batches(self, parcel: PollResult) -> list[Batch]:
         if not (parcel.records or parcel.positions or parcel.lost):
             return []
         now = time.time()

@@ -15,10 +15,10 @@ from monitor.sources.kafka.clients.base import (
     TIMEOUT_SECONDS,
     BrokerError,
     Client,
-    Layout,
     Offsets,
     OutOfRange,
     Records,
+    TopicMetadata,
 )
 from monitor.sources.kafka.cursors import Cursors, partitions_of
 from monitor.sources.kafka.watermarks import Mark, Watermarks, reached
@@ -33,7 +33,7 @@ _POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
-class Parcel:
+class PollResult:
     """What one round read. Once it is stored, so is all that the brokers held at `read_through`."""
 
     records: Mapping[str, Records] = field(default_factory=dict)
@@ -58,14 +58,14 @@ def gather(client: Client, ends: Offsets, limit: int = PARCEL_RECORDS) -> Mappin
     return records
 
 
-class Reader(threading.Thread):
+class Poller(threading.Thread):
     """Fills `parcels`. After any trouble or change it connects anew, and goes on from the last parcel."""
 
     def __init__(
         self, settings: KafkaSettings, connect: Callable[[], Client], positions: Sequence[Position]
     ) -> None:
         super().__init__(name="kafka-reader", daemon=True)  # a frozen broker must not hold up an exit
-        self.parcels: queue.Queue[Parcel] = queue.Queue(maxsize=1)
+        self.parcels: queue.Queue[PollResult] = queue.Queue(maxsize=1)
         self.stored = Cursors(positions)
         self.hurry = threading.Event()
         """Set it to begin the next round at once."""
@@ -111,7 +111,9 @@ class Reader(threading.Thread):
                 return
             records, offsets = read
             positions = self._handed.changes(layouts, offsets)
-            self._hand_over(client, Parcel(records, positions, read_through=self.watermarks.advance(offsets)))
+            self._hand_over(
+                client, PollResult(records, positions, read_through=self.watermarks.advance(offsets))
+            )
             if positions or offsets == ends:
                 moved_at = time.monotonic()
             elif began > moved_at + 3 * TIMEOUT_SECONDS:
@@ -123,7 +125,7 @@ class Reader(threading.Thread):
                 self.hurry.wait(began + ROUND_SECONDS - time.monotonic())
 
     def _round(
-        self, client: Client, layouts: Mapping[str, Layout], ends: Offsets
+        self, client: Client, layouts: Mapping[str, TopicMetadata], ends: Offsets
     ) -> tuple[Mapping[str, Records], Offsets] | None:
         """The next records and the offsets after them, or None if reading must begin anew."""
         before = self._handed.offsets(layouts)
@@ -138,11 +140,11 @@ class Reader(threading.Thread):
         # their topic is known to have outlived the poll.
         return (records, offsets) if client.describe(self._topics) == layouts else None
 
-    def _begin(self, client: Client) -> Mapping[str, Layout]:
+    def _begin(self, client: Client) -> Mapping[str, TopicMetadata]:
         layouts = client.describe(self._topics)
         starts = client.offsets(partitions_of(layouts), "start")
         offsets, lost = self._handed.resume(layouts, starts, self._refused)
-        self._hand_over(client, Parcel(positions=self._handed.changes(layouts, offsets), lost=lost))
+        self._hand_over(client, PollResult(positions=self._handed.changes(layouts, offsets), lost=lost))
         self._refused = ()
         client.assign(offsets)
         return layouts
@@ -152,7 +154,7 @@ class Reader(threading.Thread):
         self._handed.note_ends(mark.layouts, mark.high)
         return mark
 
-    def _hand_over(self, client: Client, parcel: Parcel) -> None:
+    def _hand_over(self, client: Client, parcel: PollResult) -> None:
         while not self._finish.is_set():
             try:
                 self.parcels.put(parcel, timeout=ROUND_SECONDS)

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from monitor.sources.kafka.clients.base import Client, Layout, Offsets, Partition
+from monitor.sources.kafka.clients.base import Client, Offsets, Partition, TopicMetadata
 from monitor.sources.kafka.cursors import partitions_of
 
 OPEN_TRANSACTION_SECONDS = 480
@@ -18,7 +18,7 @@ class Mark(NamedTuple):
     """Where the partitions ended, at least, at a wall time in seconds."""
 
     time: float
-    layouts: Mapping[str, Layout]
+    layouts: Mapping[str, TopicMetadata]
     high: Offsets
     """The high watermarks: the ends of all that was written."""
     stable: Offsets

@@ -10,7 +10,7 @@ import numpy as np
 from monitor.config.input import InputSettings
 from monitor.errors import UsageError
 from monitor.sources.messages.schema_registry import RegistryClient, Unavailable, UnusableSchema
-from monitor.sources.rejections import Faults, Reason
+from monitor.sources.rejections import RejectionReason, RowErrors
 
 __all__ = ["Registry", "Unavailable"]
 
@@ -35,7 +35,7 @@ class Registry:
         self,
         values: Sequence[bytes | None],
         frames: Sequence[bytes | None],
-        faults: Faults,
+        faults: RowErrors,
         subject: str | None = None,
     ) -> list[bytes | None]:
         """A record's schema is named by its header in `frames`, or else by its own first bytes.
@@ -50,7 +50,7 @@ class Registry:
             if value and (frame or value[0] == 0) and len(value) <= self._max_bytes:
                 bodies[frame or value[:_ID_FRAME]][row] = value if frame else value[_ID_FRAME:]
         records, failed_lookups = list(values), 0
-        refused: dict[tuple[Reason, str], list[int]] = defaultdict(list)
+        refused: dict[tuple[RejectionReason, str], list[int]] = defaultdict(list)
         # Real schemas have many records or low ids, so they are looked up before junk reaches the limit.
         for frame in sorted(bodies, key=lambda frame: (-len(bodies[frame]), frame[0] == 0, frame)):
             try:

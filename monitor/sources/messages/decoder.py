@@ -13,12 +13,13 @@ from monitor.config.input import InputSettings
 from monitor.config.settings import Settings
 from monitor.errors import UsageError
 from monitor.events import OUTCOMES, PREDICTIONS, Batch, Kind, Rejection
+from monitor.features.filters import filter_of
 from monitor.sources.messages.avro import Registry, Unavailable
 from monitor.sources.parsing import cells, features, json_columns
 from monitor.sources.parsing.batched_scores import BatchedScores
 from monitor.sources.parsing.paths import at_places
 from monitor.sources.parsing.times import check_formats
-from monitor.sources.rejections import Faults
+from monitor.sources.rejections import RowErrors
 from monitor.sources.validation import FIXED, Validation, places
 from monitor.util.arrays import Ints
 
@@ -96,7 +97,7 @@ class Decoder:
 
     def decode(self, messages: Messages, now: float) -> Batch:
         """Raises `Unavailable` if the same messages should be tried again later."""
-        faults = Faults(len(messages.values))
+        faults = RowErrors(len(messages.values))
         values = pa.array(messages.values, pa.binary())
         if self._registry:
             frames = messages.header("__value_schema_id")
@@ -114,12 +115,12 @@ class Decoder:
             return bodies[sender].locate(row - int(senders.searchsorted(sender)))
 
         records = pa.concat_arrays([body.records for body in bodies])
-        return self._batch(records, {}, Faults(len(records)), locate, now, senders)
+        return self._batch(records, {}, RowErrors(len(records)), locate, now, senders)
 
     def _from_record(self, place: str, messages: Messages) -> pa.Array | None:
         if place == "kafka:timestamp":
             stamps = pa.array(messages.timestamps or [None] * len(messages.values), pa.int64())
-            return cells.only(stamps, cells.flags(pc.greater_equal(stamps, 0))).cast(
+            return cells.null_outside(stamps, cells.to_mask(pc.greater_equal(stamps, 0))).cast(
                 pa.timestamp("ms", "UTC")
             )
         values = (
@@ -129,7 +130,7 @@ class Decoder:
             return None
         if place == "kafka:key" and self._registry:  # a key that cannot be read stays as it is
             frames = messages.header("__key_schema_id")
-            values = self._registry.to_json(values, frames, Faults(len(values)), messages.subject("key"))
+            values = self._registry.to_json(values, frames, RowErrors(len(values)), messages.subject("key"))
         # A producer that writes keys as JSON puts quotes around them.
         return pc.utf8_trim(cells.text(pa.array(values, pa.binary()), ()), '"')
 
@@ -137,7 +138,7 @@ class Decoder:
         self,
         records: pa.Array,
         metadata: dict[str, pa.Array | None],
-        faults: Faults,
+        faults: RowErrors,
         locate: Callable[[int], str],
         now: float,
         senders: Ints | int = 0,
@@ -168,7 +169,7 @@ class Decoder:
         senders = senders if isinstance(senders, int) else senders[faults.valid]
         return Batch(tables["predictions"], tables["outcomes"], chosen, rejections, senders=senders)
 
-    def _by_kind(self, columns: dict[str, pa.Array], faults: Faults) -> Iterable[tuple[Kind, Faults]]:
+    def _by_kind(self, columns: dict[str, pa.Array], faults: RowErrors) -> Iterable[tuple[Kind, RowErrors]]:
         """On a topic with both kinds, an event with a score is a prediction."""
         if len(self._kinds) == 1:
             return [(self._kinds[0], faults)]
@@ -178,7 +179,7 @@ class Decoder:
 
     def _features(self, texts: pa.Array) -> pa.Array:
         form = self._form
-        names = features.choice_of(form).only
+        names = filter_of(form).only
         if names is None:
             if form.features_in == ".":
                 return features.from_json(texts, [], self._paths, form)

@@ -64,12 +64,12 @@ class BatchedScores:
             first, second = _dimensions(text(shape))
             batched |= (first > 1) & (second > 1)
             if (vectors := (first > 1) & ~batched).any():  # some servers give a vector the shape [n, 1]
-                batched |= self._hold_several(cells.only(text(values), vectors), at)
+                batched |= self._hold_several(cells.null_outside(text(values), vectors), at)
         for at, place in self._lists.items():
             batched |= self._hold_several(text(place), at)
         for place in self._matrices.values():
             if (several := _lengths(matrices := text(place)) > 1).any():
-                (top, below), _ = json_columns.extract(cells.only(matrices, several), ["/0", "/1"])
+                (top, below), _ = json_columns.extract(cells.null_outside(matrices, several), ["/0", "/1"])
                 width = _lengths(top)
                 batched |= (width == _lengths(below)) & ((width == 1) | self._add_up(top, []))
         return batched
@@ -78,18 +78,18 @@ class BatchedScores:
         """Whether the lists that the path enters at step `at` hold more than one prediction."""
         several, rest = _lengths(lists) > 1, self._steps[at + 1 :]
         if several.any() and not any(map(str.isdigit, rest)):  # or each item has a vector of its own
-            several &= ~self._add_up(cells.only(lists, several), rest)
+            several &= ~self._add_up(cells.null_outside(lists, several), rest)
         return several
 
     def _add_up(self, lists: pa.Array, keys: list[str]) -> Bools:
         """Whether the numbers at `keys` in a list's items are the probabilities of all classes."""
         path = "$[*]" + "".join('."' + re.sub(r'["\\]', r"\\\g<0>", key) + '"' for key in keys)
         total = f"try(list_sum(try_cast(json_extract_string(x, {cells.literal(path)}) AS DOUBLE[])))"
-        return np.abs(cells.numbers(cells.select(total, lists)) / self._total - 1) <= _SUM_TOLERANCE
+        return np.abs(cells.numbers(cells.eval_sql(total, lists)) / self._total - 1) <= _SUM_TOLERANCE
 
 
 def _lengths(lists: pa.Array) -> Floats:
-    return cells.numbers(cells.select("try(json_array_length(x))", lists))
+    return cells.numbers(cells.eval_sql("try(json_array_length(x))", lists))
 
 
 def _dimensions(shapes: pa.Array) -> tuple[Floats, Floats]:

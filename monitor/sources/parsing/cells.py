@@ -21,12 +21,12 @@ def _database() -> duckdb.DuckDBPyConnection:
     return database
 
 
-def select(expression: str, column: pa.Array) -> pa.Array:
+def eval_sql(expression: str, column: pa.Array) -> pa.Array:
     """The values of an SQL expression in `x`, which stands for the column."""
     with _database().cursor() as cursor:
         cursor.execute("SET enable_progress_bar = false")  # it would write to standard output
         rows = cursor.from_arrow(pa.RecordBatch.from_arrays([column], ["x"]).__arrow_c_stream__())
-        return whole(rows.project(expression).to_arrow_table().column(0))
+        return combined(rows.project(expression).to_arrow_table().column(0))
 
 
 def literal(value: str) -> str:
@@ -34,12 +34,12 @@ def literal(value: str) -> str:
     return "'" + value.replace("'", "''") + "'"
 
 
-def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+def combined(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """A column in one piece, with its dictionary resolved."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if is_categorical(column):
-        return whole(column.dictionary).take(column.indices)
+        return combined(column.dictionary).take(column.indices)
     return column.cast(pa.string()) if pa.types.is_string_view(column.type) else column
 
 
@@ -48,20 +48,20 @@ def is_categorical(column: pa.Array | pa.ChunkedArray) -> bool:
     return bool(pa.types.is_dictionary(column.type))
 
 
-def flags(column: pa.Array) -> Bools:
+def to_mask(column: pa.Array) -> Bools:
     """Booleans, with null as false."""
     return np.asarray(column.fill_null(False) if column.null_count else column, bool)
 
 
 def present(column: pa.Array) -> Bools:
-    return flags(column.is_valid())
+    return to_mask(column.is_valid())
 
 
 def matches(column: pa.Array, pattern: str) -> Bools:
-    return flags(pc.match_substring_regex(column, pattern))
+    return to_mask(pc.match_substring_regex(column, pattern))
 
 
-def only(column: pa.Array, rows: Bools) -> pa.Array:
+def null_outside(column: pa.Array, rows: Bools) -> pa.Array:
     """The column with nulls in all other rows."""
     return column if rows.all() else pc.if_else(rows, column, pa.nulls(1, column.type)[0])
 
@@ -90,7 +90,7 @@ def cast_all(column: pa.Array, target: pa.DataType) -> pa.Array | None:
 def utf8(column: pa.Array) -> pa.Array:
     """Bytes as text, or null where they are not UTF-8."""
     decoded = cast_all(column, pa.string())
-    return select("try(decode(x))", column) if decoded is None else decoded
+    return eval_sql("try(decode(x))", column) if decoded is None else decoded
 
 
 def is_number(column: pa.Array) -> bool:
@@ -99,23 +99,23 @@ def is_number(column: pa.Array) -> bool:
 
 def text(column: pa.Array, missing: Sequence[str]) -> pa.Array:
     """Cells as a text file would hold them, trimmed, with null for a blank."""
-    column = whole(column)
+    column = combined(column)
     kind = column.type
     if pa.types.is_nested(kind):
-        column = select("to_json(x)::VARCHAR", column)
+        column = eval_sql("to_json(x)::VARCHAR", column)
     elif pa.types.is_floating(kind):
-        column = select("CASE WHEN NOT isnan(x) THEN x::VARCHAR END", column)
+        column = eval_sql("CASE WHEN NOT isnan(x) THEN x::VARCHAR END", column)
     elif isinstance(kind, pa.BaseExtensionType):
-        column = select("x::VARCHAR", column)
+        column = eval_sql("x::VARCHAR", column)
     elif "binary" in str(kind):
-        column = select("coalesce(try(decode(x)), lower(hex(x)))", column.cast(pa.binary()))
+        column = eval_sql("coalesce(try(decode(x)), lower(hex(x)))", column.cast(pa.binary()))
     column = pc.utf8_trim_whitespace(column.cast(pa.string()))
-    return only(column, ~flags(pc.is_in(column, pa.array(["", *missing]))))
+    return null_outside(column, ~to_mask(pc.is_in(column, pa.array(["", *missing]))))
 
 
 def without_zero_fraction(column: pa.Array) -> pa.Array:
     """42.0 as 42, since one blank turns a column of integers into floats."""
-    if not flags(pc.ends_with(column, "0")).any() or not flags(pc.match_substring(column, ".0")).any():
+    if not to_mask(pc.ends_with(column, "0")).any() or not to_mask(pc.match_substring(column, ".0")).any():
         return column
     return pc.replace_substring_regex(column, r"^(-?\d+)\.0+$", r"\1")
 
@@ -142,5 +142,5 @@ def numbers(column: pa.Array, decimal: str | None = None) -> Floats:
     parsed = None if decimal == "," else cast_all(column, pa.float64())
     if parsed is None:
         column = with_decimal_point(column, decimal)
-        parsed = only(column, matches(column, _NUMBER)).cast(pa.float64())
+        parsed = null_outside(column, matches(column, _NUMBER)).cast(pa.float64())
     return np.asarray(parsed, float)

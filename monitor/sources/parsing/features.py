@@ -9,11 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.input import InputSettings
-from monitor.features.filters import choice_of, short_name
-from monitor.features.rows import DECLARED, Choice, dump, spread
+from monitor.features.filters import filter_of, short_name
+from monitor.features.rows import DECLARED, FeatureFilter, dump, spread
 from monitor.sources.parsing import cells, json_columns
-
-__all__ = ["choice_of", "fields_among", "from_columns", "from_json", "short_name", "storable"]
 
 _JSON_NUMBER = r"^-?(0|[1-9]\d{0,29})(\.\d+)?([eE][-+]?\d\d?)?$"
 
@@ -28,7 +26,7 @@ def storable(objects: pa.Array, form: InputSettings) -> list[str]:
     texts: list[str] = objects.to_pylist()
     if not form.ignore:
         return texts
-    keeps = functools.cache(Choice(ignore=choice_of(form).ignore).keeps)
+    keeps = functools.cache(FeatureFilter(ignore=filter_of(form).ignore).keeps)
     rows = (spread([text])[0] for text in texts)  # one at a time, since they may be wide
     return [dump({name: value for name, value in row.items() if keeps(name)}).decode() for row in rows]
 
@@ -36,19 +34,25 @@ def storable(objects: pa.Array, form: InputSettings) -> list[str]:
 def _json_values(column: pa.Array, form: InputSettings) -> pa.Array:
     """Each cell of a table's column as JSON."""
     if cells.is_categorical(column):
-        values = _json_values(cells.whole(column), form)
+        values = _json_values(cells.combined(column), form)
         return pc.replace_substring_regex(values, r"^(-?\d.*)$", rf'"{DECLARED}\1"')
     if cells.is_number(column):
-        return cells.only(column, cells.flags(pc.is_finite(column))).cast(pa.string()).fill_null("null")
+        return (
+            cells.null_outside(column, cells.to_mask(pc.is_finite(column)))
+            .cast(pa.string())
+            .fill_null("null")
+        )
     column = cells.text(column, form.missing)
     if form.decimal == "," or (cells.present(column) & ~cells.matches(column, _JSON_NUMBER)).any():
         values, index = cells.distinct(column)
         values = cells.with_decimal_point(values, form.decimal)
-        spelled = [cells.only(values, cells.matches(values, _JSON_NUMBER))]
+        spelled = [cells.null_outside(values, cells.matches(values, _JSON_NUMBER))]
         if (nested := cells.matches(values, r"^[{\[]") & ~json_columns.too_deep(values)).any():
-            spelled.append(_blanked(cells.select("try(json(x))::VARCHAR", cells.only(values, nested)), form))
+            spelled.append(
+                _blanked(cells.eval_sql("try(json(x))::VARCHAR", cells.null_outside(values, nested)), form)
+            )
         if not (cells.present(pc.coalesce(*spelled)) == cells.present(values)).all():
-            spelled.append(cells.select("to_json(x)::VARCHAR", values))
+            spelled.append(cells.eval_sql("to_json(x)::VARCHAR", values))
         column = pc.coalesce(*spelled).take(index)
     return column.fill_null("null")
 
@@ -71,25 +75,29 @@ def from_columns(columns: Mapping[str, pa.Array], rows: int, form: InputSettings
 
 def from_json(texts: pa.Array, at: Sequence[str], without: Sequence[str], form: InputSettings) -> pa.Array:
     """The object that stands `at` some keys in each record, less the paths in `without`."""
-    found = cells.select(
+    found = cells.eval_sql(
         f"try(json_extract(x, {cells.literal(json_columns.pointer(at) or '$')}))::VARCHAR", texts
     )
     if (listed := cells.matches(found, r"^\[.+\]$")).any():
         by_position = "map_from_entries(list_transform(json_extract(x, '$[*]'), lambda v, i: (i - 1, v)))"
         found = pc.coalesce(
-            cells.select(f"to_json({by_position})::VARCHAR", cells.only(found, listed)), found
+            cells.eval_sql(f"to_json({by_position})::VARCHAR", cells.null_outside(found, listed)), found
         )
-    found = cells.only(found, cells.matches(found, r"^\{") & ~json_columns.too_deep(found)).fill_null("{}")
+    found = cells.null_outside(found, cells.matches(found, r"^\{") & ~json_columns.too_deep(found)).fill_null(
+        "{}"
+    )
     return _blanked(_without(found, without) if without else found, form)
 
 
 def _without(objects: pa.Array, paths: Sequence[str]) -> pa.Array:
     """Delete the paths. One that enters a list deletes all of the list."""
-    objects = cells.select(f"json_merge_patch(x, {cells.literal(json.dumps(dict.fromkeys(paths)))})", objects)
+    objects = cells.eval_sql(
+        f"json_merge_patch(x, {cells.literal(json.dumps(dict.fromkeys(paths)))})", objects
+    )
     for path in paths:
         if (keys := json_columns.steps(path.partition("[")[0] or path)) != [path]:
             patch = "".join("{" + json.dumps(key) + ":" for key in keys) + "null" + "}" * len(keys)
             # Where the path is absent, a patch would create its parents.
             there = f"json_exists(x, {cells.literal(json_columns.pointer(keys))})"
-            objects = cells.select(f"if({there}, json_merge_patch(x, {cells.literal(patch)}), x)", objects)
-    return cells.select("x::VARCHAR", objects)
+            objects = cells.eval_sql(f"if({there}, json_merge_patch(x, {cells.literal(patch)}), x)", objects)
+    return cells.eval_sql("x::VARCHAR", objects)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from monitor.errors import UsageError
 from monitor.sources.parsing import cells
-from monitor.sources.rejections import Faults
+from monitor.sources.rejections import RowErrors
 from monitor.util.arrays import Bools
 
 MAX_DEPTH = 32
@@ -30,24 +30,24 @@ def pointer(keys: Sequence[str]) -> str:
     return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys)
 
 
-def screen(records: pa.Array, faults: Faults, max_bytes: int) -> pa.Array:
+def screen(records: pa.Array, faults: RowErrors, max_bytes: int) -> pa.Array:
     """Records of bytes as text, with null and a fault for each that must not be parsed."""
     size = np.asarray(pc.binary_length(records).fill_null(0))
     faults.add(size == 0, "empty_record", "event", "is null or empty")
     faults.add(size > max_bytes, "too_large", "event", f"is over input.max_event_bytes ({max_bytes:,})")
-    records = cells.only(records, faults.valid).cast(pa.binary())
-    is_object = cells.flags(pc.starts_with(records, "{"))
+    records = cells.null_outside(records, faults.valid).cast(pa.binary())
+    is_object = cells.to_mask(pc.starts_with(records, "{"))
     if not is_object.all():
         is_object = cells.matches(records, r"^\s*\{")
         advice = "looks like Avro; set input.schema_registry"
-        faults.add(cells.flags(pc.starts_with(records, "\0")), "bad_json", "event", advice)
+        faults.add(cells.to_mask(pc.starts_with(records, "\0")), "bad_json", "event", advice)
     texts = cells.utf8(records)
     faults.add(
         ~cells.present(texts), "bad_encoding", "event", "is not UTF-8; for Avro, set input.schema_registry"
     )
     faults.add(~is_object, "bad_json", "event", BAD_JSON)
     faults.add(too_deep(texts), "too_deep", "event", f"is nested more than {MAX_DEPTH} deep")
-    return cells.only(texts, faults.valid)
+    return cells.null_outside(texts, faults.valid)
 
 
 def too_deep(texts: pa.Array) -> Bools:
@@ -69,13 +69,13 @@ def too_deep(texts: pa.Array) -> Bools:
 
 def shallow(texts: pa.Array) -> pa.Array:
     """The texts, with null for those that are nested too deep to be parsed."""
-    return cells.only(texts, ~too_deep(texts))
+    return cells.null_outside(texts, ~too_deep(texts))
 
 
 def extract(texts: pa.Array, pointers: Sequence[str]) -> tuple[list[pa.Array], Bools]:
     """The text at each pointer, in one parse; and which rows are JSON at all."""
     wanted = ", ".join(map(cells.literal, pointers))
-    found = cells.select(f"try(json_extract_string(x, [{wanted}]))", texts)
+    found = cells.eval_sql(f"try(json_extract_string(x, [{wanted}]))", texts)
     parsed = cells.present(found)
     values = found.flatten()
     first = pa.array((parsed.cumsum() - 1) * len(pointers), mask=~parsed)
@@ -84,7 +84,7 @@ def extract(texts: pa.Array, pointers: Sequence[str]) -> tuple[list[pa.Array], B
 
 def keys(texts: pa.Array) -> pa.Array:
     """The list of each object's keys."""
-    return cells.select("try(json_keys(x))", texts)
+    return cells.eval_sql("try(json_keys(x))", texts)
 
 
 def elements(document: bytes) -> pa.Array:
@@ -93,7 +93,7 @@ def elements(document: bytes) -> pa.Array:
     if re.match(rb"\s*\[", document):
         if sum(map(document.count, (b",", b"[", b"{"))) > MAX_VALUES:  # the parser holds them all at once
             raise UsageError(f"a JSON array holds over {MAX_VALUES:,} values; write it as JSON Lines")
-        items = cells.select("try(json_extract(x, '$[*]')::VARCHAR[])", cells.utf8(record))
+        items = cells.eval_sql("try(json_extract(x, '$[*]')::VARCHAR[])", cells.utf8(record))
         if not items.null_count:
             return items.flatten().cast(pa.binary())
     return record

@@ -29,7 +29,7 @@ def values_at(texts: pa.Array, paths: Collection[Steps]) -> tuple[dict[Steps, pa
             suspects |= cells.matches(texts, r'" *\[')
         suspects &= parsed & ~np.logical_and.reduce([cells.present(found[path]) for path in missed])
         if suspects.any():
-            for path, column in _walked(cells.only(texts, suspects), missed).items():
+            for path, column in _walked(cells.null_outside(texts, suspects), missed).items():
                 found[path] = pc.coalesce(found[path], column)
     return found, parsed
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from monitor.features.rows import composed
 from monitor.sources.parsing import cells
-from monitor.sources.rejections import Faults
+from monitor.sources.rejections import RowErrors
 
 MAX_NAME = 200
 MAX_SEGMENTS = 16
@@ -21,7 +21,7 @@ _ADVICE = (
 
 
 def read_segments(
-    objects: pa.Array, named: Mapping[str, pa.Array], missing: Sequence[str], faults: Faults
+    objects: pa.Array, named: Mapping[str, pa.Array], missing: Sequence[str], faults: RowErrors
 ) -> pa.Array:
     """Sorted lists of "name=value". The work is done once for each distinct combination."""
     columns = [objects, *named.values()]

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.input import InputSettings
-from monitor.config.time_units import Count, parse_count
+from monitor.config.time_units import TimeUnit, parse_time_unit
 from monitor.errors import UsageError
-from monitor.periods import DAY, HOUR, SECOND, micros, midnight
+from monitor.periods import DAY, HOUR, SECOND, midnight, to_micros
 from monitor.sources.parsing import cells
 from monitor.util.arrays import Bools, Floats, Ints
 
@@ -36,7 +36,7 @@ _SPELLED = (
 _COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"  # ISO 8601's basic form, and HL7's
 
 
-class Clock(NamedTuple):
+class LocalTimes(NamedTuple):
     """What a column's clocks show, before any zone is applied."""
 
     shown: Ints
@@ -81,22 +81,22 @@ def check_formats(form: InputSettings) -> None:
     """Refuse a pattern that cannot be applied, before any event is blamed for it."""
     for key in ("time_format", "outcome_time_format"):
         try:
-            if (pattern := getattr(form, key)) and not parse_count(pattern):
+            if (pattern := getattr(form, key)) and not parse_time_unit(pattern):
                 _by_pattern(pa.array(["?"]), pattern)
         except (duckdb.Error, UnicodeDecodeError):  # DuckDB's message may cut a character in two
             raise UsageError(f"input.{key}: {pattern} is not a pattern such as %d/%m/%Y %H:%M") from None
 
 
-def _clock(shown: Ints, local: Bools | bool, whole_day: Bools | bool) -> Clock:
+def _clock(shown: Ints, local: Bools | bool, whole_day: Bools | bool) -> LocalTimes:
     everywhere = np.ones(len(shown), bool)
-    return Clock(shown, everywhere & local, everywhere & whole_day)
+    return LocalTimes(shown, everywhere & local, everywhere & whole_day)
 
 
 def _integers(column: pa.Array) -> Ints:
     return np.asarray(column.cast(pa.int64()).fill_null(_UNREAD), np.int64)
 
 
-def _read_clock(column: pa.Array, form: InputSettings) -> Clock:
+def _read_clock(column: pa.Array, form: InputSettings) -> LocalTimes:
     if pa.types.is_date(column.type):
         return _clock(_integers(column.cast(pa.timestamp("us"), safe=False)), True, True)
     if pa.types.is_timestamp(column.type):
@@ -113,18 +113,18 @@ def _read_clock(column: pa.Array, form: InputSettings) -> Clock:
     return clock
 
 
-def _declared(column: pa.Array, form: InputSettings) -> Clock | None:
+def _declared(column: pa.Array, form: InputSettings) -> LocalTimes | None:
     if not form.time_format:
         return None
-    if count := parse_count(form.time_format):
+    if count := parse_time_unit(form.time_format):
         return _by_count(cells.numbers(column, form.decimal), count)
     return _by_pattern(column, form.time_format)
 
 
-def _by_count(value: Floats, count: Count) -> Clock:
+def _by_count(value: Floats, count: TimeUnit) -> LocalTimes:
     """A whole number of days from a midnight is a bare date."""
     unit, zone = count.unit_microseconds, count.origin.tzinfo
-    origin = micros(count.origin.replace(tzinfo=zone or UTC))
+    origin = to_micros(count.origin.replace(tzinfo=zone or UTC))
     with np.errstate(over="ignore"):
         elapsed = np.clip(value * unit, _UNREAD / 2, -_UNREAD / 2)
     elapsed = elapsed.round(-3 if unit > SECOND else 0)  # a fraction of a day is seldom exact
@@ -133,29 +133,29 @@ def _by_count(value: Floats, count: Count) -> Clock:
     return _clock(shown, zone is None, in_dates & (value == value.round()))
 
 
-def _by_pattern(column: pa.Array, pattern: str) -> Clock:
-    shown = cells.select(f"try(epoch_us(try_strptime(x, {cells.literal(pattern)})))", column)
+def _by_pattern(column: pa.Array, pattern: str) -> LocalTimes:
+    shown = cells.eval_sql(f"try(epoch_us(try_strptime(x, {cells.literal(pattern)})))", column)
     return _clock(_integers(shown), not re.search("%[zZ]", pattern), not re.search("%-?[HIcXT]", pattern))
 
 
-def _iso(column: pa.Array, form: InputSettings) -> Clock | None:
+def _iso(column: pa.Array, form: InputSettings) -> LocalTimes | None:
     for zone in ("UTC", None):
         if (parsed := cells.cast_all(column, pa.timestamp("us", zone))) is not None:
             return _clock(_integers(parsed), zone is None, np.asarray(pc.binary_length(column)) == 10)
     return None
 
 
-def _epoch(column: pa.Array, form: InputSettings) -> Clock:
+def _epoch(column: pa.Array, form: InputSettings) -> LocalTimes:
     """From 1973 to 5138 a count's size gives its unit. A smaller number could be anything."""
     count = cells.matches(column, r"^\d{9,19}(\.\d*)?$|^\d\.\d+[eE]\+?\d\d?$")
     count &= ~cells.matches(column, _COMPACT + r"(\d{4}|\d{6}(\.\d+)?)$")
-    value = cells.numbers(cells.only(column, count))
+    value = cells.numbers(cells.null_outside(column, count))
     shown = value * np.select([value < 1e11, value < 1e14, value < 1e17], [1e6, 1e3, 1.0], 1e-3)
     shown = np.where(value >= 1e8, np.minimum(shown, _LATEST).round(), _UNREAD)
     return _clock(shown.astype(np.int64), False, False)
 
 
-def _spelled(column: pa.Array, form: InputSettings) -> Clock:
+def _spelled(column: pa.Array, form: InputSettings) -> LocalTimes:
     column = pc.replace_substring_regex(column, r"^(\d{4}-\d\d-\d\d[T ]\d\d)($|[-+Z])", r"\1:00\2")
     for compact, spelled in (
         (r"T?(\d\d)(\d\d)(\d\d)", r" \4:\5:\6"),
@@ -176,7 +176,7 @@ def _spelled(column: pa.Array, form: InputSettings) -> Clock:
     offset = (number("zone_h") * 60 + number("zone_m")) * np.where(cells.matches(part["sign"], "-"), -1, 1)
     shown = day + hour * HOUR + ((number("m") - offset) * 60 + number("s")) * SECOND + number("f", 6)
     local, whole_day = ~cells.matches(part["zone"], r"\S"), ~cells.matches(part["h"], ".")
-    return Clock(np.where(readable, shown, _UNREAD), local, whole_day)
+    return LocalTimes(np.where(readable, shown, _UNREAD), local, whole_day)
 
 
 def _day(text: str, order: str | None) -> int | None:

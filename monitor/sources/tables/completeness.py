@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from monitor.config import Settings
 from monitor.events import OUTCOMES, Batch
-from monitor.periods import SECOND, micros, midnight
+from monitor.periods import SECOND, midnight, to_micros
 
 
 def with_heartbeats(batch: Batch, settings: Settings, now: float, vouched: set[str]) -> Batch:
@@ -20,7 +20,7 @@ def with_heartbeats(batch: Batch, settings: Settings, now: float, vouched: set[s
         own = settings.of(model)
         # No report can still be late, so the grace is skipped, unless reports are what dates the outcomes.
         grace = own.maturity - own.horizon if own.maturity and own.horizon else timedelta()
-        time = min(end + micros(grace) * (own.outcome_times != "reported"), int(now * SECOND))
+        time = min(end + to_micros(grace) * (own.outcome_times != "reported"), int(now * SECOND))
         beats.append({"model": model, "time": time, "until": time})
         vouched.add(model)
     outcomes = pa.concat_tables([batch.outcomes, pa.Table.from_pylist(beats, OUTCOMES)])

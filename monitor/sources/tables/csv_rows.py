@@ -11,16 +11,16 @@ import pyarrow as pa
 import pyarrow.csv
 
 from monitor.errors import UsageError
-from monitor.sources.rejections import Faults
+from monitor.sources.rejections import RowErrors
 from monitor.sources.tables.csv_header import Header, find_header
-from monitor.sources.tables.mapping import MAX_CELLS, MAX_COLUMN_NAME, MAX_COLUMNS, Rows
+from monitor.sources.tables.mapping import MAX_CELLS, MAX_COLUMN_NAME, MAX_COLUMNS, TableChunk
 
 _LONGEST_ROW = 2**20
 
 
 def read_delimited(
     blocks: Iterator[str], name: str, expected: Collection[str], delimiter: str | None
-) -> Iterator[Rows]:
+) -> Iterator[TableChunk]:
     """`blocks` are runs of whole lines."""
     csv.field_size_limit(2**31 - 1)  # or one long cell would stop the file; lines have a limit of their own
     block = next(blocks)
@@ -69,7 +69,7 @@ def _last_whole_row(block: str) -> int:
     return len(block) if quotes % 2 else end
 
 
-def _parse(block: str, header: Header, name: str, lines: range) -> Rows:
+def _parse(block: str, header: Header, name: str, lines: range) -> TableChunk:
     ragged: dict[int, bool] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -90,7 +90,7 @@ def _parse(block: str, header: Header, name: str, lines: range) -> Rows:
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.string()), check_utf8=False),
     ).rename_columns(header.names)
     count = table.num_rows + len(ragged)
-    faults = Faults(count)
+    faults = RowErrors(count)
     if ragged:
         sound, broken = np.ones(count, bool), np.zeros(count, bool)
         sound[list(ragged)], broken[list(ragged)] = False, list(ragged.values())
@@ -100,7 +100,9 @@ def _parse(block: str, header: Header, name: str, lines: range) -> Rows:
         )
         faults.add(broken, "bad_row", "row", advice)
     starts = range(count) if count == len(lines) else _first_lines(block, header, name, lines.start)
-    return Rows(table, lambda row: f"{name} line {lines.start + starts[min(row, len(starts) - 1)]}", faults)
+    return TableChunk(
+        table, lambda row: f"{name} line {lines.start + starts[min(row, len(starts) - 1)]}", faults
+    )
 
 
 def _first_lines(block: str, header: Header, name: str, first_line: int) -> list[int]:

@@ -11,8 +11,8 @@ from monitor.config.input import InputSettings
 from monitor.errors import UsageError
 from monitor.features.rows import fold
 from monitor.sources.parsing import cells, json_columns
-from monitor.sources.rejections import Faults
-from monitor.sources.tables.mapping import MAX_CELLS, MAX_COLUMN_NAME, MAX_COLUMNS, Rows
+from monitor.sources.rejections import RowErrors
+from monitor.sources.tables.mapping import MAX_CELLS, MAX_COLUMN_NAME, MAX_COLUMNS, TableChunk
 from monitor.util.arrays import Ints
 
 MAX_DOCUMENT = 2**26
@@ -20,11 +20,11 @@ MAX_DOCUMENT = 2**26
 
 def read_json(
     blocks: Iterator[str], name: str, by_line: bool, expected: Collection[str], form: InputSettings
-) -> Iterator[Rows]:
+) -> Iterator[TableChunk]:
     """`blocks` are runs of whole lines, and `expected` holds the folded names of the fields."""
 
-    def rows(records: pa.Array, numbers: Any) -> Iterator[Rows]:
-        faults = Faults(len(records))
+    def rows(records: pa.Array, numbers: Any) -> Iterator[TableChunk]:
+        faults = RowErrors(len(records))
         texts, keys = _objects(records, faults, form.max_event_bytes)
         row = np.asarray(pc.list_parent_indices(keys), np.int64)
         names, column = _columns(keys.flatten(), row, expected)
@@ -35,7 +35,9 @@ def read_json(
                 yield from rows(records[half], numbers[half])
             return
         table = _table(texts, names, row, column)
-        yield Rows(table, lambda at: f"{name} {'line' if by_line else 'event'} {numbers[at] + 1}", faults)
+        yield TableChunk(
+            table, lambda at: f"{name} {'line' if by_line else 'event'} {numbers[at] + 1}", faults
+        )
 
     encoded = (block.encode(errors="surrogateescape") for block in blocks)
     if not by_line:
@@ -60,17 +62,17 @@ def _array(blocks: Iterator[bytes], name: str) -> pa.Array:
     return records
 
 
-def _objects(records: pa.Array, faults: Faults, max_bytes: int) -> tuple[pa.Array, pa.Array]:
+def _objects(records: pa.Array, faults: RowErrors, max_bytes: int) -> tuple[pa.Array, pa.Array]:
     """The records as text, and their keys. Both are null for a record that could be no row of a table."""
     texts = json_columns.screen(records, faults, max_bytes)
     keys = json_columns.keys(texts)
     faults.add(~cells.present(keys), "bad_json", "event", json_columns.BAD_JSON)
-    oversized = cells.flags(pc.greater(pc.list_value_length(keys), MAX_COLUMNS))
-    if (long := cells.flags(pc.greater(pc.utf8_length(keys.flatten()), MAX_COLUMN_NAME))).any():
+    oversized = cells.to_mask(pc.greater(pc.list_value_length(keys), MAX_COLUMNS))
+    if (long := cells.to_mask(pc.greater(pc.utf8_length(keys.flatten()), MAX_COLUMN_NAME))).any():
         oversized[np.asarray(pc.list_parent_indices(keys))[long]] = True
     advice = f"has over {MAX_COLUMNS:,} keys, or one of over {MAX_COLUMN_NAME:,} characters"
     faults.add(oversized, "too_large", "event", advice)
-    return cells.only(texts, faults.valid), cells.only(keys, faults.valid)
+    return cells.null_outside(texts, faults.valid), cells.null_outside(keys, faults.valid)
 
 
 def _columns(keys: pa.Array, row: Ints, fields: Collection[str]) -> tuple[list[str], Ints]:
@@ -89,7 +91,7 @@ def _columns(keys: pa.Array, row: Ints, fields: Collection[str]) -> tuple[list[s
 
 def _table(texts: pa.Array, names: list[str], row: Ints, column: Ints) -> pa.Table:
     """Deal the objects' values out to their cells. To look each key up would take the square of the width."""
-    values = cells.select("json_extract_string(x, '$.*')", texts).flatten()
+    values = cells.eval_sql("json_extract_string(x, '$.*')", texts).flatten()
     source = np.full(len(names) * len(texts), len(values), np.int32)
     np.minimum.at(source, column * len(texts) + row, np.arange(len(values), dtype=np.int32))  # the first wins
     sources = source.reshape(len(names), len(texts))

@@ -13,9 +13,10 @@ from monitor.config.input import InputSettings
 from monitor.config.settings import Settings
 from monitor.errors import UsageError
 from monitor.events import Batch, Kind
-from monitor.features.rows import Choice, fold
+from monitor.features.filters import filter_of, short_name
+from monitor.features.rows import FeatureFilter, fold
 from monitor.sources.parsing import cells, features, json_columns, paths, times
-from monitor.sources.rejections import Faults
+from monitor.sources.rejections import RowErrors
 from monitor.sources.tables import row_ids
 from monitor.sources.tables.completeness import with_heartbeats
 from monitor.sources.tables.suggestions import how_to_name, likely_columns
@@ -33,16 +34,16 @@ _DATA = re.compile(
 
 
 @dataclass(frozen=True)
-class Rows:
+class TableChunk:
     """A piece of a table."""
 
     table: pa.Table
     locate: Callable[[int], str]
-    faults: Faults
+    faults: RowErrors
     """Those that were found before the rows became columns."""
 
 
-class Columns:
+class TableColumns:
     """A table's columns, found by place."""
 
     def __init__(self, table: pa.Table, form: InputSettings) -> None:
@@ -65,7 +66,7 @@ class Columns:
             return pa.repeat(place.removeprefix(FIXED), self._table.num_rows)
         if (root := self.root(place)) is None:
             return None
-        column = cells.whole(self._table.column(root))
+        column = cells.combined(self._table.column(root))
         if self.index(place) is not None:
             return column
         if root not in self._texts:
@@ -102,25 +103,25 @@ class Columns:
         return f"Its columns are: {', '.join(names[:40])}{', ...' * (len(names) > 40)}"
 
 
-class Features:
+class TableFeatures:
     """The features of a table: its `features` objects if it has them, and otherwise its other columns."""
 
     def __init__(self, table: pa.Table, form: InputSettings) -> None:
         self._table, self._form = table, form
-        columns = Columns(table, form)
+        columns = TableColumns(table, form)
         mapped = [place for found in places(form, "predictions").values() for place in found]
         taken = {columns.root(place) for place in [*mapped, form.outcome_type]}
         self._fields = features.fields_among(mapped, form)
-        unignored = Choice(ignore=features.choice_of(form).ignore)
+        unignored = FeatureFilter(ignore=filter_of(form).ignore)
         self._objects = form.features is None and columns.has(form.features_in) and form.features_in != "."
         self._places: dict[str, list[str]] = {}
         if form.features is not None:
-            names = [features.short_name(place, form) for place in form.features]
+            names = [short_name(place, form) for place in form.features]
             self._places = {name: [f"{form.features_in}.{name}", name] for name in names}
         elif not self._objects:
             for index, name in enumerate(columns.names):
                 if index not in taken and not _INDEX.fullmatch(fold(name)):
-                    self._places[features.short_name(name, form)] = [name]
+                    self._places[short_name(name, form)] = [name]
         self._places = {name: found for name, found in self._places.items() if unignored.keeps(name)}
 
     def __bool__(self) -> bool:
@@ -135,7 +136,7 @@ class Features:
         return row_ids.feature_hashes(*self._read(self._table), self._table.num_rows, self._form)
 
     def _read(self, table: pa.Table) -> tuple[dict[str, pa.Array], pa.Array | None]:
-        form, columns = self._form, Columns(table, self._form)
+        form, columns = self._form, TableColumns(table, self._form)
         blank = pa.nulls(table.num_rows, pa.string())
         if self._objects:
             found = columns.find(form.features_in)
@@ -154,19 +155,19 @@ class TableReader:
         times.check_formats(settings.input)
         self._form, self._settings = settings.input, settings
         self._kind, self._name, self._joined = kind, name, joined
-        self.copies = row_ids.Copies()
+        self.copies = row_ids.DuplicateCounter()
         self._has_ids: bool | None = None
         self.vouched: set[str] = set()
         """The models that have had the heartbeat of `input.outcomes_through`."""
 
-    def read_rows(self, rows: Rows, now: float) -> Batch:
+    def read_rows(self, rows: TableChunk, now: float) -> Batch:
         return with_heartbeats(self._events(rows, now), self._settings, now, self.vouched)
 
-    def _events(self, rows: Rows, now: float) -> Batch:
+    def _events(self, rows: TableChunk, now: float) -> Batch:
         table, faults = rows.table, rows.faults
         if not faults.valid.any():
             return Batch(rejections=faults.rejections(self._kind, rows.locate))
-        columns = Columns(table, self._form)
+        columns = TableColumns(table, self._form)
         if self._has_ids is None:
             self._check(columns)
             self._has_ids = columns.has(self._form.id) or self._kind == "outcomes"
@@ -180,13 +181,13 @@ class TableReader:
                 raise UsageError(str(rejection))
         if self._kind == "outcomes":
             return Batch(outcomes=events, rejections=rejections)
-        kept, found = np.flatnonzero(faults.valid), Features(table, self._form)
+        kept, found = np.flatnonzero(faults.valid), TableFeatures(table, self._form)
         if not self._has_ids:
             ids = self.copies.ids(row_ids.event_hashes(events, found.hashes()[kept]))
             events = events.set_column(events.column_names.index("id"), "id", ids)
         return Batch(events, features=lambda rows: found.json(kept[rows]), rejections=rejections)
 
-    def _check(self, columns: Columns) -> None:
+    def _check(self, columns: TableColumns) -> None:
         check_names(columns, self._name)
         form, wanted = self._form, places(self._form, self._kind)
         if self._kind == "outcomes":
@@ -199,7 +200,7 @@ class TableReader:
                 wanted[f"features.{place}"] = [place, f"{form.features_in}.{place}"]
                 needed.append(f"features.{place}")
         taken = {columns.root(place) for found in wanted.values() for place in found}
-        unignored = Choice(ignore=features.choice_of(form).ignore)
+        unignored = FeatureFilter(ignore=filter_of(form).ignore)
         free = [name for at, name in enumerate(columns.shown()) if at not in taken and unignored.keeps(name)]
         problems = [
             problem
@@ -226,7 +227,7 @@ class TableReader:
 
     def _learn_form(self, table: pa.Table) -> None:
         """Settle the decimal mark and the order of day and month, where the table leaves no doubt."""
-        form, columns = self._form, Columns(table, self._form)
+        form, columns = self._form, TableColumns(table, self._form)
 
         def texts(*wanted: str) -> pa.Array:
             found = [column for place in wanted if (column := columns.find(place)) is not None]
@@ -245,7 +246,7 @@ class TableReader:
 
 def decimal_mark(table: pa.Table) -> str | None:
     """With no scores to go by, the mark of the numbers that can be read in one way only."""
-    head = [cells.whole(column[:1000]) for column in table.columns if column.type == pa.string()]
+    head = [cells.combined(column[:1000]) for column in table.columns if column.type == pa.string()]
     return _commoner_mark(head, r"^\s*-?(0[{0}]\d+|\d+(\D\d\d\d)*[{0}](\d\d?|\d\d\d\d+))\s*$")
 
 
@@ -259,9 +260,9 @@ def blank_rows(table: pa.Table, form: InputSettings) -> Bools:
     left = np.arange(table.num_rows)
     for column in table.columns:
         if len(left):
-            some = cells.whole(column if len(left) == len(column) else column.take(left))
+            some = cells.combined(column if len(left) == len(column) else column.take(left))
             if cells.is_number(some) or pa.types.is_temporal(some.type):
-                left = left[cells.flags(some.is_null(nan_is_null=True))]
+                left = left[cells.to_mask(some.is_null(nan_is_null=True))]
             else:
                 left = left[~cells.present(cells.text(some, form.missing))]
     blank = np.zeros(table.num_rows, bool)
@@ -269,7 +270,7 @@ def blank_rows(table: pa.Table, form: InputSettings) -> Bools:
     return blank
 
 
-def check_names(columns: Columns, name: str) -> None:
+def check_names(columns: TableColumns, name: str) -> None:
     if len(columns.names) > MAX_COLUMNS:
         raise UsageError(f"{name} has more than {MAX_COLUMNS:,} columns")
     counts = Counter(columns.names)

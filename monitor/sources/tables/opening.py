@@ -22,17 +22,17 @@ import pyarrow as pa
 from monitor.config.input import InputSettings
 from monitor.errors import UsageError
 from monitor.sources.parsing import cells
-from monitor.sources.rejections import Faults
+from monitor.sources.rejections import RowErrors
 from monitor.sources.tables.csv_rows import read_delimited
 from monitor.sources.tables.frames import open_frame
 from monitor.sources.tables.json_rows import MAX_DOCUMENT, read_json
-from monitor.sources.tables.mapping import Rows
+from monitor.sources.tables.mapping import TableChunk
 
 BLOCK = 2**23
 """Characters of text in one piece."""
 _CELLS, _ROWS = 2_000_000, 250_000
 _NOT_TABLES = {b"\xd0\xcf\x11\xe0": "a spreadsheet", b"ARRO": "an Arrow file", b"Obj\x01": "an Avro file"}
-Pieces = Iterator[tuple[Rows, float]]
+Pieces = Iterator[tuple[TableChunk, float]]
 """Each piece, with the share of the table that has been read."""
 
 
@@ -84,7 +84,9 @@ def _pieces(batches: Iterable[pa.RecordBatch], name: str, total: int, size: int,
             waiting += len(part)
         if held and (part is None or 2 * waiting > size):
             table = _without_views(pa.Table.from_batches(held))
-            rows = Rows(table, _numbering(f"{name} row", range(done, done + waiting)), Faults(waiting))
+            rows = TableChunk(
+                table, _numbering(f"{name} row", range(done, done + waiting)), RowErrors(waiting)
+            )
             held, done, waiting = [], done + waiting, 0
             yield rows, done / total if total else 0.0
 
@@ -124,7 +126,7 @@ def _parquet(
                     table = table.set_column(index, key, table.column(index).dictionary_encode())
             for key, value in constants.items():
                 table = table.append_column(key, pa.repeat(value, len(table)))
-            yield Rows(table, rows.locate, rows.faults), share
+            yield TableChunk(table, rows.locate, rows.faults), share
 
 
 def _categorical_columns(metadata: dict[bytes, bytes]) -> set[str]:

@@ -14,8 +14,8 @@ from monitor.events import Batch, Kind, Rejection, merge_rejections
 from monitor.features.rows import fold
 from monitor.sources.tables import row_ids
 from monitor.sources.tables.mapping import (
-    Columns,
-    Features,
+    TableColumns,
+    TableFeatures,
     TableReader,
     blank_rows,
     check_names,
@@ -62,17 +62,17 @@ def read_tables(
 def read_reference(path: Table, settings: Settings) -> Reservoir:
     """A sample of a table's features that depends on its set of rows alone."""
     (source, name), form = _named(path, "reference"), settings.input
-    sample, copies = Reservoir.total([]), row_ids.Copies()
+    sample, copies = Reservoir.total([]), row_ids.DuplicateCounter()
     for rows, _ in open_table(source, name, expected_names(form, "predictions"), form):
         for rejection in rows.faults.rejections("predictions", rows.locate):
             raise UsageError(str(rejection))  # a reference has no count of rejected rows to show them in
         table = rows.table.filter(~blank_rows(rows.table, form))
         if not len(table):
             continue
-        columns = Columns(table, form)
+        columns = TableColumns(table, form)
         check_names(columns, name)
         form = form.model_copy(update={"decimal": form.decimal or decimal_mark(table)})
-        found = Features(table, form)
+        found = TableFeatures(table, form)
         if not found or columns.look_like_data():
             raise UsageError(f"{name} has no features. {columns.describe()}")
         hashes = found.hashes()

@@ -25,7 +25,7 @@ def mix(value: Hashes) -> Hashes:
 
 
 def _md5(texts: pa.Array) -> Hashes:
-    return np.asarray(cells.select("coalesce(md5_number_lower(x), 0)::UBIGINT", texts), np.uint64)
+    return np.asarray(cells.eval_sql("coalesce(md5_number_lower(x), 0)::UBIGINT", texts), np.uint64)
 
 
 def _name_hash(name: str) -> np.uint64:
@@ -40,7 +40,7 @@ def _number_hashes(column: pa.Array) -> Hashes:
 
 def _cell_hashes(column: pa.Array, form: InputSettings) -> Hashes:
     """A blank gives 0, so that it equals a feature that is left out."""
-    column = cells.whole(column)
+    column = cells.combined(column)
     if cells.is_number(column):
         return _number_hashes(column)
     column = cells.text(column, form.missing)
@@ -48,10 +48,12 @@ def _cell_hashes(column: pa.Array, form: InputSettings) -> Hashes:
         return _number_hashes(parsed)
     values, index = cells.distinct(column)
     number = cells.numbers(values, form.decimal)
-    words = cells.only(values, np.isnan(number) & ~cells.matches(values, r"(?i)^[-+]?(nan|inf|infinity)$"))
+    words = cells.null_outside(
+        values, np.isnan(number) & ~cells.matches(values, r"(?i)^[-+]?(nan|inf|infinity)$")
+    )
     words = pc.if_else(cells.matches(words, "(?i)^(true|false)$"), pc.ascii_lower(words), words)
     # To order a run of accents takes the square of its length, and no language has a long one.
-    plain = pc.utf8_normalize(cells.only(words, ~cells.matches(words, r"\pM{32}")), "NFD")
+    plain = pc.utf8_normalize(cells.null_outside(words, ~cells.matches(words, r"\pM{32}")), "NFD")
     return (_number_hashes(pa.array(number)) + _md5(pc.coalesce(plain, words)))[index]
 
 
@@ -66,7 +68,7 @@ def feature_hashes(
         keys = json_columns.keys(objects)
         names, index = cells.distinct(keys.flatten())
         factors = np.array([_name_hash(name) for name in names.to_pylist()], np.uint64)
-        values = cells.select("json_extract_string(x, '$.*')", objects).flatten()
+        values = cells.eval_sql("json_extract_string(x, '$.*')", objects).flatten()
         parents = np.asarray(pc.list_parent_indices(keys))
         np.add.at(total, parents, mix(_cell_hashes(values, form) * factors[index]))
     return total
@@ -76,7 +78,7 @@ def event_hashes(predictions: pa.Table, features: Hashes) -> Hashes:
     """A hash of all that each prediction holds."""
     total = features
     for name in sorted(set(predictions.column_names) - {"id"}):
-        column = cells.whole(predictions[name])
+        column = cells.combined(predictions[name])
         if name == "segments":
             column = pc.binary_join(column, "\n")
         if column.type == pa.string():
@@ -87,7 +89,7 @@ def event_hashes(predictions: pa.Table, features: Hashes) -> Hashes:
     return total
 
 
-class Copies:
+class DuplicateCounter:
     """Numbers identical rows across batches, in eight bytes a row."""
 
     def __init__(self) -> None:

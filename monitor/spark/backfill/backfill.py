@@ -15,16 +15,24 @@ from monitor.config import Settings
 from monitor.errors import UsageError
 from monitor.events import Batch, Kind, Rejection
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.settling.shard_queries import Answer, Question
+from monitor.ledger.settling.shard_queries import QueryResult, ShardQuery
 from monitor.ledger.store.session import Session
 from monitor.sources.tables.mapping import TableReader
 from monitor.sources.tables.opening import RowGroups, open_table, parquet_files
 from monitor.sources.tables.read import expected_names
-from monitor.sources.tables.row_ids import Copies
+from monitor.sources.tables.row_ids import DuplicateCounter
 from monitor.spark.backfill import duplicate_rows
 from monitor.spark.cluster import for_executors, on_shards, shuffle
-from monitor.spark.live.coordinator import DistantRows
-from monitor.spark.tasks import Parcel, Plan, brief, load, scratch, store, take
+from monitor.spark.live.coordinator import SparkRowStore
+from monitor.spark.tasks import (
+    ShuffleRecord,
+    TaskPlan,
+    ingest_task,
+    ledger_state,
+    load_shard,
+    scratch_store,
+    store_summary,
+)
 
 if TYPE_CHECKING:
     from pyspark import RDD, SparkContext
@@ -46,7 +54,7 @@ class Task(NamedTuple):
     reader: TableReader
     parts: list[Part]
 
-    def batches(self, plan: Plan, numbering: Copies) -> Iterator[Batch]:
+    def batches(self, plan: TaskPlan, numbering: DuplicateCounter) -> Iterator[Batch]:
         reader, form = copy.copy(self.reader), plan.settings.input
         reader.copies = numbering
         for part in self.parts:
@@ -54,7 +62,7 @@ class Task(NamedTuple):
                 yield reader.read_rows(rows, plan.now)
 
 
-class Backfill(DistantRows):
+class Backfill(SparkRowStore):
     def __init__(self, spark: "SparkSession", predictions: Path, outcomes: Path | None) -> None:
         self._context = spark.sparkContext
         self._tables: dict[Kind, Path] = {"predictions": predictions}
@@ -67,8 +75,8 @@ class Backfill(DistantRows):
         rows = sum(part.rows for some in parts.values() for part in some)
         shards = max(self._context.defaultParallelism, math.ceil(rows / ROWS_PER_TASK))
         with ledger.delivering() as session:
-            briefing = brief(session, settings)
-        plan = Plan(for_executors(settings), briefing, shards, secrets.token_hex(16), time.time())
+            briefing = ledger_state(session, settings)
+        plan = TaskPlan(for_executors(settings), briefing, shards, secrets.token_hex(16), time.time())
         tasks, has_ids = [], True
         for kind, some in parts.items():
             reader = TableReader(plan.settings, kind, str(self._tables[kind]), joined="outcomes" in parts)
@@ -81,24 +89,24 @@ class Backfill(DistantRows):
                 reasons = (str(each) for each in summary.rejections if each.kind == kind)
                 raise UsageError("\n".join([f"{path} has no usable row", *reasons]))
         with ledger.delivering() as session:
-            store(session, settings, summary, "backfill", 0, plan.now)
+            store_summary(session, settings, summary, "backfill", 0, plan.now)
         self._plan = plan
         return summary.rejections, summary.heaviest
 
-    def ask(self, question: Question, session: Session, settings: Settings) -> Answer:
+    def ask(self, question: ShardQuery, session: Session, settings: Settings) -> QueryResult:
         settings = self._plan.settings
         tables = {name: session.table(f"FROM {name}") for name in ("series", "segments")}
 
-        def answer(shard: int, parcels: Iterable[Parcel]) -> Answer:
-            with scratch(settings, tables) as rows:
-                load(rows, parcels)
+        def answer(shard: int, parcels: Iterable[ShuffleRecord]) -> QueryResult:
+            with scratch_store(settings, tables) as rows:
+                load_shard(rows, parcels)
                 return question.answer(rows, settings)
 
         return on_shards(self._parcels, self._plan, answer)
 
 
 class _Reading:
-    def __init__(self, context: "SparkContext", plan: Plan, tasks: list[Task], has_ids: bool) -> None:
+    def __init__(self, context: "SparkContext", plan: TaskPlan, tasks: list[Task], has_ids: bool) -> None:
         self._tasks = shared = context.broadcast(tasks)
         self._earlier: RDD[duplicate_rows.Earlier] = context.parallelize([], len(tasks))
         if not has_ids:
@@ -108,11 +116,11 @@ class _Reading:
                 lambda task, numbering: shared.value[task].batches(plan, numbering),
             )
 
-    def read(self, plan: Plan) -> "RDD[Parcel]":
+    def read(self, plan: TaskPlan) -> "RDD[ShuffleRecord]":
         tasks = self._tasks
         return self._earlier.mapPartitionsWithIndex(
-            lambda task, earlier: take(
-                plan, task, tasks.value[task].batches(plan, duplicate_rows.Continued(earlier))
+            lambda task, earlier: ingest_task(
+                plan, task, tasks.value[task].batches(plan, duplicate_rows.ResumedCounter(earlier))
             )
         )
 
@@ -151,12 +159,12 @@ def _shares(parts: list[Part], size: float) -> Iterator[list[Part]]:
     yield share
 
 
-def _learn(task: Task, plan: Plan) -> bool:
+def _learn(task: Task, plan: TaskPlan) -> bool:
     """Let the reader see the table's start, so that all tasks read alike. Says whether rows have ids."""
     form, first = plan.settings.input, task.parts[0]
-    task.reader.copies = noted = duplicate_rows.Noted()
+    task.reader.copies = noted = duplicate_rows.HashRecorder()
     for rows, _ in open_table(first.source, first.name, expected_names(form, task.kind), form):
         task.reader.read_rows(rows, plan.now)
         break
-    task.reader.copies = Copies()
+    task.reader.copies = DuplicateCounter()
     return not noted.hashes

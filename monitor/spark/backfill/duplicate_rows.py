@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from monitor.errors import UsageError
-from monitor.sources.tables.row_ids import Copies
+from monitor.sources.tables.row_ids import DuplicateCounter
 from monitor.util.arrays import Hashes, Ints, groups
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ Earlier = tuple[int, tuple[Hashes, Ints]]
 _Seen = tuple[int, tuple[Hashes, Ints, Ints]]
 
 
-class Noted(Copies):
+class HashRecorder(DuplicateCounter):
     def __init__(self) -> None:
         super().__init__()
         self.hashes: list[Hashes] = []
@@ -29,7 +29,7 @@ class Noted(Copies):
         return np.zeros(len(hashes), np.int64)
 
 
-class Continued(Copies):
+class ResumedCounter(DuplicateCounter):
     def __init__(self, earlier: Iterable[Earlier]) -> None:
         super().__init__()
         last = np.array([2**64 - 1], np.uint64), np.zeros(1, np.int64)  # so that every search ends on a row
@@ -43,12 +43,12 @@ class Continued(Copies):
 
 
 def count_earlier(
-    tasks: "RDD[Earlier]", shards: int, read: Callable[[int, Copies], Iterable[object]]
+    tasks: "RDD[Earlier]", shards: int, read: Callable[[int, DuplicateCounter], Iterable[object]]
 ) -> "RDD[Earlier]":
     """For each partition of `tasks`, what its numbering must continue from."""
 
     def seen(task: int, _: object) -> Iterator[_Seen]:
-        noted = Noted()
+        noted = HashRecorder()
         with contextlib.suppress(UsageError):  # the second reading reports it
             deque(read(task, noted), maxlen=0)
         hashes, counts = np.unique(

@@ -9,10 +9,10 @@ from monitor.errors import UsageError
 from monitor.events import FeedStatus, Rejection
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.records import Version
-from monitor.ledger.settling.shard_queries import Answer, Question, Rows
+from monitor.ledger.settling.shard_queries import QueryResult, RowStore, ShardQuery
 from monitor.ledger.store.session import Session
-from monitor.spark.protocol import Briefing, Call, Heartbeat, Reply, rules_of
-from monitor.spark.tasks import brief, store
+from monitor.spark.protocol import JobRequest, JobStatus, LedgerState, QueryResponse, row_settings_json
+from monitor.spark.tasks import ledger_state, store_summary
 from monitor.summaries.tally import CELLS
 from monitor.util.arrays import Ints
 
@@ -22,7 +22,7 @@ _SWEEP_SECONDS = 86400  # a sweep writes every row anew
 _CELLS_AT_ONCE = 2_000_000
 
 
-class DistantRows(Rows):
+class SparkRowStore(RowStore):
     """Each question is a pass over all shards, so ask few: as large as the answer's size allows."""
 
     in_store = False
@@ -34,33 +34,33 @@ class DistantRows(Rows):
         return int(cells.cumsum().searchsorted(_CELLS_AT_ONCE, side="right"))
 
 
-class Exchange(DistantRows):
+class SparkCoordinator(SparkRowStore):
     """The ledger moves only when the job calls, so that nothing expires while a batch is being taken."""
 
     def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
         self._settings, self._clock = settings, clock
-        self._question: Question | None = None
-        self._reply: Reply | None = None
+        self._question: ShardQuery | None = None
+        self._reply: QueryResponse | None = None
         self._heard: tuple[float, FeedStatus] | None = None
         self._started = clock()
 
-    def ask(self, question: Question, session: Session, settings: Settings) -> Answer | None:
+    def ask(self, question: ShardQuery, session: Session, settings: Settings) -> QueryResult | None:
         reply = self._reply
-        if reply and reply.question == question and reply.rules == rules_of(settings):
+        if reply and reply.question == question and reply.rules == row_settings_json(settings):
             self._reply = None
             return reply.answer
         self._question = question
         return None
 
     def receive(
-        self, call: Call, ledger: Ledger, assessed: Sequence[Version]
-    ) -> tuple[Briefing, list[Rejection]]:
+        self, call: JobRequest, ledger: Ledger, assessed: Sequence[Version]
+    ) -> tuple[LedgerState, list[Rejection]]:
         """Store what the call brings, and move on as far as the next question."""
         now, rejections = self._clock(), []
         with ledger.delivering() as session:
             stored = self._check(call, session)
             if (delivery := call.delivery) and delivery.batch == stored + 1:
-                store(session, self._settings, delivery.summary, call.job, delivery.batch, now)
+                store_summary(session, self._settings, delivery.summary, call.job, delivery.batch, now)
                 rejections = delivery.summary.rejections
             swept_at = session.value("SELECT coalesce(max(swept_at), 0) FROM sweeps")
         self._question, self._reply = None, call.reply
@@ -69,9 +69,11 @@ class Exchange(DistantRows):
         if self._question is None and stored >= 0 and now - swept_at >= every:
             ledger.expire(assessed)
         with ledger.delivering() as session:
-            return brief(session, self._settings).model_copy(update={"question": self._question}), rejections
+            return ledger_state(session, self._settings).model_copy(
+                update={"question": self._question}
+            ), rejections
 
-    def _check(self, call: Call, session: Session) -> int:
+    def _check(self, call: JobRequest, session: Session) -> int:
         """The last batch stored. The job may be one behind, if it never heard that it was."""
         job, stored = next(iter(session.rows("FROM deliveries")), (call.job, -1))
         if job != call.job:
@@ -83,7 +85,7 @@ class Exchange(DistantRows):
             )
         return int(stored)
 
-    def hear(self, heartbeat: Heartbeat) -> float:
+    def record_heartbeat(self, heartbeat: JobStatus) -> float:
         """Returns the wall time, by which the job dates its reading."""
         now = self._clock()
         lag = {(topic, partition): records for topic, partition, records in heartbeat.lag}

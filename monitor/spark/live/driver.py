@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 
 from monitor.config import Settings
 from monitor.errors import UsageError
-from monitor.ledger.settling.shard_queries import Answer, Question, Sweep, count_in, counted
+from monitor.ledger.settling.shard_queries import DeleteExpired, QueryResult, ShardQuery, count_in, counted
 from monitor.ledger.store.backup import flush
 from monitor.spark.cluster import for_executors, on_shards, shuffle
 from monitor.spark.live.shard import Shard
-from monitor.spark.protocol import Briefing, Call, Delivery, Reply
-from monitor.spark.tasks import Parcel, Plan
+from monitor.spark.protocol import BatchCommit, JobRequest, LedgerState, QueryResponse
+from monitor.spark.tasks import ShuffleRecord, TaskPlan
 
 if TYPE_CHECKING:
     from pyspark import RDD, SparkContext
@@ -47,9 +47,9 @@ class Job:
         self.answered_through: float | None = None
         """The `read_through` at which the daemon last had no question left."""
 
-    def take(self, read: Callable[[Plan], "RDD[Parcel]"], batch: int) -> None:
+    def take(self, read: Callable[[TaskPlan], "RDD[ShuffleRecord]"], batch: int) -> None:
         with self._lock:
-            briefing = self._converse()
+            briefing = self._sync()
             if briefing.batch == batch:
                 return
             if briefing.batch != batch - 1:
@@ -57,37 +57,37 @@ class Job:
             began, plan, folder = time.monotonic(), self._plan(briefing), self._folder
             summary, parcels = shuffle(read, plan)
 
-            def add(shard: int, parcels: Iterable[Parcel]) -> Answer:
+            def add(shard: int, parcels: Iterable[ShuffleRecord]) -> QueryResult:
                 Shard(folder, shard, plan).add(parcels)
                 return {}
 
             on_shards(parcels, plan, add)
-            self._converse(Delivery(batch=batch, summary=summary))
+            self._sync(BatchCommit(batch=batch, summary=summary))
             events = sum(total for _, fate, _, total in summary.counts if fate == "accepted")
             log.info("Batch %d took %d events in %.1f s", batch, events, time.monotonic() - began)
 
     def keep_up(self) -> None:
         """Ticks fall due with wall time too, so the daemon may have questions while no record comes."""
         with self._lock:
-            self._converse()
+            self._sync()
 
-    def _converse(self, delivery: Delivery | None = None) -> Briefing:
+    def _sync(self, delivery: BatchCommit | None = None) -> LedgerState:
         """Call until no question is left. `read_through` stands still, so that none changes meanwhile."""
         through = self.read_through
-        call = functools.partial(Call, job=self._name, read_through=through)
+        call = functools.partial(JobRequest, job=self._name, read_through=through)
         briefing = self._call(call(delivered=self._delivered, delivery=delivery))
         while question := briefing.question:
             answer = dict(self._answer(question, self._plan(briefing)))
-            reply = Reply(question=question, rules=briefing.rules, answer=answer)
+            reply = QueryResponse(question=question, rules=briefing.rules, answer=answer)
             briefing = self._call(call(delivered=self._delivered, reply=reply))
         self.answered_through = through
         return briefing
 
-    def _call(self, call: Call) -> Briefing:
+    def _call(self, call: JobRequest) -> LedgerState:
         body = call.model_dump_json().encode()
         while True:
             try:
-                briefing = Briefing.model_validate_json(self._send("/v1/spark", body))
+                briefing = LedgerState.model_validate_json(self._send("/v1/spark", body))
             except ConnectionError as error:
                 log.warning("Waiting for the daemon: %s", error)
                 time.sleep(_RETRY_SECONDS)
@@ -95,17 +95,19 @@ class Job:
                 self._delivered = briefing.batch
                 return briefing
 
-    def _plan(self, briefing: Briefing) -> Plan:
+    def _plan(self, briefing: LedgerState) -> TaskPlan:
         """The daemon's settings rule the rows. The job's own say only how to read the topics."""
         reading = {"input": self._own.input, "kafka": self._own.kafka}
         settings = Settings.model_validate_json(briefing.rules).model_copy(update=reading)
-        return Plan(settings, briefing, self._shards, self._id_key, time.time())
+        return TaskPlan(settings, briefing, self._shards, self._id_key, time.time())
 
-    def _answer(self, question: Question, plan: Plan) -> Answer:
+    def _answer(self, question: ShardQuery, plan: TaskPlan) -> QueryResult:
         folder = self._folder
-        shards: RDD[Parcel] = self._context.parallelize([], self._shards)
+        shards: RDD[ShuffleRecord] = self._context.parallelize([], self._shards)
         answer = on_shards(shards, plan, lambda shard, _: Shard(folder, shard, plan).answer(question))
-        return counted(count_in(answer) - question.unmatched) if isinstance(question, Sweep) else answer
+        return (
+            counted(count_in(answer) - question.unmatched) if isinstance(question, DeleteExpired) else answer
+        )
 
 
 def _identity(folder: Path, shards: int) -> tuple[str, str, int]:

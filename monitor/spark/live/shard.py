@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from monitor.errors import StoreError
 from monitor.ledger.intake.segments import hide_unplaced
-from monitor.ledger.settling.shard_queries import Answer, Question, Sweep, count_in, counted
+from monitor.ledger.settling.shard_queries import DeleteExpired, QueryResult, ShardQuery, count_in, counted
 from monitor.ledger.store.backup import flush
 from monitor.ledger.store.cipher import Cipher
 from monitor.ledger.store.session import Session
 from monitor.sources.parsing.cells import literal
-from monitor.spark.tasks import KINDS, Parcel, Plan, load, scratch
+from monitor.spark.tasks import KINDS, ShuffleRecord, TaskPlan, load_shard, scratch_store
 
 _FULL_BYTES = 2**29
 _DRAFT_SECONDS = 86400
@@ -37,30 +37,30 @@ class Run(NamedTuple):
 class Shard:
     """Sees only the batches that the ledger has stored. Any step may be cut short and run again."""
 
-    def __init__(self, folder: Path, number: int, plan: Plan) -> None:
+    def __init__(self, folder: Path, number: int, plan: TaskPlan) -> None:
         self._folder, self._plan = folder / "rows" / str(number), plan
 
-    def add(self, parcels: Iterable[Parcel]) -> None:
+    def add(self, parcels: Iterable[ShuffleRecord]) -> None:
         """Write the next batch, in place of any earlier attempt at it."""
         batch = self._plan.briefing.batch + 1
         self._compact()
         with self._scratch() as session:
-            load(session, parcels)
+            load_shard(session, parcels)
             self._write(session, batch, batch, 0)
 
-    def answer(self, question: Question) -> Answer:
+    def answer(self, question: ShardQuery) -> QueryResult:
         runs = self._runs()
         with self._scratch() as session:
-            self._open(session, runs, "TABLE" if isinstance(question, Sweep) else "VIEW")
+            self._open(session, runs, "TABLE" if isinstance(question, DeleteExpired) else "VIEW")
             answer = question.answer(session, self._plan.settings)
-            if isinstance(question, Sweep):
+            if isinstance(question, DeleteExpired):
                 hide_unplaced(session, Cipher.of_secret(self._plan.id_key))
                 # The count since the start, so that none is lost if this answer is.
                 answer = counted(self._replace(session, runs, count_in(answer)))
         return answer
 
     def _scratch(self) -> contextlib.AbstractContextManager[Session]:
-        return scratch(self._plan.settings, self._plan.briefing.tables)
+        return scratch_store(self._plan.settings, self._plan.briefing.tables)
 
     def _all_runs(self) -> list[Run]:
         return [Run(*map(int, path.name.split("-"))) for path in self._folder.glob("[0-9]*")]

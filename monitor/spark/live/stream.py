@@ -23,8 +23,8 @@ from monitor.sources.kafka.decoding import TopicDecoders
 from monitor.sources.kafka.watermarks import Watermarks
 from monitor.sources.messages.decoder import Unavailable
 from monitor.spark.live.driver import Job, Send
-from monitor.spark.protocol import Heartbeat
-from monitor.spark.tasks import Parcel, Plan, take
+from monitor.spark.protocol import JobStatus
+from monitor.spark.tasks import ShuffleRecord, TaskPlan, ingest_task
 
 if TYPE_CHECKING:
     from pyspark import RDD
@@ -41,7 +41,7 @@ def stream(spark: "SparkSession", settings: Settings, send: Send) -> None:
     """Work until Spark gives up. The process may be ended at any moment."""
     stop = threading.Event()
     job = Job(spark.sparkContext, settings, send)
-    watch = _Watch(settings, job, send)
+    watch = _OffsetWatcher(settings, job, send)
     job.keep_up()
     watching = threading.Thread(target=watch.run, args=[stop], name="watch", daemon=True)
     watching.start()
@@ -96,21 +96,21 @@ def _source(spark: "SparkSession", settings: Settings) -> "DataFrame":
     return records.selectExpr("topic", "partition", "offset", "value", *details)
 
 
-def _read(records: "DataFrame", plan: Plan) -> "RDD[Parcel]":
+def _read(records: "DataFrame", plan: TaskPlan) -> "RDD[ShuffleRecord]":
     parcels = records.mapInArrow(functools.partial(_parcels, plan), "shard int, payload binary")
     return parcels.rdd.map(lambda row: (row[0], bytes(row[1])))
 
 
-def _parcels(plan: Plan, polled: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _parcels(plan: TaskPlan, polled: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     from pyspark import TaskContext
 
     task = TaskContext.get()
     assert task
-    for shard, payload in take(plan, task.partitionId(), _decoded(plan, polled)):
+    for shard, payload in ingest_task(plan, task.partitionId(), _decoded(plan, polled)):
         yield pa.record_batch({"shard": pa.array([shard], pa.int32()), "payload": [payload]})
 
 
-def _decoded(plan: Plan, polled: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
+def _decoded(plan: TaskPlan, polled: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
     decoders = TopicDecoders(plan.settings)
     for mixed in polled:
         for topic in pc.unique(mixed["topic"]).to_pylist():
@@ -136,7 +136,7 @@ def _patiently(decode: Callable[[], Batch]) -> Batch:
             time.sleep(_ROUND_SECONDS)
 
 
-class _Watch:
+class _OffsetWatcher:
     """Notes where the partitions end, and when Spark has passed those ends. Each round is a sign of life."""
 
     def __init__(self, settings: Settings, job: Job, send: Send) -> None:
@@ -163,7 +163,7 @@ class _Watch:
 
     def _beat(self) -> float | None:
         """Returns the daemon's wall time, so that the two machines' clocks need not agree."""
-        beat = Heartbeat(
+        beat = JobStatus(
             waiting_for=self._waiting_for, lag=self._lag, read_through=self._job.answered_through
         )
         with contextlib.suppress(ConnectionError, UsageError):  # the job's own calls report these

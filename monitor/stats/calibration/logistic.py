@@ -35,7 +35,7 @@ def clipped_logit(probability: Floats) -> Floats:
     return logit(np.clip(probability, CLIP, 1 - CLIP))
 
 
-def obstacle(tally: Tally, free: Free = "both") -> str | None:
+def why_unfittable(tally: Tally, free: Free = "both") -> str | None:
     """Why the likelihood has no finite maximum, or None if it has one."""
     sums = tally.sums
     x = clipped_logit(sums.wp / sums.w)
@@ -54,13 +54,13 @@ def obstacle(tally: Tally, free: Free = "both") -> str | None:
 
 
 def fit_logistic(tally: Tally, free: Free = "both") -> LogisticFit | None:
-    """Fit the `free` coefficients, leaving the intercept at 0 or the slope at 1. None on an `obstacle`.
+    """Fit the `free` coefficients, leaving the intercept at 0 or the slope at 1. None on an `why_unfittable`.
 
     >>> fit = fit_logistic(Tally.of([0.5] * 4, [1, 1, 1, 0]), "intercept")
     >>> round(fit.intercept, 4), fit.slope  # ln 3
     (1.0986, 1.0)
     """
-    if obstacle(tally, free):
+    if why_unfittable(tally, free):
         return None
     sums, columns = tally.sums, _COLUMNS[free]
     x = clipped_logit(sums.wp / sums.w)

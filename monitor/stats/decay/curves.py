@@ -21,15 +21,15 @@ _EXPONENTS = np.geomspace(0.1, 3, 69)
 _SIDE = 2
 """Strata needed on each side of a changepoint."""
 
-Basis = Callable[[Floats], list[Floats]]
+BasisFunction = Callable[[Floats], list[Floats]]
 
 
 @dataclass(frozen=True)
-class Curve:
+class DecayCurve:
     """A fitted form: error = beta + alpha · g(t), and for `piecewise` a step on top of the logarithm."""
 
     form: Form
-    basis: Basis
+    basis: BasisFunction
     coefficients: Floats
     """beta, then alpha and the step where the form has them."""
     spread: Floats
@@ -46,11 +46,11 @@ class Curve:
         return np.array([middle - reach, middle, middle + reach])
 
 
-def _design(basis: Basis, t: Floats) -> Floats:
+def _design(basis: BasisFunction, t: Floats) -> Floats:
     return np.array([np.ones(len(t)), *basis(t)]).T
 
 
-def fit_forms(t: Floats, error: Floats, rows: Floats, variance: Floats) -> list[Curve]:
+def fit_forms(t: Floats, error: Floats, rows: Floats, variance: Floats) -> list[DecayCurve]:
     """Every form that the strata can test, best first. `variance` is each error's sampling variance.
 
     The scatter about a curve is never taken to be less than the sampling noise, or with few strata
@@ -60,7 +60,7 @@ def fit_forms(t: Floats, error: Floats, rows: Floats, variance: Floats) -> list[
     share = rows / rows.sum()
     root, strata, noise = np.sqrt(share), len(t), max(float(share @ variance), 1e-18)
 
-    def fit(form: Form, basis: Basis, parameters: int, shape: float | None = None) -> Curve:
+    def fit(form: Form, basis: BasisFunction, parameters: int, shape: float | None = None) -> DecayCurve:
         design = _design(basis, t)
         left, singular, right = np.linalg.svd(design * root[:, None], full_matrices=False)
         spread = right.T / np.where(singular > 1e-14 * singular[0], singular, np.inf)
@@ -71,7 +71,7 @@ def fit_forms(t: Floats, error: Floats, rows: Floats, variance: Floats) -> list[
         scatter, df = max(mean_square, noise), strata - min(parameters, 4)
         bic = strata * (math.log(scatter) + mean_square / scatter) + parameters * math.log(strata)
         scale = stdtrit(df, (1 + BAND) / 2) * math.sqrt(max(mean_square / df, noise / strata))
-        return Curve(form, basis, coefficients, spread * scale, mean_square, bic, shape)
+        return DecayCurve(form, basis, coefficients, spread * scale, mean_square, bic, shape)
 
     curves = [
         fit("none", lambda t: [], 1),
@@ -89,7 +89,7 @@ def fit_forms(t: Floats, error: Floats, rows: Floats, variance: Floats) -> list[
     return sorted(curves, key=lambda curve: round(curve.bic, 9))
 
 
-def supported(curves: list[Curve]) -> list[Curve]:
+def supported(curves: list[DecayCurve]) -> list[DecayCurve]:
     return [curve for curve in curves if curve.bic <= curves[0].bic + SUPPORT]
 
 

@@ -4,21 +4,21 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from monitor.stats.decay.curves import Curve, fit_forms, supported
+from monitor.stats.decay.curves import DecayCurve, fit_forms, supported
 from monitor.stats.decay.line import NEVER, fit_line
 from monitor.util.arrays import Floats
 
-Status = Literal["already_passed", "expected", "uncertain", "not_in_sight", "no_decay_seen"]
+ForecastStatus = Literal["already_passed", "expected", "uncertain", "not_in_sight", "no_decay_seen"]
 
 _LOWER, _MIDDLE, _UPPER = range(3)
 _AHEAD = np.append(0, np.geomspace(1e-4, NEVER, 255))
 
 
-class Outlook(NamedTuple):
-    curves: list[Curve]
+class CrossingForecast(NamedTuple):
+    curves: list[DecayCurve]
     """Best first."""
     established: bool
-    status: Status
+    status: ForecastStatus
     expected: float | None
     tolerance: float
     fitted: tuple[float, float]
@@ -43,7 +43,7 @@ class Outlook(NamedTuple):
         return np.array(edges).clip(0, 1)
 
 
-def crossing(curve: Curve, edge: int, tolerance: float, first: float, last: float) -> float | None:
+def crossing(curve: DecayCurve, edge: int, tolerance: float, first: float, last: float) -> float | None:
     """When an edge of the band passes the tolerance, for a curve fitted on ages `first` to `last`.
 
     If it is above at `last`, this is when it last rose above, and no earlier than `first`.
@@ -59,7 +59,7 @@ def crossing(curve: Curve, edge: int, tolerance: float, first: float, last: floa
     return float(ages.mean())
 
 
-def forecast(t: Floats, error: Floats, rows: Floats, variance: Floats, tolerance: float) -> Outlook:
+def forecast(t: Floats, error: Floats, rows: Floats, variance: Floats, tolerance: float) -> CrossingForecast:
     """Expect what the best form says, and allow for whatever a supported one does.
 
     Decay is established when the best form rises, and either the CDI's interval lies above 0 or
@@ -75,11 +75,11 @@ def forecast(t: Floats, error: Floats, rows: Floats, variance: Floats, tolerance
     )
     established = bool(rises and (flat_is_out or fit_line(t, error, rows).interval[0] > 0))
     expected = crossing(best, _MIDDLE, tolerance, first, last)
-    status: Status
+    status: ForecastStatus
     if now >= tolerance:
         status = "already_passed"
     elif expected is not None:
         status = "expected" if established else "uncertain"
     else:
         status = "not_in_sight" if established else "no_decay_seen"
-    return Outlook(curves, established, status, expected, tolerance, (first, last))
+    return CrossingForecast(curves, established, status, expected, tolerance, (first, last))

@@ -67,7 +67,7 @@ def t_star(alpha: float, beta: float, tolerance: float) -> float | None:
     return math.expm1((tolerance - beta) / alpha) if alpha * math.log1p(NEVER) > tolerance - beta else None
 
 
-class Series(NamedTuple):
+class StratumErrors(NamedTuple):
     """The strata of a fit, in order."""
 
     t: Floats
@@ -90,8 +90,8 @@ class Series(NamedTuple):
             residual_variance(bins).sum(axis=1) / total**2,
         )
 
-    def first(self, count: int) -> "Series":
-        return Series(*(column[:count] for column in self))
+    def first(self, count: int) -> "StratumErrors":
+        return StratumErrors(*(column[:count] for column in self))
 
     def plain_errors(self) -> Floats:
         errors: Floats = np.abs(self.residuals).sum(axis=1)

@@ -10,7 +10,7 @@ from scipy.special import chdtrc, kolmogorov
 
 from monitor.features.rows import Feature, Row
 from monitor.stats.drift.embedding import Embedding, embed, repeat_noise
-from monitor.stats.drift.mmd import Kernel, Matrix, MMDTest, Rows, Scale, tail_probability
+from monitor.stats.drift.mmd import Kernel, Matrix, MMDTest, PreparedRows, Scale, tail_probability
 from monitor.util.arrays import Floats, Hashes, Ints
 
 _SHORT_RUN, _FULL_RUN = 31, 199
@@ -25,7 +25,7 @@ _GRID = np.append(np.linspace(-_REACH, _REACH, 2 * _REACH * _STEPS_PER_SD + 1), 
 _GRID_KERNEL = np.exp(-(np.abs(_GRID[:, None] - _GRID) ** 2) / 2)
 
 
-class Difference(NamedTuple):
+class FeatureTest(NamedTuple):
     """How one feature differs."""
 
     place: int
@@ -121,7 +121,7 @@ class Reference:
     def read(self, rows: Sequence[Row]) -> Floats:
         return np.array([feature.read(rows) for feature in self.features])
 
-    def prepare(self, table: Floats) -> Rows:
+    def prepare(self, table: Floats) -> PreparedRows:
         return self.kernel.rows(self._points(table))
 
     def embed(self, table: Floats, ids: Hashes) -> Embedding:
@@ -131,7 +131,7 @@ class Reference:
         """The events as points, in units of the bandwidth."""
         return self._points(table) / self.kernel.bandwidth
 
-    def compare(self, table: Floats) -> list[Difference]:
+    def compare(self, table: Floats) -> list[FeatureTest]:
         """The features from the largest MMD² down."""
         figures = np.empty((3, len(table)))
         for places, kind in self._kinds:
@@ -140,7 +140,7 @@ class Reference:
         effects = [max(round(effect, 12), 0) for effect in mmd2]
         total = sum(effects)
         return [
-            Difference(i, effects[i] / total if total else None, min(1, p_values[i] * len(table)), psi[i])
+            FeatureTest(i, effects[i] / total if total else None, min(1, p_values[i] * len(table)), psi[i])
             for i in sorted(range(len(table)), key=lambda i: -effects[i])
         ]
 
@@ -193,7 +193,7 @@ class Comparison:
         self,
         reference: Reference,
         table: Floats,
-        parts: Sequence[Rows],
+        parts: Sequence[PreparedRows],
         places: Ints,
         ids: tuple[Hashes, Hashes] | None = None,
     ) -> None:
@@ -241,7 +241,7 @@ class Comparison:
         return next(tests)
 
     @functools.cached_property
-    def differences(self) -> list[Difference]:
+    def differences(self) -> list[FeatureTest]:
         return self._reference.compare(self.table)
 
 

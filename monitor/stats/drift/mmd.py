@@ -79,14 +79,14 @@ class _Sums(NamedTuple):
     by_split: Floats
 
 
-class Rows(NamedTuple):
+class PreparedRows(NamedTuple):
     """Some rows of a sample, with their kernel against the reference, which is most of a test's work."""
 
     points: Matrix
     across: Matrix
 
-    def head(self, count: int) -> "Rows":
-        return Rows(self.points[:, :count], self.across[:count])
+    def head(self, count: int) -> "PreparedRows":
+        return PreparedRows(self.points[:, :count], self.across[:count])
 
 
 class Kernel:
@@ -103,16 +103,16 @@ class Kernel:
         self._tiles = list(_triangle(points))
         self._own: dict[tuple[int, range] | None, _Sums] = {}
 
-    def rows(self, points: Matrix) -> Rows:
+    def rows(self, points: Matrix) -> PreparedRows:
         points = points / self.bandwidth
-        return Rows(points, _exp(_lift(points, self._used).T @ self._partner))
+        return PreparedRows(points, _exp(_lift(points, self._used).T @ self._partner))
 
-    def measure(self, parts: Sequence[Rows]) -> tuple[float, float]:
+    def measure(self, parts: Sequence[PreparedRows]) -> tuple[float, float]:
         """MMD² and its sd under no drift."""
         rows = np.arange(sum(len(part.across) for part in parts))
         return self._run(self._pairs(parts), rows, range(0))[:2]
 
-    def tests(self, parts: Sequence[Rows], places: Ints, runs: Sequence[int]) -> Iterator[MMDTest]:
+    def tests(self, parts: Sequence[PreparedRows], places: Ints, runs: Sequence[int]) -> Iterator[MMDTest]:
         """The test after each of a rising number of permutations. `places` gives the rows their order."""
         tiles, reached = list(self._pairs(parts)), 0
         for done, permutations in itertools.pairwise([0, *runs]):
@@ -120,7 +120,7 @@ class Kernel:
             reached += more
             yield MMDTest(mmd2, (1 + reached) / (1 + permutations), null_sd, self.bandwidth)
 
-    def _pairs(self, parts: Sequence[Rows]) -> Iterator[_Tile]:
+    def _pairs(self, parts: Sequence[PreparedRows]) -> Iterator[_Tile]:
         low = self._size
         for part in parts:
             yield _Tile(slice(low, low := low + len(part.across)), slice(self._size), part.across)

@@ -15,8 +15,8 @@ from scipy.special import stdtrit
 from monitor.periods import YEAR
 from monitor.stats.calibration.ece import BINS, equal_edges
 from monitor.stats.recalibration.fit import enough_to_fit, fit_map, rescored
-from monitor.stats.recalibration.map import Curve
-from monitor.stats.sequential.page_rule import Evidence, Labels, Page, Rule
+from monitor.stats.recalibration.map import MapCurve
+from monitor.stats.sequential.page_rule import BinnedTicks, Evidence, Firing, Rule
 from monitor.summaries.tally import EDGES, Tally, TickTallies, cell_of
 from monitor.util.arrays import Floats, Ints
 
@@ -29,10 +29,10 @@ _MIDDLES = (EDGES[:-1] + EDGES[1:]) / 2
 class Refit(NamedTuple):
     at: int
     """When the map comes into use."""
-    curve: Curve
+    curve: MapCurve
 
 
-class Timeline:
+class Backtest:
     """A tally for each stretch between `edges`, so that memory does not grow with the number of ticks.
 
     A label is known `delay` after its tick ends.
@@ -58,8 +58,8 @@ class Timeline:
                     ticks = self._add(ticks, resumes)
                     continue
                 scored = _rescored(ticks, refits[-1].curve) if refits else ticks
-                changes = rule.update(evidence, Labels.of(scored))
-                page = next((change for change in changes if isinstance(change, Page)), None)
+                changes = rule.update(evidence, BinnedTicks.of(scored))
+                page = next((change for change in changes if isinstance(change, Firing)), None)
                 onset = page.onset if page else evidence.onset  # its page may come in a later block
                 if ticks.start[0] < onset <= ticks.start[-1]:
                     ticks = self._add(ticks, onset)
@@ -150,7 +150,7 @@ def _split(ticks: TickTallies, time: int) -> tuple[TickTallies, TickTallies]:
     return ticks.between(bounds[0], pivot), ticks.between(pivot, bounds[-1])
 
 
-def _rescored(ticks: TickTallies, curve: Curve) -> TickTallies:
+def _rescored(ticks: TickTallies, curve: MapCurve) -> TickTallies:
     """The ticks under a map. Scoring each cell once, at its middle, is exact enough for the page rule."""
     risks = curve(_MIDDLES)
     sums = rescored(ticks.sums, risks[ticks.cell])

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import expit
 
-from monitor.stats.calibration.logistic import SEPARATED, Free, clipped_logit, fit_logistic, obstacle
-from monitor.stats.recalibration.map import Curve, LogisticCurve, Method, PointsCurve
+from monitor.stats.calibration.logistic import SEPARATED, Free, clipped_logit, fit_logistic, why_unfittable
+from monitor.stats.recalibration.map import LogisticCurve, MapCurve, Method, PointsCurve
 from monitor.summaries.tally import Size, Sums, Tally, cell_of
 from monitor.util.arrays import Floats
 
@@ -24,7 +24,7 @@ def enough_to_fit(size: Size) -> bool:
     return size.cases >= FEWEST_CASES and min(size.events, size.cases - size.events) >= FEWEST_EVENTS
 
 
-def fit_map(method: Method, tally: Tally) -> Curve | str:
+def fit_map(method: Method, tally: Tally) -> MapCurve | str:
     """The fitted map, or the reason why there is none.
 
     >>> fit_map("isotonic", Tally.of([0.1, 0.2, 0.3, 0.4], [0, 1, 0, 1])).risks
@@ -34,7 +34,7 @@ def fit_map(method: Method, tally: Tally) -> Curve | str:
     """
     free = _FREE.get(method, "both")
     stepwise = method in ("isotonic", "venn_abers")
-    if (reason := obstacle(tally, free)) and not (stepwise and reason == SEPARATED):
+    if (reason := why_unfittable(tally, free)) and not (stepwise and reason == SEPARATED):
         return reason
     if stepwise:
         groups = _pooled(tally.sums)
@@ -49,7 +49,7 @@ def fit_map(method: Method, tally: Tally) -> Curve | str:
     return _smooth(_pooled(tally.sums), line) if method == "smooth" else line
 
 
-def mapped(tally: Tally, curve: Curve) -> Tally:
+def mapped(tally: Tally, curve: MapCurve) -> Tally:
     """The tally that the recalibrated scores would have given. A cell moves as its mean score does."""
     risk = curve(tally.sums.wp / tally.sums.w)
     return Tally.gather(cell_of(risk), rescored(tally.sums, risk))

@@ -60,10 +60,10 @@ class PointsCurve(_Stored):
         return risk
 
 
-Curve = LogisticCurve | PointsCurve
+MapCurve = LogisticCurve | PointsCurve
 
 
-class Window(_Stored):
+class FitWindow(_Stored):
     """The labelled predictions made in [start, end)."""
 
     start: datetime
@@ -82,13 +82,13 @@ class RecalibrationMap(_Stored):
     model: str
     version: str
     method: Method
-    window: Window
+    window: FitWindow
     """The data that it was fitted on."""
     ece_before: float
     """ECE of the scores on the last part of the window."""
     ece_after: float
     """ECE on that part after this method was fitted on the rest of the window alone."""
-    curve: Curve = Field(discriminator="kind")
+    curve: MapCurve = Field(discriminator="kind")
 
     def apply(self, scores: ArrayLike) -> Floats:
         """The calibrated risks, in the shape of `scores`."""

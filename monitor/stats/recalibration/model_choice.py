@@ -11,7 +11,7 @@ from monitor.stats.recalibration.map import Method
 from monitor.summaries.tally import Sums, Tally
 from monitor.util.arrays import Floats
 
-Choice = Literal["none"] | Method
+MapChoice = Literal["none"] | Method
 
 _STANDARD_ERRORS = 2
 _NEGLIGIBLE = 0.001
@@ -27,14 +27,14 @@ class Trial(NamedTuple):
     """Its log loss exceeds the best by no more than noise explains, or by a negligible amount."""
 
 
-def compare(earlier: Tally, later: Tally) -> dict[Choice, Trial | str]:
+def compare(earlier: Tally, later: Tally) -> dict[MapChoice, Trial | str]:
     """Each choice from the simplest up, with its trial or the reason why it could not be fitted.
 
     Log loss decides, since ECE is blind to rare outcomes and rewards a map that flattens the scores.
     """
     scores = later.sums.wp / later.sums.w
     curves = {method: fit_map(method, earlier) for method in get_args(Method)}
-    risks: dict[Choice, tuple[Floats, Tally]] = {"none": (scores, later)}
+    risks: dict[MapChoice, tuple[Floats, Tally]] = {"none": (scores, later)}
     for method, curve in curves.items():
         if not isinstance(curve, str):
             risks[method] = curve(scores), mapped(later, curve)
@@ -42,18 +42,18 @@ def compare(earlier: Tally, later: Tally) -> dict[Choice, Trial | str]:
     means = {choice: _mean_and_error(later.sums, loss)[0] for choice, loss in losses.items()}
     best = min(means, key=means.__getitem__)
 
-    def trial(choice: Choice) -> Trial:
+    def trial(choice: MapChoice) -> Trial:
         excess, error = _mean_and_error(later.sums, losses[choice] - losses[best])
         as_good = excess <= max(_STANDARD_ERRORS * error, _NEGLIGIBLE * means[best])
         return Trial(binned_ece(equal_width(risks[choice][1])), means[choice], as_good)
 
-    results: dict[Choice, Trial | str] = {"none": trial("none")}
+    results: dict[MapChoice, Trial | str] = {"none": trial("none")}
     return results | {
         method: curve if isinstance(curve, str) else trial(method) for method, curve in curves.items()
     }
 
 
-def shortlist(trials: dict[Choice, Trial | str], *, miscalibrated: bool = False) -> list[Choice]:
+def shortlist(trials: dict[MapChoice, Trial | str], *, miscalibrated: bool = False) -> list[MapChoice]:
     """The choices that are as good as the best, the simplest first.
 
     Scores known to be `miscalibrated` lose the benefit of the doubt: a map need only do better than they do.

@@ -8,13 +8,13 @@ import numpy as np
 
 from monitor.util.arrays import Floats
 
-BINS = 15
+RULE_BINS = 15
 _RARE_CUTS = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
 CELL_EDGES = np.unique(np.concatenate([np.arange(61) / 60, _RARE_CUTS]))
 """Labels are scored by cell. Every edge lies on the tally's grid."""
-CELLS = len(CELL_EDGES) - 1
+RULE_CELLS = len(CELL_EDGES) - 1
 _LOW, _HIGH = CELL_EDGES[:-1], CELL_EDGES[1:]
-BIN_OF_CELL = ((_LOW + _HIGH) / 2 * BINS).astype(np.int64)
+BIN_OF_CELL = ((_LOW + _HIGH) / 2 * RULE_BINS).astype(np.int64)
 _BIN_OF_SUM = BIN_OF_CELL.repeat(4)
 
 SIZES = np.array([0.05, 0.1, 0.2, 0.4, 0.8])
@@ -60,7 +60,7 @@ class Shape(NamedTuple):
 
 def _fixed_shapes(tolerance: float, factor: float) -> Iterator[tuple[Shape, float]]:
     """Each shape with its prior weight."""
-    ones = np.ones(CELLS)
+    ones = np.ones(RULE_CELLS)
     for sign in (1, -1):
         yield Shape.absolute(sign * ones, tolerance), 0.24 / 2
         for edge in (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14):
@@ -82,7 +82,7 @@ class Bets:
         self._tolerance = tolerance
         self._shapes, weights = zip(*_fixed_shapes(tolerance, factor), strict=True)
         self.prior: Floats = np.outer([*weights, _LEARNED_PRIOR], _SIZE_PRIOR).ravel()
-        up, down = (Shape.absolute(np.full(CELLS, s), tolerance).payoffs() for s in (1.0, -1.0))
+        up, down = (Shape.absolute(np.full(RULE_CELLS, s), tolerance).payoffs() for s in (1.0, -1.0))
         # The learned shape is paid as if its signs were all down, and then the difference where they are up.
         self._payoffs = np.hstack([*(shape.payoffs() for shape in self._shapes), down])
         self._if_up = up - down

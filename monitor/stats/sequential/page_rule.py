@@ -14,8 +14,16 @@ import numpy as np
 from pydantic import PlainSerializer, PlainValidator
 
 from monitor.config import ModelSettings
-from monitor.periods import DAY, YEAR, micros
-from monitor.stats.sequential.bets import BIN_OF_CELL, BINS, CELL_EDGES, CELLS, SIZES, Shape, bets_for
+from monitor.periods import DAY, YEAR, to_micros
+from monitor.stats.sequential.bets import (
+    BIN_OF_CELL,
+    CELL_EDGES,
+    RULE_BINS,
+    RULE_CELLS,
+    SIZES,
+    Shape,
+    bets_for,
+)
 from monitor.summaries.tally import TickTallies, bin_of_cells
 from monitor.util.arrays import Bools, Floats, Ints
 
@@ -31,9 +39,9 @@ _MAX_SAVINGS = 0.05
 _FORGOTTEN = 1e-300  # a smaller residual may have underflowed to 0 or not, depending on the batching
 _CHUNK_TICKS = 256
 _EMPTY = np.zeros(0)
-_EVERY_CELL = np.ones(CELLS)  # a product with this is the quickest sum of short rows
+_EVERY_CELL = np.ones(RULE_CELLS)  # a product with this is the quickest sum of short rows
 _CELL_OF_GRID = bin_of_cells(CELL_EDGES)
-_IN_BIN = np.eye(BINS)[BIN_OF_CELL]
+_IN_BIN = np.eye(RULE_BINS)[BIN_OF_CELL]
 
 Vector = Annotated[
     Floats,
@@ -43,7 +51,7 @@ Vector = Annotated[
 """An array that pydantic stores bit for bit."""
 
 
-class Labels(NamedTuple):
+class BinnedTicks(NamedTuple):
     """Sums with a row for each tick and a column for each cell of `CELL_EDGES`."""
 
     start: Ints
@@ -57,15 +65,15 @@ class Labels(NamedTuple):
     pairs: Floats
 
     @classmethod
-    def of(cls, ticks: TickTallies) -> "Labels":
-        sums, shape = ticks.sums, (len(ticks.start), CELLS)
-        place = ticks.tick * CELLS + _CELL_OF_GRID[ticks.cell]
+    def of(cls, ticks: TickTallies) -> "BinnedTicks":
+        sums, shape = ticks.sums, (len(ticks.start), RULE_CELLS)
+        place = ticks.tick * RULE_CELLS + _CELL_OF_GRID[ticks.cell]
         columns = sums.rows, sums.w, sums.wy, sums.wp, sums.wpp, sums.wpy, sums.pairs
-        binned = (np.bincount(place, column, shape[0] * CELLS).reshape(shape) for column in columns)
+        binned = (np.bincount(place, column, shape[0] * RULE_CELLS).reshape(shape) for column in columns)
         return cls(ticks.start, ticks.end, *(column.astype(np.float64, copy=False) for column in binned))
 
-    def take(self, ticks: Ints | Bools | slice) -> "Labels":
-        return Labels._make(column[ticks] for column in self)
+    def take(self, ticks: Ints | Bools | slice) -> "BinnedTicks":
+        return BinnedTicks._make(column[ticks] for column in self)
 
     @property
     def scores_per_case(self) -> Floats:
@@ -73,20 +81,22 @@ class Labels(NamedTuple):
         return np.asarray(np.maximum(self.pairs @ _EVERY_CELL, 1) / np.maximum(self.rows @ _EVERY_CELL, 1))
 
     def by_outcome(self) -> Floats:
-        return np.stack([self.wy, self.wpy, self.w - self.wy, self.wp - self.wpy], -1).reshape(-1, 4 * CELLS)
+        return np.stack([self.wy, self.wpy, self.w - self.wy, self.wp - self.wpy], -1).reshape(
+            -1, 4 * RULE_CELLS
+        )
 
     def totals(self) -> Floats:
         """The cases, Σw, Σwy and Σwp of each cell, over all the ticks."""
         cases = self.rows / self.scores_per_case[:, None]
         return np.concatenate([column.sum(axis=0) for column in (cases, self.w, self.wy, self.wp)])
 
-    def within(self, low: float, high: float) -> "Labels":
+    def within(self, low: float, high: float) -> "BinnedTicks":
         """Only the predictions in [low, high)."""
         inside = (CELL_EDGES[:-1] >= low) & (CELL_EDGES[:-1] < high)
-        return Labels(self.start, self.end, *(column * inside for column in self[2:]))
+        return BinnedTicks(self.start, self.end, *(column * inside for column in self[2:]))
 
 
-class Page(NamedTuple):
+class Firing(NamedTuple):
     """The rule fired at the end of a tick."""
 
     at: int
@@ -113,14 +123,14 @@ class Recovery:
 class Evidence:
     """All that a rule remembers. It starts empty, and can be pickled or be a field of a pydantic model."""
 
-    support: Vector = field(default_factory=lambda: np.zeros(0))
+    statistic_by_bet: Vector = field(default_factory=lambda: np.zeros(0))
     """For each bet, what it would have won, summed over the ticks at which a fault may have begun."""
-    suspicion: float = 0
-    """The prior mean of `support`. It steers the stakes."""
-    purse: float = 0
-    recent: Vector = field(default_factory=lambda: np.zeros(BINS + 5))
+    mixture_statistic: float = 0
+    """The prior mean of `statistic_by_bet`. It steers the stakes."""
+    wealth: float = 0
+    recent: Vector = field(default_factory=lambda: np.zeros(RULE_BINS + 5))
     """Fading sums: the residual of each bin, then Σw, Σwp, Σwp(1 − p), the rows and their pairs."""
-    settled_signs: Vector = field(default_factory=lambda: np.ones(2 * BINS))
+    settled_signs: Vector = field(default_factory=lambda: np.ones(2 * RULE_BINS))
     """The learned signs as they stood when the block before `block` began, and when that one did."""
     block: int = 0
     """Blocks of time are a horizon and a day long, so ticks that are two blocks apart share no outcome."""
@@ -137,7 +147,7 @@ class Evidence:
     @property
     def progress(self) -> float:
         """From 0 to 1, at which the rule fires."""
-        return 1.0 if self.firing else min(self.purse, self.suspicion / _CONVINCED)
+        return 1.0 if self.firing else min(self.wealth, self.mixture_statistic / _CONVINCED)
 
 
 @dataclass(frozen=True)
@@ -149,7 +159,7 @@ class Rule:
     >>> start = np.arange(10) * DAY
     >>> ticks = TickTallies(start, start + DAY, day, cell_of(p), Sums.of_rows(p, y, np.ones(2000)))
     >>> evidence = Evidence()
-    >>> [page] = Rule().update(evidence, Labels.of(ticks))
+    >>> [page] = Rule().update(evidence, BinnedTicks.of(ticks))
     >>> page.onset, page.at // DAY, evidence.firing
     (0, 4, True)
     """
@@ -166,7 +176,7 @@ class Rule:
         rule = cls(
             settings.tolerance, settings.oe_tolerance, settings.false_pages_per_year, settings.max_weight
         )
-        return replace(rule, horizon=micros(settings.horizon)) if settings.horizon else rule
+        return replace(rule, horizon=to_micros(settings.horizon)) if settings.horizon else rule
 
     def early(self) -> "Rule":
         """The early warning: the same rule at 70% of both tolerances."""
@@ -175,12 +185,12 @@ class Rule:
     def update(
         self,
         evidence: Evidence,
-        labels: Labels,
+        labels: BinnedTicks,
         *,
         share: Floats | float = 1,
-        whole: Labels | None = None,
-        accept: Callable[[Page], bool] = lambda page: True,
-    ) -> list[Page | Resolution]:
+        whole: BinnedTicks | None = None,
+        accept: Callable[[Firing], bool] = lambda page: True,
+    ) -> list[Firing | Resolution]:
         """Move `evidence` over the next ticks. Pages and resolutions alternate.
 
         A segment passes its `share` of the budget and the `whole` model's labels, which must have its ticks.
@@ -197,11 +207,11 @@ class Rule:
     def _bet(
         self,
         state: Evidence,
-        labels: Labels,
-        whole: Labels | None,
+        labels: BinnedTicks,
+        whole: BinnedTicks | None,
         budget: Floats,
-        accept: Callable[[Page], bool],
-    ) -> list[Page | Resolution]:
+        accept: Callable[[Firing], bool],
+    ) -> list[Firing | Resolution]:
         bets = bets_for(self.tolerance, self.oe_tolerance)
         signs, damping, hazards = _learn(self, state, labels)
         # By concavity ln(1 + λωZ) ≥ ω·ln(1 + λZ) for a weight ω ≤ 1, so weighted sums serve as they are.
@@ -219,47 +229,56 @@ class Rule:
             )
             return state.since_onset + sums if len(state.since_onset) else sums
 
-        state.support = support = state.support if len(state.support) else np.zeros_like(bets.prior)
-        suspicion, purse, weigh, regrowth = state.suspicion, state.purse, bets.prior.dot, None
+        state.statistic_by_bet = statistic_by_bet = (
+            state.statistic_by_bet if len(state.statistic_by_bet) else np.zeros_like(bets.prior)
+        )
+        mixture_statistic, wealth, weigh, regrowth = (
+            state.mixture_statistic,
+            state.wealth,
+            bets.prior.dot,
+            None,
+        )
         first = 0  # the first tick that `since_onset` lacks
-        changes: list[Page | Resolution] = []
+        changes: list[Firing | Resolution] = []
         steps = hazards.tolist(), income.tolist(), np.minimum(budget, _MAX_SAVINGS).tolist()
         for tick, growth, hazard, paid, savings in zip(count(), _growth(bets.gains(sums, signs)), *steps):
-            before = suspicion
-            support += hazard
-            support *= growth
+            before = mixture_statistic
+            statistic_by_bet += hazard
+            statistic_by_bet *= growth
             if recovery := state.recovery:
-                np.minimum(support, _CONVINCED, out=support)  # or a long fault would take as long to forget
-                suspicion, first = float(weigh(support)), tick + 1
+                np.minimum(
+                    statistic_by_bet, _CONVINCED, out=statistic_by_bet
+                )  # or a long fault would take as long to forget
+                mixture_statistic, first = float(weigh(statistic_by_bet)), tick + 1
                 if regrowth is None:
                     regrowth = _growth(sums @ Shape(recovery.u, recovery.v, recovery.d).payoffs())
                 recovery.wealth = np.minimum((recovery.wealth + paid) * regrowth[tick], 100)
-                if suspicion <= _CALM and recovery.wealth.mean() >= 1:
+                if mixture_statistic <= _CALM and recovery.wealth.mean() >= 1:
                     changes.append(Resolution(int(labels.end[tick])))
                     state.recovery = regrowth = None
                 continue
 
-            suspicion = float(weigh(support))
+            mixture_statistic = float(weigh(statistic_by_bet))
             staked = (power := before**4) / (power + _HALF_STAKE**4)
-            purse = (purse + paid) * (1 - staked + staked * suspicion / (before + hazard))
-            if purse > savings:
-                purse = min(purse, max(savings, suspicion / _CONVINCED))
-            if suspicion <= _CALM:
+            wealth = (wealth + paid) * (1 - staked + staked * mixture_statistic / (before + hazard))
+            if wealth > savings:
+                wealth = min(wealth, max(savings, mixture_statistic / _CONVINCED))
+            if mixture_statistic <= _CALM:
                 state.since_onset, first = _EMPTY, tick + 1
             elif before <= _CALM:
                 state.onset = int(labels.start[tick])
-            if purse >= 1:
-                page = Page(
-                    int(labels.end[tick]), state.onset, since_onset(first, tick + 1).reshape(-1, CELLS)
+            if wealth >= 1:
+                page = Firing(
+                    int(labels.end[tick]), state.onset, since_onset(first, tick + 1).reshape(-1, RULE_CELLS)
                 )
-                purse, state.since_onset, first = 0, _EMPTY, tick + 1
+                wealth, state.since_onset, first = 0, _EMPTY, tick + 1
                 if accept(page):
                     changes.append(page)
-                    fault = bets.leader(support, signs[tick])
+                    fault = bets.leader(statistic_by_bet, signs[tick])
                     state.recovery = Recovery(*fault.opposite(), np.zeros(len(SIZES)))
                 else:
-                    support[:] = suspicion = 0
-        state.suspicion, state.purse = suspicion, purse
+                    statistic_by_bet[:] = mixture_statistic = 0
+        state.mixture_statistic, state.wealth = mixture_statistic, wealth
         if first < len(hazards):
             state.since_onset = since_onset(first, len(hazards))
         return changes
@@ -278,13 +297,13 @@ def _fade(sums: Floats, fading: Floats) -> None:
         sums[2::2] += fading[2::2] * sums[1:-1:2]
 
 
-def _learn(rule: Rule, state: Evidence, labels: Labels) -> tuple[Floats, Floats, Floats]:
+def _learn(rule: Rule, state: Evidence, labels: BinnedTicks) -> tuple[Floats, Floats, Floats]:
     """Each tick's learned signs, damping and hazard. To be fair, they rest on earlier labels and a count."""
     columns = labels.rows, labels.pairs, labels.w, labels.wp, labels.wpp
     rows, pairs, w, wp, wpp = (column @ _EVERY_CELL for column in columns)
     recent = np.empty((len(rows) + 1, len(state.recent)))
-    recent[0], recent[1:, :BINS] = state.recent, (labels.wy - labels.wp) @ _IN_BIN
-    recent[1:, BINS:-2] = np.array([w, wp, wp - wpp]).T / rule.max_weight
+    recent[0], recent[1:, :RULE_BINS] = state.recent, (labels.wy - labels.wp) @ _IN_BIN
+    recent[1:, RULE_BINS:-2] = np.array([w, wp, wp - wpp]).T / rule.max_weight
     recent[1:, -2], recent[1:, -1] = rows, pairs
     _fade(recent, np.exp2(np.append(0, rows * (rows / pairs)) / -_HALF_LIFE_ROWS)[:, None])
     past, state.recent = recent[:-1], recent[-1].copy()
@@ -294,11 +313,11 @@ def _learn(rule: Rule, state: Evidence, labels: Labels) -> tuple[Floats, Floats,
     scores_per_case = np.maximum(pairs / rows, past_pairs / past_rows)
     cases = rows / scores_per_case
     state.cases += float(cases.sum())
-    weight, events, variance = (past[:, BINS:-2] + [1, 0.5, 0.25]).T * cases / past_rows
+    weight, events, variance = (past[:, RULE_BINS:-2] + [1, 0.5, 0.25]).T * cases / past_rows
     damping = np.minimum(1, MAX_VARIANCE / variance)
     # A fault is as likely to begin in a tick as the tick can tell, so that suspicion has one scale.
     margin = np.minimum(rule.tolerance * weight, (1 - 1 / rule.oe_tolerance) * events)
-    signs = np.where(past[:, :BINS] < -_FORGOTTEN, -1.0, 1.0)
+    signs = np.where(past[:, :RULE_BINS] < -_FORGOTTEN, -1.0, 1.0)
     settled = _a_horizon_old(signs, labels.start // (rule.horizon + DAY), state)
     signs = np.where((pairs > rows)[:, None], settled, signs)
     return signs, damping / scores_per_case, np.minimum(1, 0.2 * damping * margin)
@@ -307,6 +326,6 @@ def _learn(rule: Rule, state: Evidence, labels: Labels) -> tuple[Floats, Floats,
 def _a_horizon_old(signs: Floats, block: Ints, state: Evidence) -> Floats:
     """For each tick, signs that cannot have been learned from the outcomes that its repeated scores share."""
     begins = np.diff(block, prepend=state.block) != 0
-    known = np.vstack([state.settled_signs.reshape(2, BINS), signs[begins]])
+    known = np.vstack([state.settled_signs.reshape(2, RULE_BINS), signs[begins]])
     state.settled_signs, state.block = known[-2:].flatten(), int(block[-1])
     return np.asarray(known[begins.cumsum()])

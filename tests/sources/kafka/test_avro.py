@@ -16,7 +16,7 @@ from monitor.config import Settings
 from monitor.config.input import InputSettings
 from monitor.sources.messages.avro import Registry, Unavailable
 from monitor.sources.messages.decoder import Decoder, Messages
-from monitor.sources.rejections import Faults
+from monitor.sources.rejections import RowErrors
 from tests.support.schema_registry import MockRegistry, avro, framed, record
 
 SCORE = record("Score", id="string", time="long", probability="double")
@@ -32,7 +32,7 @@ def registry():
 
 def read(registry, values, frames=None, **subject):
     """Each record as its JSON value, or as its rejection."""
-    faults = Faults(len(values))
+    faults = RowErrors(len(values))
     reader = Registry(InputSettings(**registry.input))
     texts = reader.to_json(values, frames or [None] * len(values), faults, **subject)
     refused = {int(each.position): each for each in faults.rejections("predictions", str)}

@@ -6,7 +6,7 @@ import time
 from datetime import date, timedelta
 
 from monitor.assessment.alerts.pipeline import assess_pipeline
-from monitor.assessment.alerts.status import Status
+from monitor.assessment.alerts.status import PipelineStatus
 from monitor.events import FeedStatus
 from monitor.sources.kafka import watermarks
 from tests.support.product import eventually
@@ -42,7 +42,7 @@ def test_an_open_transaction_stops_the_marks_and_is_named_once_it_is_old(topics,
         monkeypatch.setattr(watermarks, "OPEN_TRANSACTION_SECONDS", 0.5)
         reading.waits_for("transaction")
         assert reading.status.read_through < opened
-        (alert,) = assess_pipeline(Status(opened + 480, opened, {}, reading.status))
+        (alert,) = assess_pipeline(PipelineStatus(opened + 480, opened, {}, reading.status))
         assert alert.name == "ConsumerLagging"
         assert alert.summary.endswith(f"transaction that it left open on {topics.predictions} partition 1.")
 
@@ -108,5 +108,5 @@ def test_events_behind_an_open_transaction_are_not_taken_for_non_events(topics, 
 
 def test_a_lag_of_no_known_cause_names_its_longest_partition():
     feed = FeedStatus(lag={("predictions", 0): 5, ("outcomes", 2): 1200}, read_through=1)
-    (alert,) = assess_pipeline(Status(901, 1, {}, feed))
+    (alert,) = assess_pipeline(PipelineStatus(901, 1, {}, feed))
     assert alert.summary.endswith("1,205 records unread. The longest backlog is on outcomes partition 2.")

@@ -25,7 +25,7 @@ class OutOfRange(Exception):
         self.partitions = partitions
 
 
-class Layout(NamedTuple):
+class TopicMetadata(NamedTuple):
     """A topic as the broker has it now."""
 
     id: str
@@ -53,7 +53,7 @@ class Records:
 class Client(Protocol):
     """One connection, for one thread. It creates no topic and joins no group. Calls raise BrokerError."""
 
-    def describe(self, topics: Sequence[str]) -> dict[str, Layout]:
+    def describe(self, topics: Sequence[str]) -> dict[str, TopicMetadata]:
         """Those of the topics that exist."""
 
     def offsets(self, partitions: Collection[Partition], edge: Edge) -> Offsets:

@@ -27,11 +27,11 @@ from monitor.sources.kafka.clients.base import (
     TIMEOUT_SECONDS,
     BrokerError,
     Edge,
-    Layout,
     Offsets,
     OutOfRange,
     Partition,
     Records,
+    TopicMetadata,
 )
 
 _RULES = {
@@ -108,7 +108,7 @@ class ConfluentClient:
         self._admin.poll(0)
         self._causes.clear()
 
-    def describe(self, topics: Sequence[str]) -> dict[str, Layout]:
+    def describe(self, topics: Sequence[str]) -> dict[str, TopicMetadata]:
         layouts = {}
         with self._broker_errors():
             asked = self._admin.describe_topics(
@@ -122,7 +122,7 @@ class ConfluentClient:
                         topic.topic_id.get_least_significant_bits(),
                     )
                     identity = uuid.UUID(bytes=b"".join(half.to_bytes(8, signed=True) for half in halves))
-                    layouts[name] = Layout(str(identity), len(topic.partitions))
+                    layouts[name] = TopicMetadata(str(identity), len(topic.partitions))
                 elif failure.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                     raise failure
         return layouts

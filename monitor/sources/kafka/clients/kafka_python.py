@@ -21,11 +21,11 @@ from monitor.sources.kafka.clients.base import (
     TIMEOUT_SECONDS,
     BrokerError,
     Edge,
-    Layout,
     Offsets,
     OutOfRange,
     Partition,
     Records,
+    TopicMetadata,
 )
 
 _RULES = {
@@ -172,13 +172,13 @@ class PythonClient:
             self._opened = opened.pop_all()
 
     @broker_errors()
-    def describe(self, topics: Sequence[str]) -> dict[str, Layout]:
+    def describe(self, topics: Sequence[str]) -> dict[str, TopicMetadata]:
         layouts = {}
         for topic in self._admin.describe_topics(list(topics)):
             error = errors.for_code(topic["error_code"])
             if error is errors.NoError:
                 identity = topic.get("topic_id") or uuid.UUID(int=0)
-                layouts[topic["name"]] = Layout(str(identity), len(topic["partitions"]))
+                layouts[topic["name"]] = TopicMetadata(str(identity), len(topic["partitions"]))
             elif error is not errors.UnknownTopicOrPartitionError:
                 raise BrokerError(f"topic {topic['name']}: {error.message}")
         return layouts
