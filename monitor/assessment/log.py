@@ -45,7 +45,7 @@ class AlertLog:
         if self._shown.get(owner) == alerts:
             return
         self._shown[owner] = alerts
-        latest, current = self._latest.setdefault(owner, {}), {_key(alert): alert for alert in alerts}
+        latest, current = self._latest.setdefault(owner, {}), self._as_logged(owner, alerts)
         ended = {_key(alert): alert.model_copy(update={"resolved_at": now}) for alert in self.firing(owner)}
         for key, alert in (ended | current).items():
             if key not in latest or latest[key].resolved_at != alert.resolved_at:
@@ -53,6 +53,13 @@ class AlertLog:
                 self.unsaved.append((*owner, alert.model_dump_json()))
         gone = [alert for key, alert in latest.items() if key not in current][-_SHOWN:]
         self._past[owner] = [LoggedAlert(model=owner[0], version=owner[1], **dict(alert)) for alert in gone]
+
+    def _as_logged(self, owner: Owner, alerts: tuple[Alert, ...]) -> dict[_Key, Alert]:
+        """A restatement can move the start of an alert that goes on firing. It is still the same incident."""
+        keys = set(map(_key, alerts))
+        moved = {(old.name, old.segment): old for old in self.firing(owner) if _key(old) not in keys}
+        kept = (each if each.resolved_at else moved.get((each.name, each.segment), each) for each in alerts)
+        return {_key(alert): alert for alert in kept}
 
     def past(self) -> tuple[LoggedAlert, ...]:
         everything = (alert for alerts in self._past.values() for alert in alerts)
