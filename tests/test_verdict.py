@@ -42,7 +42,11 @@ def test_a_page_with_no_events_points_at_the_feed():
     assert verdict.standing == "recalibrate" and "check their feed first" in verdict.next_step
 
 
-def test_one_old_batch_is_told_how_to_settle_and_does(tmp_path):
+@pytest.mark.parametrize(
+    ("times", "enough", "too_early"),
+    [("happened", "2024-01-31", "2024-01-30"), ("reported", "2024-02-08", "2024-02-07")],
+)
+def test_one_old_batch_is_told_how_to_settle_and_does(tmp_path, times, enough, too_early):
     rng = np.random.default_rng(0)
     p = rng.beta(2, 6, 2000).round(3)
     events = np.flatnonzero(rng.random(2000) < p)
@@ -51,15 +55,14 @@ def test_one_old_batch_is_told_how_to_settle_and_does(tmp_path):
     outcomes.write_text("id,time,outcome\n" + "".join(f"{i},2024-01-{2 + i % 29:02},1\n" for i in events))
 
     def replayed(*flags):
-        done = cli(
-            "replay", scores, "--outcomes", outcomes, "--horizon=30d", "--absent=negative", "--json", *flags
-        )
+        rules = "--horizon=30d", "--absent=negative", f"--set=outcome_times={times}"
+        done = cli("replay", scores, "--outcomes", outcomes, *rules, "--json", *flags)
         return json.loads(done.stdout)["models"][0]
 
     verdict = replayed()["verdict"]
     assert verdict["headline"] == "Too little data: 0 of 500"
     flag = re.search("`(.*)`", verdict["next_step"])[1]
-    assert flag == "--outcomes-through 2024-01-31"
+    assert flag == f"--outcomes-through {enough}"
     model = replayed(*flag.split())
     assert (model["verdict"]["headline"], model["online"]["events"]) == ("Healthy", len(events))
-    assert replayed("--outcomes-through", "2024-01-30")["pending"] == 2000
+    assert replayed("--outcomes-through", too_early)["pending"] == 2000

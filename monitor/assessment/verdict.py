@@ -69,7 +69,9 @@ def _to_settle(version: Version, settings: ModelSettings, zone: str) -> str | No
     if (moment(version.last) + settings.maturity).timestamp() > version.predictions_seen_at:
         return None  # they came live, or nearly so
     tick_end = Calendar(version.tick, zone).span(version.last)[1]
-    last_day = (moment(tick_end - 1) + settings.horizon).astimezone(ZoneInfo(zone))
+    # Outcomes that are dated by their reports can lie as late as the end of the grace.
+    wait = settings.maturity if settings.outcome_times == "reported" else settings.horizon
+    last_day = (moment(tick_end - 1) + wait).astimezone(ZoneInfo(zone))
     return (
         f"If your files hold every outcome through {last_day:%Y-%m-%d}, or through an earlier date, "
         f"say so with `--outcomes-through {last_day:%Y-%m-%d}`."

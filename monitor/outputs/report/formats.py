@@ -17,7 +17,7 @@ UNKNOWN = "–"
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
 # A command runs to the last backtick, since the name of a model may hold one.
-_CODE = re.compile(r"`(cdi-monitor .*|[a-z_.]+(?: = [^`]+)?)`", re.DOTALL)
+_CODE = re.compile(r"`(cdi-monitor .*|--[a-z-]+ [^`]+|[a-z_.]+(?: = [^`]+)?)`", re.DOTALL)
 _TREND_STRATA = 24
 
 
@@ -58,7 +58,11 @@ def sentence(text: str) -> str:
 
 
 def prose(text: str) -> Markup:
-    """Text in which commands and settings stand between backticks."""
+    """Text in which commands, flags and settings stand between backticks.
+
+    >>> print(prose("Give `--outcomes-through 2024-01-31`, or set `grace`."))
+    Give <code>--outcomes-through 2024-01-31</code>, or set <code>grace</code>.
+    """
     return Markup(_CODE.sub(r"<code>\1</code>", str(escape(text))))
 
 
