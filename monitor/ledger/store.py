@@ -171,9 +171,9 @@ def _migrate(session: Session, settings: Settings) -> None:
             session.rows("UPDATE installation SET format = $number", number=number)
         if not found:
             session.insert("installation", [(FORMAT, secrets.token_hex(16), settings.timezone)])
-    zone = session.value("SELECT timezone FROM installation")
-    if zone != settings.timezone:
-        raise UsageError(
-            f"the store is filed by days in {zone}, not {settings.timezone}: "
-            f'set timezone = "{zone}", or give another --state'
-        )
+        zone = session.value("SELECT timezone FROM installation")
+        if zone != settings.timezone:  # within the transaction, so that a store that is refused is unchanged
+            raise UsageError(
+                f"the store is filed by days in {zone}, not {settings.timezone}: "
+                f'set timezone = "{zone}", or give another --state'
+            )

@@ -7,11 +7,11 @@ import shutil
 import pytest
 
 from monitor.config import Settings
-from monitor.errors import StoreError
+from monitor.errors import StoreError, UsageError
 from monitor.ledger import rewrite, upgrade
 from monitor.ledger.backup import restore
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.store import FILE_NAME
+from monitor.ledger.store import FILE_NAME, stored_format
 from monitor.stats.stand_ins import SCRUBBED
 from tests.ledger.clear_store import DAYS, FIXTURE, findings, settings
 from tests.ledger.events import heartbeat, score
@@ -123,3 +123,10 @@ def test_without_room_for_a_copy_the_monitor_runs_and_tries_again(upgraded, tmp_
         monkeypatch.undo()
         rig.expire()
         assert not in_clear(state, *PRIVATE)
+
+
+def test_a_store_that_is_refused_keeps_its_format(tmp_path):
+    with pytest.raises(UsageError, match="filed by days in UTC"):
+        Ledger(state := old_state(tmp_path), Settings(timezone="Asia/Tokyo"))
+    with opened(state) as session:
+        assert stored_format(session) == 1
