@@ -5,10 +5,25 @@ import urllib.error
 import urllib.parse
 import urllib.request
 from argparse import Namespace
-from typing import IO
+from typing import IO, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from monitor.config import Settings
 from monitor.errors import UsageError
+
+Document = TypeVar("Document", bound=BaseModel)
+
+
+def fetch(kind: type[Document], arguments: Namespace, settings: Settings, path: str) -> Document:
+    """One of the daemon's documents, whose fields may differ from release to release."""
+    try:
+        return kind.model_validate_json(ask(arguments, settings, "GET", path))
+    except ValidationError:
+        raise ConnectionError(
+            "the daemon's answer cannot be read, as when it runs another release than this command; "
+            "restart it after an upgrade"
+        ) from None
 
 
 def ask(

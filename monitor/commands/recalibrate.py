@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from monitor.assessment.recalibration import Recalibration
-from monitor.commands.client import ask
+from monitor.commands.client import fetch
 from monitor.config import Settings
 from monitor.outputs.recalibration import describe
 
@@ -18,7 +18,7 @@ def main(arguments: Namespace, settings: Settings) -> None:
         with replay_files(arguments, settings) as done:
             found = done.assessor.recalibrate(arguments.model, arguments.version)
     else:
-        found = Recalibration.model_validate_json(ask(arguments, settings, "GET", "/v1/recalibration"))
+        found = fetch(Recalibration, arguments, settings, "/v1/recalibration")
     print(found.model_dump_json() if arguments.json else describe(found))
     if found.map and (arguments.output or not arguments.json):
         # The window is in the name, so that a newer map never replaces one that may be in use.

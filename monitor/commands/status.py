@@ -3,10 +3,10 @@
 from argparse import Namespace
 
 from monitor.assessment.result import Assessment
-from monitor.commands.client import ask
+from monitor.commands.client import fetch
 from monitor.config import Settings
 from monitor.outputs.terminal import print_status
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
-    print_status(Assessment.model_validate_json(ask(arguments, settings, "GET", "/v1/assessment")))
+    print_status(fetch(Assessment, arguments, settings, "/v1/assessment"))

@@ -1,9 +1,11 @@
 """The command line, as a user types it."""
 
 import csv
+import http.server
 import json
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -150,3 +152,17 @@ def test_help_and_import_load_nothing_heavy():
     code = "import sys, monitor, monitor.cli; monitor.cli.build_parser(); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert not loaded & {"river", "scipy", "duckdb", "pyarrow", "matplotlib", "pandas"}
+
+
+@pytest.mark.parametrize("command", ["status", "recalibrate"])
+def test_a_daemon_of_another_release_is_told_in_one_line(command):
+    class Other(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"models": [{"model": "readmission"}]}')
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Other) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        done = cli(command, "--url", f"127.0.0.1:{server.server_port}")
+    assert done.returncode == 1 and "another release" in done.stderr and done.stderr.count("\n") == 1
