@@ -1,8 +1,11 @@
 """No figure of a small group is shown, or can be had by taking the other groups from their total."""
 
+import re
+
 import numpy as np
 import pytest
 
+from monitor.outputs.report import whole_report
 from tests.ledger.events import at
 from tests.support import replay
 
@@ -20,12 +23,12 @@ def assessed(lone_scores):
         "outcome": np.append(rng.random(ROWS) < p[:ROWS], [1] * lone_scores) * 1,
         "site": [*rng.choice(["north", "south"], ROWS), *["lone"] * lone_scores],
     }
-    return replay(columns, input={"segments": ["site"]}).models[0]
+    return replay(columns, input={"segments": ["site"]})
 
 
 @pytest.mark.parametrize("lone_scores", [1, 40])
 def test_the_groups_that_are_shown_leave_nothing_over(lone_scores):
-    model = assessed(lone_scores)
+    model = assessed(lone_scores).models[0]
     whole = model.online
     assert whole.n == ROWS + lone_scores
     for groups in (model.segments, model.risk_bands):
@@ -42,7 +45,7 @@ def test_the_groups_that_are_shown_leave_nothing_over(lone_scores):
 
 
 def test_one_patients_many_scores_are_no_crowd():
-    high = assessed(lone_scores=40).risk_bands[-1].online
+    high = assessed(lone_scores=40).models[0].risk_bands[-1].online
     assert (high.n, high.cases, high.events, high.ece) == (40, 1, None, None)
 
 
@@ -56,3 +59,10 @@ def test_small_groups_that_hide_each_other_change_no_other():
         (6, None),
     ]
     assert [point.n for point in model.online.curve] == [100]
+
+
+def test_the_report_says_which_groups_include_others():
+    page = whole_report(assessed(lone_scores=40))
+    noted = re.findall("<bdi>([^<]*)</bdi>. It includes under 11 cases of other groups", page)
+    assert len(noted) == 2 and noted[0] == "Medium risk, 10% to 30%" and noted[1].startswith("site: ")
+    assert "subtraction" not in whole_report(assessed(lone_scores=0))
