@@ -236,7 +236,7 @@ def test_small_groups_are_withheld_and_ids_never_shown(show):
     assessment = replay(columns, input={"segments": ["site"]})
     page = show(assessment, report.whole_report(assessment).count("<img"))
     assert cells(page, "Figures by", "2020 Q2")[:2] == ["under 11", "Withheld"]
-    assert cells(page, "Risk bands", "site: tiny") == ["under 11", "Withheld", "–", "–"]
+    assert cells(page, "Risk bands", "site: large") and not cells(page, "Risk bands", "tiny")
     assert not re.search(r"patient-|0\.98[78]|98\.8%", page.inner_text("body"))
 
     page = show(replay(table(rows=7, days=5, outcome=[1, 0, 0])), plots=0)
