@@ -7,13 +7,13 @@ import shutil
 import pytest
 
 from monitor.config import Settings
-from monitor.errors import StoreError
+from monitor.errors import StoreError, UsageError
 from monitor.features.stand_ins import SCRUBBED
 from monitor.ledger import upgrade
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.store import rewrite
 from monitor.ledger.store.backup import restore
-from monitor.ledger.store.session import FILE_NAME
+from monitor.ledger.store.session import FILE_NAME, stored_format
 from tests.spark.parity import leaves
 from tests.support.clear_store import DAYS, FIXTURE, findings, settings
 from tests.support.events import heartbeat, score
@@ -125,3 +125,10 @@ def test_without_room_for_a_copy_the_monitor_runs_and_tries_again(upgraded, tmp_
         monkeypatch.undo()
         rig.expire()
         assert not in_clear(state, *PRIVATE)
+
+
+def test_a_store_that_is_refused_keeps_its_format(tmp_path):
+    with pytest.raises(UsageError, match="filed by days in UTC"):
+        Ledger(state := old_state(tmp_path), Settings(timezone="Asia/Tokyo"))
+    with opened(state) as session:
+        assert stored_format(session) == 1
