@@ -24,9 +24,9 @@ class JoinSettings(Group):
     is left out. If not set, it is left out when no earlier score foresaw that event."""
     outcome_type: str | None = None
     """The `outcome_type` of the outcomes that this model predicts."""
-    outcome_times: Literal["happened", "reported", "scored"] = "happened"
+    outcome_times: Literal["happened", "reported", "scored", "status"] = "happened"
     """What dates an outcome: the moment that it `happened`, that it was `reported`, or that its case was
-    `scored`."""
+    `scored`. Give `status` if each outcome says only whether the event happened at its own time."""
 
     @property
     def maturity(self) -> timedelta | None:

@@ -62,14 +62,14 @@ class _Relay:
         self.cipher = keys.delivery_cipher(plan.id_key)
         self.sightings = SIGHTINGS.empty_table()
 
-    def add_samples(self, entrants: pa.Table, features: Sequence[str]) -> None:
+    def add_samples(self, selected: pa.Table, features: Sequence[str]) -> None:
         models = dict(self._session.rows("SELECT series, model FROM series"))
         widths = {
             number: width_for(self._settings.of(model).max_features) for number, model in models.items()
         }
-        rows = zip(entrants["series"].to_pylist(), features, strict=True)
+        rows = zip(selected["series"].to_pylist(), features, strict=True)
         encrypted = self.cipher.encrypt([narrowed(text, widths[series]) for series, text in rows])
-        store_samples(self._session, entrants.append_column("features", encrypted))
+        store_samples(self._session, selected.append_column("features", encrypted))
 
     def add_sightings(self, sightings: pa.Table) -> None:
         if len(sightings):

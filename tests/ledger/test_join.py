@@ -23,7 +23,10 @@ from tests.support.product import Rig, replay
 MODES = [
     dict(zip(("absent", "repeats", "recurrent", "outcome_times"), values, strict=True))
     for values in itertools.product(
-        ("unknown", "negative"), ("all", "first"), (None, True, False), ("happened", "reported", "scored")
+        ("unknown", "negative"),
+        ("all", "first"),
+        (None, True, False),
+        ("happened", "reported", "scored", "status"),
     )
 ]
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -163,6 +166,13 @@ def test_a_timed_event_past_the_deadline_does_not_erase_a_bare_date_within_it(tm
         rig.send("predictions", [score("a", 0.25)])
         rig.send("outcomes", [label("a", 30, 1) | {"time": at(30)[:10]}, label("a", 30.5, 1), heartbeat(50)])
         assert fates(rig.assess().models[0]) == {"event": 1}
+
+
+def test_a_daily_status_labels_every_score_whose_horizon_holds_the_event(tmp_path):
+    with Rig(tmp_path, horizon="3d", outcome_times="status") as rig:
+        rig.send("predictions", [score("a", day) for day in range(6)])
+        rig.send("outcomes", [*(label("a", day, int(day == 5)) for day in range(6)), heartbeat(50)])
+        assert fates(rig.assess().models[0]) == {"event": 4, "non_event": 2}
 
 
 @pytest.mark.parametrize("mode", [mode for mode in MODES if mode["outcome_times"] == "happened"], ids=str)

@@ -52,6 +52,8 @@ class _Case:
                 self.counted.append(time)
 
     def may_be_chance(self, time, marked):
+        if self.rules.outcome_times == "status":
+            return True
         before, after = [t for t in self.times if t < time][-1:], [t for t in self.times if t > time][:1]
         on_schedule = all(t % MINUTE == 0 for t in [*before, time])
         return self.rules.outcome_times != "scored" and on_schedule and not marked & {*before, *after}

@@ -5,7 +5,7 @@ look at that time of year is also compared with the first such year. A lasting s
 is never learned, and a shift on top of a cycle differs from both.
 """
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from monitor.assessment.drift.samples import Periods, WindowTest
@@ -27,7 +27,8 @@ class _Seen(NamedTuple):
 class _Season(NamedTuple):
     period: SamplePeriod
     """The reference's own at this time of year, or else the first after which the features came back."""
-    stage: Literal["reference", "calm", "cycle"]
+    is_proven: bool
+    """False if the features had hardly left the reference, as when a slow shift begins."""
     leading: set[str]
 
 
@@ -48,7 +49,7 @@ class Seasons:
     def add_reference_period(self, period: SamplePeriod, embedding: Embedding) -> None:
         """A period inside the reference is normal for its time of year."""
         self._embeddings[period] = embedding
-        self._seasons[self._time_of_year(period)] = _Season(period, "reference", set())
+        self._seasons[self._time_of_year(period)] = _Season(period, True, set())
 
     def adjusted(
         self, window: Periods, look: WindowTest, embedding: Embedding | None, threshold: float
@@ -64,18 +65,18 @@ class Seasons:
         window = tuple(period for period in window if period in self._embeddings)
         self._learn(_Seen(window, look), threshold)
         time_of_year = self._time_of_year(window[-1])
-        last_year, self._last_year[time_of_year] = self._last_year.get(time_of_year), look
+        last_year = self._last_year.pop(time_of_year, None)
+        if len(window) == ROLLING_PERIODS:
+            self._last_year[time_of_year] = look
         # What did not come again last year was a fault, and no season.
         if last_year and last_year.mmd2 < threshold / 4:
             return look
-        seasons = [self._seasons.get(self._time_of_year(period)) for period in window]
-        known = [season for season in seasons if season]
-        stages = {season.stage for season in known}
-        # Calm periods prove nothing, since a slow shift begins with some.
-        if len(known) < len(window) or not ("cycle" in stages or stages == {"reference"}):
+        known = [season for each in window if (season := self._seasons.get(self._time_of_year(each)))]
+        proven = tuple(season.period for season in known if season.is_proven)
+        if len(known) < len(window) or not proven:
             return look
-        then = tuple(season.period for season in known)
-        swing, difference = self._from_reference(then), self._difference(window, then)
+        swing = self._from_reference(proven)
+        difference = self._difference(window, tuple(season.period for season in known))
         if tail_probability(swing.mmd2, swing.noise_sd) > _PLAUSIBLE or difference.mmd2 >= look.mmd2:
             return look
         leading = [each for each in look.leading if _name(each) not in known[-1].leading]
@@ -97,7 +98,7 @@ class Seasons:
             if tail_probability(fall.mmd2, fall.noise_sd) > _SIGNIFICANT:
                 return
         for window, earlier in self._away if is_yearly else []:
-            season = _Season(window[-1], "cycle" if self._peak else "calm", set(map(_name, earlier.leading)))
+            season = _Season(window[-1], bool(self._peak), set(map(_name, earlier.leading)))
             self._seasons.setdefault(self._time_of_year(window[-1]), season)
         self._away, self._peak = [], None
 

@@ -60,10 +60,10 @@ def select_for_reservoirs(
 
 def store_samples(session: Session, selected: pa.Table) -> None:
     """Add rows to their reservoirs, and cut each back to its size."""
-    session.rows("INSERT INTO samples BY NAME SELECT * EXCLUDE (until) FROM entrants", selected=selected)
+    session.rows("INSERT INTO samples BY NAME SELECT * EXCLUDE (until) FROM selected", selected=selected)
     series, period, until, seq, rank = session.columns(
         """SELECT series, period, until, seq, rank FROM samples JOIN (
-            SELECT series, period, max(until) AS until FROM entrants GROUP BY ALL
+            SELECT series, period, max(until) AS until FROM selected GROUP BY ALL
         ) USING (series, period) ORDER BY seq""",
         selected=selected,
     )

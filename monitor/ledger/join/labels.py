@@ -51,10 +51,10 @@ def ownership(
     scores = place[at_score]
 
     in_row = rows.outcome != NO_LABEL
-    if len(at_score) and model_settings.outcome_times != "scored":
+    if len(at_score) and model_settings.outcome_times in ("happened", "reported"):
         is_meant = _is_meant(line, keys, in_row | (np.bincount(scores, minlength=len(keys)) > 0))[scores]
     else:
-        is_meant = np.ones(len(at_score), bool)
+        is_meant = np.full(len(at_score), model_settings.outcome_times == "scored")
     if in_row.any() and len(outcome_keys):
         # An outcome of the same id and time that arrives later corrects the label in a row.
         place = outcome_keys.searchsorted(line.moved(keys, rows.until)).clip(max=len(outcome_keys) - 1)

@@ -5,8 +5,9 @@ from contextlib import closing
 import pytest
 
 from monitor.config.settings import Settings
+from monitor.demo.publisher import Publisher
 from monitor.errors import UsageError
-from monitor.sources.kafka import Publisher, sample_topics
+from monitor.sources.kafka.preview import sample_topics
 from tests.support.topics import Topics, predictions, read_all
 
 

@@ -2,8 +2,8 @@
 
 import json
 
-from tests.ledger.events import cohort, heartbeat
-from tests.support import Rig
+from tests.support.events import cohort, heartbeat
+from tests.support.product import Rig
 
 PAGE = "RecalibrationNeeded"
 
