@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from monitor.alert_catalog import AlertKind, alert_catalog
 from monitor.config.base import parse_duration
 from monitor.outputs.prometheus.catalog import CONFIRMED, WORDS
-from monitor.outputs.runbook import Entry, runbook
 
 JOB = "cdi-monitor"
 DATASOURCE = "cdi-prometheus"
@@ -39,7 +39,7 @@ def _newest(selector: str, *labels: str) -> str:
     return f"(printf `topk(1, last_over_time({name}{{{matchers}}}[{HOLD}]))` {values})"
 
 
-def _decided(name: str, entry: Entry) -> Rule:
+def _decided(name: str, entry: AlertKind) -> Rule:
     confirmed = f'{CONFIRMED}{{alert="{name}"}}'
     # What the last good scrape confirmed. Without it, a restart would resolve and repeat every alert.
     held = (
@@ -66,7 +66,7 @@ def _decided(name: str, entry: Entry) -> Rule:
     )
 
 
-def _down(name: str, entry: Entry) -> Rule:
+def _down(name: str, entry: AlertKind) -> Rule:
     up = f'up{{job="{JOB}"}}[{HOLD}]'
     return Rule(
         name,
@@ -89,7 +89,8 @@ def _down(name: str, entry: Entry) -> Rule:
 
 def rules() -> list[Rule]:
     return [
-        (_down if entry.scope == "prometheus" else _decided)(name, entry) for name, entry in runbook().items()
+        (_down if entry.scope == "prometheus" else _decided)(name, entry)
+        for name, entry in alert_catalog().items()
     ]
 
 

@@ -200,7 +200,7 @@ class Assessor:
         fields, settings = known.findings.fields, self._settings.of(version.model)
         if known.failure:
             summary = f"The monitor cannot assess this version ({known.failure}), so its figures are stale."
-            current = [Alert(name="AssessmentFailing", severity="critical", fired_at=now, summary=summary)]
+            current = [Alert.of("AssessmentFailing", fired_at=now, summary=summary)]
         elif known.history:
             current = assess_feeds(known.history.at(version), status, fields["coverage"])
         else:

@@ -1,9 +1,11 @@
 """What every part of the assessment shares."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
+
+from monitor.alert_catalog import Severity, alert_catalog
 
 Interval = tuple[float, float]
 
@@ -25,7 +27,7 @@ class Alert(Result):
     """One incident."""
 
     name: str
-    severity: Literal["critical", "warning"]
+    severity: Severity
     segment: str | None = None
     fired_at: datetime
     resolved_at: datetime | None = None
@@ -33,3 +35,8 @@ class Alert(Result):
     """When the fault seems to have begun."""
     summary: str
     """What is wrong, in words, as it stood when the alert fired."""
+
+    @classmethod
+    def of(cls, name: str, **fields: Any) -> "Alert":
+        """An incident of a kind in the catalogue, which gives its severity."""
+        return cls(name=name, severity=alert_catalog()[name].severity, **fields)

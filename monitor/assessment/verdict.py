@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, get_args
 from zoneinfo import ZoneInfo
 
+from monitor.alert_catalog import alert_catalog
 from monitor.assessment.base import Alert, Result
 from monitor.assessment.calibration.mismatch import Mismatch
 from monitor.assessment.calibration.windows import CalibrationWindow
@@ -15,17 +16,6 @@ from monitor.periods import Calendar, from_micros
 
 Standing = Literal["recalibrate", "blind", "due", "watch", "unknown", "healthy", "retired"]
 
-_BLINDING = {
-    "AssessmentFailing": "Read the daemon's log, and report the fault.",
-    "OutcomesStalled": "Check the feed of outcomes.",
-    "OutcomesMissing": "Check that every outcome is reported, and the settings `absent` and `horizon`.",
-    "PredictionsStopped": "Check the feed of predictions, or retire the version.",
-}
-_WATCHED = {
-    "CalibrationSlipping": "Slipping",
-    "SegmentMiscalibrated": "Off in a segment",
-    "FeatureDrift": "Features have drifted",
-}
 _LOOK = "Look into it. The evidence does not yet call for recalibration."
 
 
@@ -105,9 +95,11 @@ def make_verdict(
         if online and online.ece is not None and online.events in (0, online.n):
             recalibrate = f"Every recent outcome is the same, so check their feed first. {recalibrate}"
         return _verdict("recalibrate", "Recalibrate now", detail, recalibrate)
-    for name, step in _BLINDING.items():
-        if name in alerts:
-            return _verdict("blind", "Cannot be judged", alerts[name].summary, step)
+    kinds = [(kind, alerts[name]) for name, kind in alert_catalog().items() if name in alerts]
+    kinds.sort(key=lambda each: each[0].severity != "critical")
+    for kind, alert in kinds:
+        if kind.blind_step:
+            return _verdict("blind", "Cannot be judged", alert.summary, kind.blind_step)
     if cases is None:
         return _verdict("unknown", "Being assessed", "Its figures will appear when its turn comes.")
     waiting = f"Predictions still waiting for their outcomes: {version.pending:,}."
@@ -142,7 +134,7 @@ def make_verdict(
     if decay and decay.expected and decay.expected <= decay.trusted_until:
         headline = f"Due around {decay.expected:%B %Y}"
         return _verdict("watch", headline, level, "Plan a recalibration before then.")
-    for name, headline in _WATCHED.items():
-        if name in alerts:
-            return _verdict("watch", headline, f"{alerts[name].summary} {level}", _LOOK)
+    for kind, alert in kinds:
+        if kind.watch_headline:
+            return _verdict("watch", kind.watch_headline, f"{alert.summary} {level}", _LOOK)
     return _verdict("healthy", "Healthy", f"{level} The error is growing." if decay else level)

@@ -1,34 +1,9 @@
-"""What each alert means and what to do about it: the source of the rules, docs/alerts.md and /runbook."""
+"""The runbook: what each alert means and what to do about it, for the manual and for /runbook."""
 
 import functools
-import importlib.resources
 import re
-import tomllib
-from typing import Literal, NamedTuple
 
-Scope = Literal["version", "pipeline", "prometheus"]
-"""What an alert is about. The daemon decides all but the last kind."""
-
-
-class Entry(NamedTuple):
-    severity: Literal["critical", "warning"]
-    scope: Scope
-    title: str
-    """Completes a sentence whose subject is the model, or else the monitor."""
-    next_step: str
-    """For the notification. `{recalibrate}`, `{retire}` and `{status}` stand for whole commands."""
-    text: str
-    """Markdown."""
-    names_features: bool = False
-    since: str = "Since"
-    """Leads in to the date of onset."""
-
-
-@functools.cache
-def runbook() -> dict[str, Entry]:
-    source = importlib.resources.files(__package__).joinpath("runbook.toml").read_text(encoding="utf-8")
-    return {name: Entry(**fields) for name, fields in tomllib.loads(source).items()}
-
+from monitor.alert_catalog import alert_catalog
 
 _INTRODUCTION = """\
 # Alerts
@@ -65,7 +40,7 @@ code { font-size: .9em; background: #8882; padding: .1em .3em; border-radius: 3p
 
 def runbook_markdown() -> str:
     rows, entries = [], []
-    for name, entry in runbook().items():
+    for name, entry in alert_catalog().items():
         meaning = f"The {'model' if entry.scope == 'version' else 'monitor'} {entry.title}"
         rows.append(f"| [{name}](#{name.lower()}) | {entry.severity} | {meaning} |\n")
         entries.append(f"\n## {name}\n\n{entry.text}")

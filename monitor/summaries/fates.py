@@ -20,8 +20,16 @@ class Fates(NamedTuple):
     after_event: Ints  # the score was issued after its event
     repeat: Ints
 
+    @property
+    def labelled(self) -> Ints:
+        """Those that have a label."""
+        past_horizon = self.just_past_horizon + self.long_past_horizon
+        labelled: Ints = self.event + self.non_event + self.assumed_non_event + past_horizon
+        return labelled
+
 
 LABELLED_FATES = 5
+"""A fate whose place among the fields is below this has a label."""
 
 ALL = ""
 """The name of the segment that holds every row. Others are named `name=value`."""

@@ -3,11 +3,11 @@
 import pytest
 import yaml
 
-from monitor.outputs.runbook import runbook
+from monitor.alert_catalog import alert_catalog
 from tests.support.alerting import DEPLOY, program, run
 
 TARGET = {"job": "cdi-monitor", "instance": "a"}
-DECIDED = [name for name, entry in runbook().items() if entry.scope != "prometheus"]
+DECIDED = [name for name, entry in alert_catalog().items() if entry.scope != "prometheus"]
 WORDS = {"summary": "It errs.", "since": "May", "next_step": "Act.", "report": "R", "runbook": "B"}
 SAID = {"next_step": "Act.", "report_url": "R", "runbook_url": "B"}
 CONFIRMED = "cdi_alert_confirmed_timestamp_seconds"
@@ -19,11 +19,11 @@ def series(name, values, **labels):
 
 
 def owner(name):
-    return {"model": "m", "version": "3"} if runbook()[name].scope == "version" else {}
+    return {"model": "m", "version": "3"} if alert_catalog()[name].scope == "version" else {}
 
 
 def incident(name, more=""):
-    entry = runbook()[name]
+    entry = alert_catalog()[name]
     description = f"It errs.\n{entry.since} May.{more}"
     subject = "m (version 3)" if owner(name) else "cdi-monitor at a"
     return {
@@ -77,7 +77,7 @@ def test_an_outage_holds_the_last_scrapes_alerts_with_their_newest_words_and_rev
 
 
 def down(**labels):
-    entry = runbook()["MonitorDown"]
+    entry = alert_catalog()["MonitorDown"]
     return {
         "exp_labels": {"job": "cdi-monitor", "severity": "critical", **labels},
         "exp_annotations": {

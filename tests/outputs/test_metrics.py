@@ -10,12 +10,13 @@ from types import SimpleNamespace as Part
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from monitor.alert_catalog import alert_catalog
 from monitor.assessment.base import Alert
 from monitor.config import Settings
 from monitor.demo.hospital import Hospital, SimulatedModel
 from monitor.outputs.prometheus.catalog import FAMILIES, MAX_FEATURES, MAX_STRATA
 from monitor.outputs.prometheus.exposition import Exporter
-from monitor.outputs.runbook import runbook, runbook_page
+from monitor.outputs.runbook import runbook_page
 from tests.support.alerting import AWKWARD, ROOT, program, run
 from tests.support.product import Rig
 
@@ -130,7 +131,7 @@ def test_unknown_values_and_retired_versions_have_no_series(steps):
     assert measured <= {sample.name for sample in whole}
     assert not [sample for sample in retired if "model" in sample.labels]
     states = {each.labels["alert"]: each.value for each in unlabelled if each.name == "cdi_alert_firing"}
-    assert states == dict.fromkeys(runbook().keys() - {"MonitorDown"}, 0)
+    assert states == dict.fromkeys(alert_catalog().keys() - {"MonitorDown"}, 0)
 
 
 def test_a_real_scrape_is_clean_and_holds_no_id_or_feature_value(steps):
@@ -139,7 +140,7 @@ def test_a_real_scrape_is_clean_and_holds_no_id_or_feature_value(steps):
     found = [(sample.name, *sorted(sample.labels.items())) for sample in samples(text)]
     assert len(set(found)) == len(found)
     assert not re.search(rb"patient|\bm-\d|elective|emergency|NaN", text)
-    assert all(alert.severity == runbook()[alert.name].severity for alert in steps[1].models[0].alerts)
+    assert all(alert.severity == alert_catalog()[alert.name].severity for alert in steps[1].models[0].alerts)
 
 
 def test_kept_text_never_outlives_its_assessment_on_any_thread(steps):
@@ -153,10 +154,12 @@ def test_a_version_stays_within_the_documented_number_of_series(steps):
     assert len(model.strata) > MAX_STRATA
     rolling = model.drift.rolling
     many = [Part(name=f"f{number}", share=0.01, p_value=1) for number in range(5 * MAX_FEATURES)]
-    alerts = [Alert(name=name, severity="warning", fired_at=day(2026), summary="") for name in runbook()]
+    alerts = [
+        Alert(name=name, severity="warning", fired_at=day(2026), summary="") for name in alert_catalog()
+    ]
     worst = {
         "drift": model.drift.model_copy(update={"rolling": rolling.model_copy(update={"features": many})}),
-        "alerts": [alert for alert in alerts if runbook()[alert.name].scope == "version"],
+        "alerts": [alert for alert in alerts if alert_catalog()[alert.name].scope == "version"],
     }
     found = samples(
         Exporter(Settings()).render(steps[1].model_copy(update={"models": [model.model_copy(update=worst)]}))
@@ -169,9 +172,9 @@ def test_a_version_stays_within_the_documented_number_of_series(steps):
 
 
 def test_every_alert_that_the_code_raises_has_an_entry_in_the_runbook():
-    source = "".join(file.read_text() for file in (ROOT / "monitor/assessment").glob("*.py"))
+    source = "".join(file.read_text() for file in (ROOT / "monitor/assessment").rglob("*.py"))
     source = re.sub(r"__all__ = \[.*?\]|TypeVar\(.*?\)", "", source, flags=re.DOTALL)
-    assert set(re.findall(r'"((?:[A-Z][a-z]+){2,})"', source)) == runbook().keys() - {"MonitorDown"}
+    assert set(re.findall(r'"((?:[A-Z][a-z]+){2,})"', source)) == alert_catalog().keys() - {"MonitorDown"}
     page = runbook_page()
-    assert all(f'<h2 id="{name.lower()}">' in page for name in runbook())
+    assert all(f'<h2 id="{name.lower()}">' in page for name in alert_catalog())
     assert not re.search(r"https?://|<script", page)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal
 
 import numpy as np
 
@@ -12,19 +11,14 @@ from monitor.assessment.history.view import History
 from monitor.assessment.labels.coverage import CoverageGate
 from monitor.assessment.labels.lost_events import LostEventsSuspicion, check_lost_events
 from monitor.periods import from_micros, is_among
-from monitor.stats.sequential.diagnosis import BAND_EDGES, describe, stands_out
+from monitor.stats.sequential.diagnosis import describe, stands_out
 from monitor.stats.sequential.page_rule import BinnedTicks, Evidence, Firing, Resolution, Rule
 from monitor.summaries.fates import ALL
+from monitor.summaries.risk_bands import RISK_BANDS
 from monitor.summaries.tally import TickTallies
 from monitor.util.arrays import Ints
 
 PAGE, WARNING, SEGMENT = "RecalibrationNeeded", "CalibrationSlipping", "SegmentMiscalibrated"
-# A segment's name always holds "=", so these cannot clash with one.
-BANDS = {
-    "risk below 0.1": BAND_EDGES[0:2],
-    "risk 0.1 to 0.3": BAND_EDGES[1:3],
-    "risk above 0.3": BAND_EDGES[2:],
-}
 
 
 @dataclass
@@ -49,8 +43,8 @@ class CalibrationAlertState:
         for block in history.blocks(start, end, segments=True):
             whole = _labels(block[ALL], admitted[ALL])
             self._watch_whole(rule, whole, history)
-            for name, (low, high) in BANDS.items():
-                self._watch_part(rule, name, whole.within(low, high), whole, history)
+            for band in RISK_BANDS:
+                self._watch_part(rule, band.segment, whole.within(band.low, band.high), whole, history)
             for name in sorted(block.keys() - {ALL}):
                 usable = admitted[name][is_among(admitted[name], whole.start)]
                 self._watch_part(rule, name, _labels(block[name], usable), whole, history)
@@ -87,12 +81,12 @@ class CalibrationAlertState:
     ) -> None:
         def is_news(page: Firing) -> bool:
             """A fault of the whole model shows in every part, and is reported once."""
-            is_own = not self._whole_is_firing(page.at) or stands_out(page.sums[:4], page.sums[4:])
+            is_own = not self._whole_is_firing(page.at) or stands_out(page.sums, page.whole_sums)
             return is_own and self._accepts_page(name, rule, history, page)
 
         # The parts known at a tick share its budget, so the shares never sum to over 1 as segments appear.
         firsts = np.sort([gate.first for segment, gate in self.gates.items() if segment != ALL])
-        share = 1 / (len(BANDS) + firsts.searchsorted(labels.start, side="right"))
+        share = 1 / (len(RISK_BANDS) + firsts.searchsorted(labels.start, side="right"))
         evidence = self.parts.setdefault(name, Evidence())
         changes = rule.update(evidence, labels, share=share, whole=whole, accept=is_news)
         self._record(SEGMENT, name, changes, history.shared.min_count)
@@ -123,13 +117,11 @@ def _labels(ticks: TickTallies, usable: Ints) -> BinnedTicks:
 
 
 def _alert(name: str, segment: str | None, page: Firing, min_count: int) -> Alert:
-    severity: Literal["critical", "warning"] = "critical" if name == PAGE else "warning"
     subject = f"For {segment}, the model" if segment else "The model"
-    return Alert(
-        name=name,
-        severity=severity,
+    return Alert.of(
+        name,
         segment=segment,
         fired_at=from_micros(page.at),
         since=from_micros(page.onset),
-        summary=f"{subject} {describe(page.sums[:4], min_count)}.",
+        summary=f"{subject} {describe(page.sums, min_count)}.",
     )

@@ -9,6 +9,7 @@ from monitor.assessment.labels.coverage import Coverage, CoverageGate
 from monitor.assessment.labels.lost_events import REASON
 from monitor.periods import from_micros, to_micros
 from monitor.summaries.fates import ALL
+from monitor.util.text import first_few
 
 _LATEST = "pages"
 # Besides the latest checkpoint, those at the last two multiples of each step are kept, so that restating a
@@ -146,9 +147,8 @@ def _blind_segments(state: CalibrationAlertState) -> list[Note]:
     names = sorted(name for name, gate in state.gates.items() if not gate.is_open)
     if not names:
         return []
-    others = f" and {len(names) - 5} more" if len(names) > 5 else ""
     text = (
-        f"SegmentMiscalibrated is paused for {', '.join(names[:5])}{others}: too many of their labels are "
+        f"SegmentMiscalibrated is paused for {first_few(names, 5)}: too many of their labels are "
         "missing, censored or late. See `absent`, `min_coverage`, `max_censored` and `outcome_times`."
     )
     return [Note(code="segment_coverage", text=text)]

@@ -72,9 +72,8 @@ def _recedes(snapshot: _ForecastSnapshot, margin: int) -> bool:
 
 def _alert(history: History, expected: int, fired: int, resolved: float) -> Alert:
     tense = "is expected to pass" if expected > fired else "seems to have passed"
-    return Alert(
-        name="RecalibrationDue",
-        severity="warning",
+    return Alert.of(
+        "RecalibrationDue",
         fired_at=from_micros(fired),
         resolved_at=None if resolved == math.inf else from_micros(resolved),
         summary=f"Calibration is decaying, and ECE {tense} {history.settings.tolerance:g} "

@@ -100,7 +100,7 @@ def _outcomes_missing(coverage: Coverage) -> Alert | None:
     if coverage.blind_since is None:
         return None
     summary = f"Too few labels can be used, so calibration alerts are paused. {coverage.reason}"
-    return Alert(name="OutcomesMissing", severity="warning", fired_at=coverage.blind_since, summary=summary)
+    return Alert.of("OutcomesMissing", fired_at=coverage.blind_since, summary=summary)
 
 
 def _predictions_stopped(history: History, status: PipelineStatus) -> Alert | None:
@@ -112,9 +112,8 @@ def _predictions_stopped(history: History, status: PipelineStatus) -> Alert | No
     is_overdue = feed.silence > max_silence_us and (chosen or feed.silence > 2 * _gap(history))
     if not is_overdue or not feed.confirm(status, max_silence_us):
         return None
-    return Alert(
-        name="PredictionsStopped",
-        severity="warning",
+    return Alert.of(
+        "PredictionsStopped",
         fired_at=from_micros(status.now * SECOND),
         since=from_micros(feed.seen_at),
         summary=f"No prediction has arrived since {from_micros(feed.seen_at):%F %R} UTC. Check the feed; "
@@ -166,9 +165,8 @@ def _stalled(history: History, now: int) -> Alert:
         if clock is None
         else f"Outcomes end at {from_micros(clock):%F %R} UTC"
     )
-    return Alert(
-        name="OutcomesStalled",
-        severity="warning",
+    return Alert.of(
+        "OutcomesStalled",
         fired_at=from_micros(now),
         since=None if clock is None else from_micros(clock),
         summary=f"{news}, while predictions went on, so calibration is not being measured. Check the feed "
@@ -178,9 +176,7 @@ def _stalled(history: History, now: int) -> Alert:
 
 def _no_horizon(now: float) -> Alert:
     summary = "This model has no `horizon`, so its outcomes never count. Set one for it, or for all models."
-    return Alert(
-        name="OutcomesStalled", severity="warning", fired_at=from_micros(now * SECOND), summary=summary
-    )
+    return Alert.of("OutcomesStalled", fired_at=from_micros(now * SECOND), summary=summary)
 
 
 def _gap(history: History) -> int:

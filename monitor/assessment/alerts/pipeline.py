@@ -1,7 +1,6 @@
 """Alerts about the way in: events that are rejected, lost, refused or not yet read."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
 from monitor.assessment.alerts.status import PipelineStatus
 from monitor.assessment.base import Alert
@@ -44,10 +43,8 @@ def assess_pipeline(
     ]
 
 
-def _alert(
-    name: str, now: float, summary: str, severity: Literal["critical", "warning"] = "warning"
-) -> Alert:
-    return Alert(name=name, severity=severity, fired_at=from_micros(now * SECOND), summary=summary)
+def _alert(name: str, now: float, summary: str) -> Alert:
+    return Alert.of(name, fired_at=from_micros(now * SECOND), summary=summary)
 
 
 def _rejected(status: PipelineStatus, now: float) -> Iterator[Alert]:
@@ -78,13 +75,13 @@ def _lost(status: PipelineStatus, now: float) -> Iterator[Alert]:
             f"The broker deleted records before they were read: {lost.total:,} in all. "
             "Send the missing events again, and lengthen the topic's retention."
         )
-        yield _alert("EventsLost", now, summary, "critical")
+        yield _alert("EventsLost", now, summary)
 
 
 def _refused(status: PipelineStatus, now: float) -> Iterator[Alert]:
     if status.refusing_seconds >= _WAITING_SECONDS:
         summary = "The store cannot be written, so no new event is being watched. Is its disk full?"
-        yield _alert("StoreFailing", now, summary, "critical")
+        yield _alert("StoreFailing", now, summary)
 
 
 def _unsegmented(status: PipelineStatus, now: float) -> Iterator[Alert]:

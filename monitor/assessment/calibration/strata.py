@@ -15,10 +15,9 @@ from monitor.stats.calibration.ece import BINS, equal_width
 from monitor.stats.calibration.performance import Deciles, score_deciles, score_psi
 from monitor.stats.decay.line import MIN_STRATA, StratumErrors
 from monitor.summaries.fates import ALL
+from monitor.summaries.risk_bands import RISK_BANDS
 from monitor.summaries.tally import Size, Sums, Tally
 from monitor.util.arrays import Floats
-
-RISK_BANDS = {"low": (0.0, 0.1), "intermediate": (0.1, 0.3), "high": (0.3, 1.0)}
 
 
 class StratumCalibration(Measures):
@@ -59,7 +58,7 @@ def unpack_bins(packed: bytes) -> Sums:
 
 
 def by_risk_band(tally: Tally) -> dict[str, Sums]:
-    return {name: equal_width(tally.within(*edges)) for name, edges in RISK_BANDS.items()}
+    return {band.name: equal_width(tally.within(band.low, band.high)) for band in RISK_BANDS}
 
 
 def with_psi(measures: Measures, tally: Tally, baseline: Deciles | None) -> dict[str, object]:

@@ -15,7 +15,6 @@ from monitor.assessment.calibration.measures import (
     reliability_curve,
 )
 from monitor.assessment.calibration.strata import (
-    RISK_BANDS,
     MeasuredStratum,
     StratumCalibration,
     by_risk_band,
@@ -30,6 +29,7 @@ from monitor.periods import from_micros
 from monitor.stats.calibration.ece import equal_mass, equal_width
 from monitor.stats.calibration.performance import Deciles
 from monitor.summaries.fates import ALL
+from monitor.summaries.risk_bands import RISK_BANDS
 from monitor.summaries.tally import Sums, Tally
 
 
@@ -86,7 +86,9 @@ def assess_calibration(history: History) -> CalibrationFindings:
         online=online.window if online else None,
         baseline=_baseline(history, first) if first else None,
         segments=_pair(online.segments if online else {}, closed.segments, None),
-        risk_bands=_pair(online.risk_bands if online else {}, closed.risk_bands, list(RISK_BANDS)),
+        risk_bands=_pair(
+            online.risk_bands if online else {}, closed.risk_bands, [band.name for band in RISK_BANDS]
+        ),
     )
 
 

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from monitor.assessment.base import Interval, Note, Result
 from monitor.assessment.calibration.measures import Binning
 from monitor.assessment.calibration.strata import (
-    RISK_BANDS,
     MeasuredStratum,
     closed_spans,
     fit_points,
@@ -23,6 +22,7 @@ from monitor.assessment.history.view import History
 from monitor.stats.calibration.ece import Z
 from monitor.stats.decay.line import MIN_STRATA, StratumErrors, fit_line, t_star
 from monitor.summaries.fates import ALL
+from monitor.summaries.risk_bands import RISK_BANDS
 from monitor.summaries.tally import Sums
 
 _FORM_NAMES = {
@@ -142,7 +142,9 @@ def _assess(history: History) -> DecayFindings:
             )
             for stratum, t, error, reach in zip(strata, ages, errors.tolist(), reaches.tolist(), strict=True)
         ),
-        by_risk_band=_by_group(history, ages, [stratum.risk_bands for stratum in strata], list(RISK_BANDS)),
+        by_risk_band=_by_group(
+            history, ages, [stratum.risk_bands for stratum in strata], [band.name for band in RISK_BANDS]
+        ),
         by_segment=_by_group(history, ages, [stratum.segments for stratum in strata]),
         by_binning=_by_binning(series, strata),
         hosmer_lemeshow=_paper_line(series, statistics),

@@ -8,6 +8,7 @@ from monitor.assessment.drift.result import MissingFeature
 from monitor.assessment.drift.samples import WindowTest
 from monitor.periods import from_micros
 from monitor.stats.drift.mmd import tail_probability
+from monitor.util.text import first_few
 
 _NAMED = 3
 _QUIET_LOOKS = 3  # by then the window shares no row with the last one that showed drift
@@ -67,9 +68,8 @@ def incidents(checks: Iterable[Check], level: float, retired_at: int | None) -> 
 
 
 def _alert(fired_at: int, since: int, summary: str) -> Alert:
-    return Alert(
-        name="FeatureDrift",
-        severity="warning",
+    return Alert.of(
+        "FeatureDrift",
         fired_at=from_micros(fired_at),
         since=from_micros(since),
         summary=summary,
@@ -86,8 +86,5 @@ def _describe_drift(look: WindowTest, threshold: float) -> str:
 
 
 def describe_missing(missing: Sequence[MissingFeature]) -> str:
-    names = ", ".join(feature.name for feature in missing[:_NAMED])
-    others = f" and {len(missing) - _NAMED} more" if len(missing) > _NAMED else ""
-    return (
-        f"Gone missing: {names}{others} (blank, or no longer a number, far more often than in the reference)."
-    )
+    names = first_few([feature.name for feature in missing], _NAMED)
+    return f"Gone missing: {names} (blank, or no longer a number, far more often than in the reference)."

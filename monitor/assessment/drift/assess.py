@@ -20,8 +20,7 @@ from monitor.features.stand_ins import reveal_keys
 from monitor.ledger.records import SamplePeriod
 from monitor.periods import ROLLING_PERIODS, YEAR, Calendar, from_micros, sample_unit
 from monitor.summaries.reservoir import Reservoir
-
-_NAMED = 5
+from monitor.util.text import first_few
 
 
 def assess_drift(history: History, reference: Reservoir | None) -> DriftFindings:
@@ -183,7 +182,7 @@ def _already_missing(gone: list[MissingFeature], period: SamplePeriod, reached: 
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
+    return first_few(names, 5)
 
 
 def _notes(summary: DriftSummary, samples: DriftComparer) -> Iterator[Note]:

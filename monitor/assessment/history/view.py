@@ -16,7 +16,7 @@ from monitor.config import Settings
 from monitor.ledger.reader import SummaryReader
 from monitor.ledger.records import NO_TICKS, SamplePeriod, SettledTicks, Ticks, Version
 from monitor.periods import SECOND, YEAR, Calendar, sample_unit
-from monitor.summaries.fates import ALL, LABELLED_FATES
+from monitor.summaries.fates import ALL
 from monitor.summaries.reservoir import Reservoir
 from monitor.summaries.tally import Tally, TickTallies
 from monitor.util.arrays import Ints
@@ -146,7 +146,7 @@ class History:
 
     def age(self, ticks: SettledTicks) -> float | None:
         """t: the mean time of the labelled predictions in these ticks, in years since `developed`."""
-        labelled = np.sum(ticks.fates[:LABELLED_FATES], axis=0)
+        labelled = ticks.fates.labelled
         if not labelled.any():
             return None
         elapsed = (ticks.start - self.developed).astype(np.float64) @ labelled + ticks.seconds.sum() * SECOND

@@ -16,7 +16,7 @@ from monitor.config import ModelSettings
 from monitor.ledger.records import SettledTicks
 from monitor.periods import from_micros, is_among
 from monitor.stats.sequential.page_rule import Vector
-from monitor.summaries.fates import LABELLED_FATES, Fates
+from monitor.summaries.fates import Fates
 from monitor.util.arrays import Bools, Floats, Ints
 
 _EXCLUDING_LOSS = 6  # too few lost rows to fake a page
@@ -119,7 +119,7 @@ def _losses(ticks: SettledTicks, settings: ModelSettings) -> list[tuple[Floats, 
     """For each of `_LOSS_KINDS` but the last: the cases lost, among how many, and the share allowed."""
     fates = Fates(*np.array(ticks.fates) / ticks.scores_per_case)
     missing = _missing(fates, settings).astype(np.float64)
-    uncensored = np.sum(fates[:LABELLED_FATES], axis=0) + missing
+    uncensored = fates.labelled + missing
     # At a steady hazard, events just past the horizon outnumber the others as the two windows' lengths do.
     odds = 9 * max(1, timedelta(days=2) / (settings.horizon or timedelta.max))
     late = ticks.fates.just_past_horizon.astype(np.float64)  # one for each event, however often it was scored
@@ -142,11 +142,11 @@ def _excess_loss(excess_loss: float, excess: Floats, rows: Floats) -> Floats | l
 
 def _shares(counts: Floats, settings: ModelSettings) -> tuple[float | None, float | None]:
     """The label coverage and the censored share, rounded so that batching leaves no trace."""
-    fates, labelled = Fates(*counts), counts[:LABELLED_FATES].sum()
-    uncensored = labelled + _missing(fates, settings)
+    fates = Fates(*counts)
+    uncensored = fates.labelled + _missing(fates, settings)
     cases = uncensored + fates.censored
     return (
-        round(float(labelled / uncensored), 6) if uncensored else None,
+        round(float(fates.labelled / uncensored), 6) if uncensored else None,
         round(float(fates.censored / cases), 6) if cases else None,
     )
 

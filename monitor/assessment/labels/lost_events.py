@@ -13,7 +13,7 @@ from monitor.assessment.labels.coverage import CoverageGate
 from monitor.assessment.labels.covered_ticks import CoveredTicks
 from monitor.config import ModelSettings
 from monitor.stats.sequential.page_rule import BinnedTicks, Firing, Rule
-from monitor.summaries.fates import LABELLED_FATES, Fates
+from monitor.summaries.fates import Fates
 from monitor.util.arrays import Floats
 
 REASON = (
@@ -43,9 +43,9 @@ def check_lost_events(
     known: LostEventsSuspicion | None, page: Firing, rule: Rule, history: History, segment: str
 ) -> LostEventsSuspicion | None:
     """The doubt that stands after this page, or None if lost events cannot explain it."""
-    settings, own = history.settings, page.sums[:4].sum(axis=1)
+    settings, own = history.settings, page.sums.sum(axis=1)
     # A few lost events can be all those of a high risk band, so a part is also judged by the whole.
-    views = own, page.sums[-4:].sum(axis=1)
+    views = own, page.whole_sums.sum(axis=1)
     is_suspect = _shortfall(own, rule) > 0 and any(
         _shortfall(sums, rule) > 0 and sums[3] - sums[2] <= settings.tolerance * sums[1] for sums in views
     )
@@ -78,7 +78,7 @@ def _counts(history: History, segment: str, start: int, end: int) -> tuple[float
     counts = (np.array(ticks.fates) / ticks.scores_per_case)[
         :, CoverageGate(start).update(ticks, history)
     ].sum(axis=1)
-    return float(Fates(*counts).unlabelled), float(counts[:LABELLED_FATES].sum())
+    return float(Fates(*counts).unlabelled), float(Fates(*counts).labelled)
 
 
 def _usual(history: History, segment: str, onset: int) -> float:

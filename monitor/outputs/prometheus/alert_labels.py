@@ -6,6 +6,7 @@ import socket
 from collections.abc import Sequence
 from urllib.parse import quote, urlencode
 
+from monitor.alert_catalog import Scope, alert_catalog
 from monitor.assessment.alerts.checkpoints import RuleEvidence
 from monitor.assessment.base import Alert
 from monitor.assessment.drift.result import DriftSummary
@@ -13,7 +14,6 @@ from monitor.assessment.verdict import command
 from monitor.config import Settings
 from monitor.outputs.prometheus.catalog import CONFIRMED
 from monitor.outputs.prometheus.samples import MetricSamples
-from monitor.outputs.runbook import Scope, runbook
 
 _NAMED_FEATURES = 3
 
@@ -22,7 +22,9 @@ def states(scope: Scope, firing: Sequence[Alert], evidence: Sequence[RuleEvidenc
     """One sample for each alert that could fire."""
     known = {(rule.alert, rule.segment or ""): 0 for rule in evidence}
     known |= {(alert.name, alert.segment or ""): 1 for alert in firing}
-    unseen = {name for name, entry in runbook().items() if entry.scope == scope} - {name for name, _ in known}
+    unseen = {name for name, entry in alert_catalog().items() if entry.scope == scope} - {
+        name for name, _ in known
+    }
     for (alert, segment), value in sorted((known | {(name, ""): 0 for name in unseen}).items()):
         yield "cdi_alert_firing", value, alert, segment
 
@@ -65,7 +67,7 @@ class AlertLabels:
         }
         commands["status"] = f"cdi-monitor status {self._client}"
         for alert in {(alert.name, alert.segment): alert for alert in firing}.values():
-            entry = runbook()[alert.name]
+            entry = alert_catalog()[alert.name]
             yield (
                 CONFIRMED,
                 1,

@@ -66,6 +66,15 @@ def prose(text: str) -> Markup:
     return Markup(_CODE.sub(r"<code>\1</code>", str(escape(text))))
 
 
+def spaced(name: str) -> str:
+    """An alert's name as words.
+
+    >>> spaced("SegmentLimitReached")
+    'Segment limit reached'
+    """
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).capitalize()
+
+
 def setting(value: object) -> str:
     if value in (None, [], {}):
         return "not set"
@@ -135,5 +144,5 @@ class Dates:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     each.__name__: each
-    for each in (number, interval, percent, p_value, counted, sentence, prose, setting, trend)
+    for each in (number, interval, percent, p_value, counted, sentence, spaced, prose, setting, trend)
 }

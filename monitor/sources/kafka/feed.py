@@ -18,6 +18,7 @@ from monitor.sources.kafka.clients.connect import connector
 from monitor.sources.kafka.decoding import TopicDecoders
 from monitor.sources.kafka.poller import ROUND_SECONDS, Poller, PollResult
 from monitor.sources.messages.decoder import Unavailable
+from monitor.util.retry import retry_until_available
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ class KafkaFeed:
                 kept = writer.submit(lambda: None)
                 while not stop.is_set():
                     parcel = self._next()
-                    batches = self._insist("the schema registry", stop, self._batches, parcel)
+                    batches = self._when_available("the schema registry", stop, self._batches, parcel)
                     kept.result()
                     kept = writer.submit(self._keep, batches, parcel.read_through, stop)
                 kept.result()
@@ -84,24 +85,23 @@ class KafkaFeed:
 
     def _keep(self, batches: Sequence[Batch], read_through: float | None, stop: threading.Event) -> None:
         if batches:
-            self._insist("the store", stop, self._store, batches)
+            self._when_available("the store", stop, self._store, batches)
             self._reader.stored.move(batches[-1].positions)
         self._read_through = read_through or self._read_through
 
-    def _insist(self, part: str, stop: threading.Event, work: Callable[[In], Out], given: In) -> Out:
+    def _when_available(self, part: str, stop: threading.Event, work: Callable[[In], Out], given: In) -> Out:
         """Try until the part that it needs is back."""
-        while True:
-            try:
-                result = work(given)
-            except (StoreError, Unavailable) as error:
-                if self._waiting_for[part] is None:
-                    log.error("Waiting for %s: %s", part, error)
-                self._waiting_for[part] = f"{part}: {error}"
-                if stop.wait(ROUND_SECONDS):
-                    raise InterruptedError from None
-            else:
-                self._waiting_for[part] = None
-                return result
+
+        def wait(error: Exception) -> None:
+            if self._waiting_for[part] is None:
+                log.error("Waiting for %s: %s", part, error)
+            self._waiting_for[part] = f"{part}: {error}"
+            if stop.wait(ROUND_SECONDS):
+                raise InterruptedError from None
+
+        result = retry_until_available(lambda: work(given), (StoreError, Unavailable), wait)
+        self._waiting_for[part] = None
+        return result
 
     def _batches(self, parcel: PollResult) -> list[Batch]:
         if not (parcel.records or parcel.positions or parcel.lost):

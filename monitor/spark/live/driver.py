@@ -18,6 +18,7 @@ from monitor.spark.cluster import for_executors, on_shards, shuffle
 from monitor.spark.live.shard import Shard
 from monitor.spark.protocol import BatchCommit, JobRequest, LedgerState, QueryResponse
 from monitor.spark.tasks import ShuffleRecord, TaskPlan
+from monitor.util.retry import retry_until_available
 
 if TYPE_CHECKING:
     from pyspark import RDD, SparkContext
@@ -84,16 +85,11 @@ class Job:
         return briefing
 
     def _call(self, call: JobRequest) -> LedgerState:
-        body = call.model_dump_json().encode()
-        while True:
-            try:
-                briefing = LedgerState.model_validate_json(self._send("/v1/spark", body))
-            except ConnectionError as error:
-                log.warning("Waiting for the daemon: %s", error)
-                time.sleep(_RETRY_SECONDS)
-            else:
-                self._delivered = briefing.batch
-                return briefing
+        send = functools.partial(self._send, "/v1/spark", call.model_dump_json().encode())
+        answer = retry_until_available(send, (ConnectionError,), _wait_for_daemon)
+        briefing = LedgerState.model_validate_json(answer)
+        self._delivered = briefing.batch
+        return briefing
 
     def _plan(self, briefing: LedgerState) -> TaskPlan:
         """The daemon's settings rule the rows. The job's own say only how to read the topics."""
@@ -108,6 +104,11 @@ class Job:
         return (
             counted(count_in(answer) - question.unmatched) if isinstance(question, DeleteExpired) else answer
         )
+
+
+def _wait_for_daemon(error: Exception) -> None:
+    log.warning("Waiting for the daemon: %s", error)
+    time.sleep(_RETRY_SECONDS)
 
 
 def _identity(folder: Path, shards: int) -> tuple[str, str, int]:

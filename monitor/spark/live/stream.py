@@ -6,7 +6,7 @@ import json
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -25,6 +25,7 @@ from monitor.sources.messages.decoder import Unavailable
 from monitor.spark.live.driver import Job, Send
 from monitor.spark.protocol import JobStatus
 from monitor.spark.tasks import ShuffleRecord, TaskPlan, ingest_task
+from monitor.util.retry import retry_until_available
 
 if TYPE_CHECKING:
     from pyspark import RDD
@@ -124,16 +125,16 @@ def _decoded(plan: TaskPlan, polled: Iterable[pa.RecordBatch]) -> Iterator[Batch
                     [(each["key"], each["value"]) for each in headers or ()]
                     for headers in some["headers"].to_pylist()
                 ]
-            yield _patiently(functools.partial(decoders.decode, topic, records, plan.now))
+            yield retry_until_available(
+                functools.partial(decoders.decode, topic, records, plan.now),
+                (Unavailable,),
+                _wait_for_registry,
+            )
 
 
-def _patiently(decode: Callable[[], Batch]) -> Batch:
-    while True:
-        try:
-            return decode()
-        except Unavailable as error:
-            log.warning("Waiting for the schema registry: %s", error)
-            time.sleep(_ROUND_SECONDS)
+def _wait_for_registry(error: Exception) -> None:
+    log.warning("Waiting for the schema registry: %s", error)
+    time.sleep(_ROUND_SECONDS)
 
 
 class _OffsetWatcher:

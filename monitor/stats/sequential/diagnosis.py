@@ -3,10 +3,10 @@
 import numpy as np
 
 from monitor.stats.sequential.bets import CELL_EDGES
+from monitor.summaries.risk_bands import RISK_BANDS
 from monitor.util.arrays import Floats
 
-BAND_EDGES = (0, 0.1, 0.3, 1)
-_BAND_STARTS = CELL_EDGES.searchsorted(BAND_EDGES[:-1])
+_BAND_STARTS = CELL_EDGES.searchsorted([band.low for band in RISK_BANDS])
 _CUTS = [cell for cell, edge in enumerate(CELL_EDGES[:-1]) if edge * 60 % 1 or round(edge * 60) % 3 == 0][1:]
 
 

@@ -102,7 +102,9 @@ class Firing(NamedTuple):
     at: int
     onset: int
     sums: Floats
-    """The cases, Σw, Σwy and Σwp of each cell since the onset; then those of the whole, if one was given."""
+    """The cases, Σw, Σwy and Σwp of each cell since the onset."""
+    whole_sums: Floats
+    """The same for the whole model. They are `sums` again, unless the rule ran on a part."""
 
 
 class Resolution(NamedTuple):
@@ -268,9 +270,8 @@ class Rule:
             elif before <= _CALM:
                 state.onset = int(labels.start[tick])
             if wealth >= 1:
-                page = Firing(
-                    int(labels.end[tick]), state.onset, since_onset(first, tick + 1).reshape(-1, RULE_CELLS)
-                )
+                totals = since_onset(first, tick + 1).reshape(-1, 4, RULE_CELLS)
+                page = Firing(int(labels.end[tick]), state.onset, totals[0], totals[-1])
                 wealth, state.since_onset, first = 0, _EMPTY, tick + 1
                 if accept(page):
                     changes.append(page)
