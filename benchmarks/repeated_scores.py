@@ -62,7 +62,7 @@ class Rescored:
         ids = np.arange(start.size)
         in_rows = OutcomeRows(np.arange(case.size), case.astype(np.uint64), none, none, none)
         events = OutcomeRows(ids, ids.astype(np.uint64), happened, happened, np.ones_like(ids))
-        rows, fate, pairs = join(time, in_rows, events, self.settings)
+        rows, fate, pairs, *_ = join(time, in_rows, events, self.settings)
         order = np.flatnonzero((time[rows] >= 0) & (pairs > 0))
         order = order[time[rows[order]].argsort()]
         p, y = expit(z)[case[rows[order]]], (fate[order] == FATE["event"]) * 1.0

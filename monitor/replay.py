@@ -45,7 +45,9 @@ def replay(
             _fill(ledger, source) if isinstance(source, Iterable) else source.fill(ledger, settings)
         )
         release_unused()
-        ledger.advance(lambda now: math.inf, ended=True, progress=lambda share: progress("Settling", share))
+        ledger.advance(
+            lambda now: math.inf, end_of_input=True, progress=lambda share: progress("Settling", share)
+        )
         release_unused()
         _require_horizon(ledger, settings)
         assessor = Assessor(ledger, _with_weights(settings, heaviest), live=False)

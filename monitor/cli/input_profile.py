@@ -24,7 +24,7 @@ from monitor.events import (
 )
 from monitor.features.filters import filters_for
 from monitor.features.selection import Selection, select
-from monitor.ledger.settling.tally import applies
+from monitor.ledger.settling.settle import applies
 from monitor.periods import DAY, HOUR, from_micros
 from monitor.stats.calibration.performance import auc
 from monitor.summaries.tally import Tally

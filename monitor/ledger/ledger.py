@@ -26,6 +26,7 @@ from monitor.ledger.settling.shorter_ticks import shorten_ticks
 from monitor.ledger.store import rewrite
 from monitor.ledger.store.backup import copy_store
 from monitor.ledger.store.session import Session, open_store
+from monitor.ledger.summary_tables import create_summary_tables
 from monitor.ledger.upgrade import hide_old_text
 from monitor.util.process import release_unused
 
@@ -49,6 +50,7 @@ class Ledger:
         self._settings = settings
         self._folder = folder
         self._clock = clock
+        self._opened_s = clock()
         self._session = open_store(folder, settings, durable=durable)
         self._intake_session = self._session.cursor()
         self._intake_lock = threading.RLock()
@@ -59,6 +61,7 @@ class Ledger:
         self.reader = SummaryReader(self._session, settings)
         try:
             self._check_place()
+            create_summary_tables(self._session)
             if self._rows.in_store:
                 shorten_ticks(self._session, settings)
             hide_old_text(self._session, settings)
@@ -155,32 +158,32 @@ class Ledger:
         self,
         read_through: Callable[[float], float] = lambda now: now,
         *,
-        whole: bool = False,
-        ended: bool = False,
+        skip_pause: bool = False,
+        end_of_input: bool = False,
         progress: Callable[[float], None] = lambda share: None,
     ) -> bool:
         """Move the clocks by what has been appended, and settle what has matured.
 
         `read_through` is given the wall time, and returns the latest wall time such that everything
-        sent by then had been appended before this call. `whole` says that no backlog follows what was
-        just appended, and `ended` that no more input will come at all.
+        sent by then had been appended before this call. `skip_pause` says that no backlog follows what was
+        just appended, and `end_of_input` that no more input will come at all.
 
         Says whether something that has fallen due still waits for `read_through`.
         """
         with self._working() as (clocks, settler):
             now = self._clock()
             read = read_through(now)
-            head_start = self._settings.settle_pause.total_seconds() if whole else 0
-            scanned = self._scan(clocks, settler, now - head_start, ended)
+            head_start = self._settings.settle_pause.total_seconds() if skip_pause else 0
+            scanned = self._scan(clocks, settler, now - head_start, end_of_input)
             if scanned and self._delete_expired(now) and settler.settle(now, read, progress):
                 self._versions = None
             return settler.needs_reading > read
 
-    def _scan(self, clocks: Clocks, settler: Settler, now: float, ended: bool = False) -> bool:
+    def _scan(self, clocks: Clocks, settler: Settler, now: float, end_of_input: bool = False) -> bool:
         scanned = clocks.scanned
         with self._session.transaction():
             if done := clocks.scan(now):
-                settler.mark(now, ended)
+                settler.mark(now, end_of_input)
             if clocks.save() or clocks.scanned != scanned:
                 self._versions = None
         return done
@@ -200,6 +203,14 @@ class Ledger:
 
     def back_up(self, file: Path) -> None:
         copy_store(self._session, file)
+
+    def is_sweep_due(self) -> bool:
+        """Whether it is time to `expire`. After a start, a backlog first gets its chance to restate ticks."""
+        every = min(self._rows.sweep_seconds, self._settings.retention.total_seconds() / 4)
+        now = self._clock()
+        if now - self._opened_s < min(every, RowStore.sweep_seconds):
+            return False
+        return bool(now - self._session.value("SELECT coalesce(max(swept_at), 0) FROM sweeps") >= every)
 
     def expire(self, assessed: Sequence[Version]) -> None:
         """Delete what `retention` lets go. Samples go only as far as `assessed` has seen them."""
@@ -238,6 +249,10 @@ class Ledger:
                     return False
                 add_counts(self._session, {("outcomes", "unmatched", ""): count_in(found)}, now)
         return True
+
+    def drop_caches(self, keep_prefix: str) -> None:
+        """Delete the cached results whose keys begin otherwise, as those of an earlier release do."""
+        self._session.rows("DELETE FROM results WHERE NOT starts_with(stamp, $prefix)", prefix=keep_prefix)
 
     def save_results(
         self,

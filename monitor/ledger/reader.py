@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,11 @@ from monitor.ledger.series import SeriesKey
 from monitor.ledger.settling.clocks import Clocks
 from monitor.ledger.store.cipher import Cipher
 from monitor.ledger.store.session import Session
+from monitor.ledger.summary_tables import FATES, TALLIES, Columns, SummaryTable
 from monitor.periods import SECOND, YEAR, Calendar
 from monitor.summaries.fates import ALL, Fates
 from monitor.summaries.reservoir import SIZE, Reservoir
-from monitor.summaries.tally import CELLS, Sums, TickTallies
+from monitor.summaries.tally import Sums, TickTallies
 from monitor.util.arrays import Ints, groups
 
 MOST_STRAYS = 10
@@ -100,23 +101,29 @@ class SummaryReader:
 
     def tallies(self, version: Version, start: int, end: int, segments: bool) -> dict[str, TickTallies]:
         found = {}
-        for segment, (tick, cell, *sums) in self._by_segment("tallies", version, start, end, segments):
+        for segment, columns in self.summary(TALLIES, version, start, end, segments).items():
+            tick = columns["tick"]
             is_first = np.append(True, tick[1:] != tick[:-1])
             starts = tick[is_first]
             found[segment] = TickTallies(
                 starts,
                 self._ends(version, starts),
                 is_first.cumsum() - 1,
-                cell.astype(np.int64),
-                Sums(*(column.astype(np.float64, copy=False) for column in sums)),
+                columns["cell"].astype(np.int64),
+                Sums(*(columns[name].astype(np.float64, copy=False) for name in Sums._fields)),
             )
         return found
 
     def fates(self, version: Version, start: int, end: int, segments: bool) -> dict[str, SettledTicks]:
-        found = self._by_segment("fates", version, start, end, segments)
         return {
-            segment: SettledTicks(tick, self._ends(version, tick), Fates(*counts), seconds, pairs)
-            for segment, (tick, *counts, seconds, pairs) in found
+            segment: SettledTicks(
+                start=columns["tick"],
+                end=self._ends(version, columns["tick"]),
+                fates=Fates(*(columns[name] for name in Fates._fields)),
+                seconds=columns["seconds"],
+                pairs=columns["pairs"],
+            )
+            for segment, columns in self.summary(FATES, version, start, end, segments).items()
         }
 
     def active_outcome_periods(self, version: Version, start: int, end: int) -> Ints:
@@ -140,21 +147,27 @@ class SummaryReader:
     def _ends(self, version: Version, ticks: Ints) -> Ints:
         return Calendar(version.tick, self._settings.timezone).spans(ticks)[1]
 
-    def _by_segment(
-        self, name: str, version: Version, start: int, end: int, segments: bool
-    ) -> Iterator[tuple[str, list[Any]]]:
-        """The columns in order of tick and cell, so that sums do not depend on how they were stored."""
-        table = self._session.table(
-            f"""SELECT * EXCLUDE (series) FROM {name} WHERE series = {version.series}
+    def summary(
+        self, table: SummaryTable, version: Version, start: int, end: int, segments: bool
+    ) -> dict[str, Columns]:
+        """A table's ticks that start in [start, end), by segment: the column `tick`, then its own.
+
+        Rows are in order of tick and keys, so that sums do not depend on how they were stored.
+        """
+        names = ["tick", *table.keys, *table.sums]
+        found = self._session.table(
+            f"""SELECT segment, {", ".join(names)} FROM {table.name} WHERE series = {version.series}
             AND tick >= {int(start)} AND tick < {int(end)} AND ({segments} OR segment = '{ALL}')"""
         )
-        columns = [column.to_numpy() for column in table.drop_columns("segment").columns]
-        place = table["tick"].to_numpy() // SECOND * CELLS
-        if "cell" in table.column_names:
-            place += table["cell"].to_numpy()
-        for segment, rows in rows_by_value(table["segment"]):
-            ordered = rows[place[rows].argsort(kind="stable")]
-            yield segment, [column[ordered] for column in columns]
+        columns = {name: found[name].to_numpy() for name in names}
+        place = columns["tick"] // SECOND
+        for key in (columns[name].astype(np.int64) for name in table.keys):
+            place = place * (key.max(initial=0) + 1) + key
+        return {
+            segment: {name: column[ordered] for name, column in columns.items()}
+            for segment, rows in rows_by_value(found["segment"])
+            for ordered in [rows[place[rows].argsort(kind="stable")]]
+        }
 
     def sample_periods(self, version: Version) -> list[SamplePeriod]:
         rows = self._session.rows(

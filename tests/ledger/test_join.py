@@ -11,6 +11,7 @@ import pytest
 
 from monitor.config.joining import JoinSettings
 from monitor.events import UNDATED
+from monitor.ledger.join.as_of_index import NEVER
 from monitor.ledger.join.fates import join
 from monitor.ledger.join.labels import NO_LABEL, OutcomeRows
 from monitor.ledger.join.repeats import still_needed
@@ -82,8 +83,12 @@ def joined(scores, outcomes, rules):
         {(each.id, each.time): row for row, each in enumerate(scores)}.values()
     )
     return {
-        (in_rows.id[row], times[row]): (Fates._fields[fate], pairs // 2 if pairs else None)
-        for row, fate, pairs in zip(*found, strict=True)
+        (in_rows.id[row], times[row]): (
+            Fates._fields[fate],
+            pairs // 2 if pairs else None,
+            *(None if each == NEVER else each for each in ends),
+        )
+        for row, fate, pairs, *ends in zip(*found, strict=True)
     }
 
 
@@ -96,7 +101,7 @@ def test_the_join_follows_the_manual(horizon):
             scores, outcomes, _ = draw(rng, ids, events, undated=not horizon)
             expected = join_oracle.fates(scores, outcomes, rules)
             assert joined(scores, outcomes, rules) == expected, mode
-            seen |= {fate for fate, _ in expected.values()}
+            seen |= {fate for fate, *_ in expected.values()}
     assert len(seen) == {"4d": 8, None: 6}.get(horizon, len(Fates._fields))  # all that nine days allow
 
 
@@ -133,7 +138,7 @@ def test_events_in_any_zone_get_the_fates_of_the_manual(zone, first_day, tmp_pat
         rig.send("outcomes", [heartbeat(400, model) for model in models])
         for model in rig.assess().models:
             expected = join_oracle.fates(scores, outcomes, JoinSettings(**models[model.model]))
-            assert fates(model) == collections.Counter(fate for fate, _ in expected.values())
+            assert fates(model) == collections.Counter(fate for fate, *_ in expected.values())
 
 
 @pytest.mark.parametrize("repeats", ["all", "first"])

@@ -12,6 +12,10 @@ Label = namedtuple("Label", "arrival id first last outcome")
 Score = namedtuple("Score", "arrival id time label")
 
 
+def first(outcome, labels):
+    return min((label.first for label in labels if label.outcome == outcome), default=None)
+
+
 def fates(scores, outcomes, rules):
     """The fate of each distinct (id, time), and how many scores of its id lie in the horizon before it."""
     found = {}
@@ -60,9 +64,9 @@ class _Case:
 
     def fates(self):
         return {
-            time: (self.fate(time), sum(0 < time - t < self.horizon for t in self.counted))
+            time: (self.fate(time), sum(0 < time - t < self.horizon for t in self.counted), *self.ends(time))
             if time in self.counted
-            else ("repeat", None)
+            else ("repeat", None, None, None)
             for time in self.times
         }
 
@@ -100,15 +104,16 @@ class _Case:
                 stay.append(later)
         return stay
 
-    def fate(self, time):
+    def ends(self, time):
+        """When the score's event came, and when it was censored."""
         later = [label for label in self.shared if label.last >= time]
         reaching = self.own[time] + [label for label in later if self.reaches(label, time)]
+        return first(EVENT, reaching), first(CENSORED, reaching)
+
+    def fate(self, time):
+        later = [label for label in self.shared if label.last >= time]
         direct = self.own[time] + [label for label in later if self.score_before(label) == time]
-
-        def first(outcome, labels):
-            return min((label.first for label in labels if label.outcome == outcome), default=None)
-
-        event, censored, missed = first(EVENT, reaching), first(CENSORED, reaching), first(EVENT, direct)
+        (event, censored), missed = self.ends(time), first(EVENT, direct)
         deadline = self.deadline(time)
         if self.follows_event(time):
             return "after_event"

@@ -21,6 +21,7 @@ from starlette.routing import Route
 
 from monitor.assessment.result import Assessment
 from monitor.daemon.daemon import Daemon
+from monitor.daemon.feeds import SparkJob
 from monitor.daemon.http import archive
 from monitor.daemon.http.bodies import Spool, chunks_of, writing_to_disk
 from monitor.daemon.http.post_batcher import PostBatcher
@@ -29,7 +30,7 @@ from monitor.events import Kind
 from monitor.ledger.intake.intake import Receipt
 from monitor.ledger.records import pick_version
 from monitor.outputs import report
-from monitor.outputs.prometheus.exposition import CONTENT_TYPE, Exporter
+from monitor.outputs.prometheus.exposition import CONTENT_TYPE
 from monitor.outputs.runbook import runbook_page
 from monitor.sources.tables.read import read_tables
 from monitor.spark.protocol import JobRequest, JobStatus
@@ -96,7 +97,6 @@ def _answer(receipt: Receipt) -> Response:
 class _Routes:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._exporter = Exporter(daemon.settings)
         self._spool = Spool(daemon.scratch)
         self._rendering = asyncio.Lock()  # so that readers of the report cannot take every thread from ingest
         self._posts = {kind: PostBatcher(daemon, kind) for kind in get_args(Kind)}
@@ -125,7 +125,9 @@ class _Routes:
         return await self.page(lambda assessment: report.model_page(assessment, *names), request)
 
     def metrics(self, request: Request) -> Response:
-        return Response(self._exporter.render(self._snapshot(8)), headers={"Content-Type": CONTENT_TYPE})
+        return Response(
+            self._daemon.runtime.exporter.render(self._snapshot(8)), headers={"Content-Type": CONTENT_TYPE}
+        )
 
     def assessment(self, request: Request) -> Response:
         return Response(self._snapshot().model_dump_json(), media_type=_JSON)
@@ -178,7 +180,7 @@ class _Routes:
             return _answer(await self._posts[kind].store(body, lines))
 
     async def spark(self, kind: type[JobRequest | JobStatus], request: Request) -> Response:
-        if not (spark := self._daemon.spark):
+        if not isinstance(feed := self._daemon.runtime.feed, SparkJob):
             raise HTTPException(409, "the daemon takes no events from Spark; set spark.folder for it too")
         _media_type(request, _JSON)
         body = io.BytesIO()
@@ -189,9 +191,9 @@ class _Routes:
         except ValidationError:
             raise UsageError("the body is not from the Spark job of this release") from None
         if isinstance(message, JobStatus):
-            return JSONResponse(spark.record_heartbeat(message))
+            return JSONResponse(feed.coordinator.record_heartbeat(message))
         assert isinstance(message, JobRequest)
-        briefing = await run_in_threadpool(self._daemon.receive, spark, message)
+        briefing = await run_in_threadpool(self._daemon.receive, feed.coordinator, message)
         return Response(briefing.model_dump_json(), media_type=_JSON)
 
     async def history(self, request: Request) -> Response:

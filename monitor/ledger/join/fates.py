@@ -22,19 +22,25 @@ class Joined(NamedTuple):
     """The distinct predictions of one version."""
 
     rows: Ints
+    """Where each stands among the predictions that were given."""
     fate: Ints
+    """Its code in `FATE`."""
     pairs: Ints
     """What each adds to a tally's `pairs`."""
+    event_time: Ints
+    """Of the first event that reaches it, in microseconds, even past its horizon; or `NEVER`."""
+    censor_time: Ints
+    """The same for the first outcome that says `censored`. A repeat has neither time."""
 
 
-def join(times: Ints, in_rows: OutcomeRows, outcomes: OutcomeRows, model_settings: JoinSettings) -> Joined:
+def join(times: Ints, in_rows: OutcomeRows, outcomes: OutcomeRows, settings: JoinSettings) -> Joined:
     """Give each prediction its fate.
 
     `times` and `in_rows` describe the predictions. Where two rows share an identity, the later wins,
     though a row without a label does not erase one.
     """
-    line = AsOfIndex(np.concatenate([in_rows.id, outcomes.id]), np.concatenate([times, outcomes.until]))
-    keys, outcome_keys = np.split(line.keys, [len(times)])
+    index = AsOfIndex(np.concatenate([in_rows.id, outcomes.id]), np.concatenate([times, outcomes.until]))
+    keys, outcome_keys = np.split(index.keys, [len(times)])
     rows = labelling = latest(keys, in_rows.seq)
     if len(rows) < len(keys):
         labelling = latest(keys, in_rows.seq + NEVER * (in_rows.outcome != NO_LABEL))
@@ -42,14 +48,16 @@ def join(times: Ints, in_rows: OutcomeRows, outcomes: OutcomeRows, model_setting
     keys, outcome_keys, outcomes = keys[rows], outcome_keys[distinct], outcomes.take(distinct)
 
     own_times, after_own_event, is_shared = ownership(
-        line, keys, in_rows.take(labelling), outcome_keys, outcomes, model_settings
+        index, keys, in_rows.take(labelling), outcome_keys, outcomes, settings
     )
-    pairs = pairs_of(line, keys, model_settings)
+    pairs = pairs_of(index, keys, settings)
     counted = slice(None) if pairs.all() else pairs > 0
-    scores = _Scores(line, keys[counted], outcome_keys[is_shared], outcomes.take(is_shared), model_settings)
-    fate = np.full(len(rows), FATE["repeat"])
-    fate[counted] = scores.fates(own_times[:, counted], after_own_event[counted])
-    return Joined(rows, fate, pairs)
+    scores = _Scores(index, keys[counted], outcome_keys[is_shared], outcomes.take(is_shared), settings)
+    fate, event_time, censor_time = (np.full(len(rows), each) for each in (FATE["repeat"], NEVER, NEVER))
+    fate[counted], event_time[counted], censor_time[counted] = scores.fates(
+        own_times[:, counted], after_own_event[counted]
+    )
+    return Joined(rows, fate, pairs, event_time, censor_time)
 
 
 class _Scores:
@@ -57,28 +65,28 @@ class _Scores:
 
     def __init__(
         self,
-        line: AsOfIndex,
+        index: AsOfIndex,
         keys: Ints,
         outcome_keys: Ints,
         outcomes: OutcomeRows,
-        model_settings: JoinSettings,
+        settings: JoinSettings,
     ) -> None:
-        self._line, self._keys, self._times, self._rules = line, keys, line.time_of(keys), model_settings
+        self._index, self._keys, self._times, self._settings = index, keys, index.time_of(keys), settings
         self._outcome_keys, self._outcomes = outcome_keys, outcomes
-        self._horizon = reach = to_micros(model_settings.horizon) if model_settings.horizon else _UNBOUNDED
-        if model_settings.outcome_times == "reported":
+        self._horizon = reach = to_micros(settings.horizon) if settings.horizon else _UNBOUNDED
+        if settings.outcome_times == "reported":
             reach = (
-                to_micros(model_settings.maturity)
-                if model_settings.absent == "negative" and model_settings.maturity
+                to_micros(settings.maturity)
+                if settings.absent == "negative" and settings.maturity
                 else _UNBOUNDED
             )
         self._deadline = self._times + reach
-        self._id_end = line.id_end(keys)
+        self._id_end = index.id_end(keys)
         self._next_key = np.minimum(self._id_end, np.append(keys[1:], NEVER))
         self._next_time = np.where(self._next_key < self._id_end, np.roll(self._times, -1), NEVER)
 
-    def fates(self, own_times: Ints, after_own_event: Bools) -> Ints:
-        """The code of each score's fate."""
+    def fates(self, own_times: Ints, after_own_event: Bools) -> tuple[Ints, Ints, Ints]:
+        """The code of each score's fate, and the times of its event and of its censoring."""
         reach = self._reach()
         # "Next" labels are a score's own, or come before the id's next score.
         next_event, event = self._earliest(EVENT, own_times, [self._next_key, reach])
@@ -94,10 +102,11 @@ class _Scores:
             ("long_past_horizon", missed < NEVER),
             ("non_event", np.minimum(next_zero, next_event) < NEVER),
         ]
-        if self._rules.absent == "unknown":
+        if self._settings.absent == "unknown":
             verdicts += [("censored", next_censored < NEVER), ("non_event", self._stay_has_outcome())]
-        silent = FATE["unlabelled" if self._rules.absent == "unknown" else "assumed_non_event"]
-        return np.select([holds for _, holds in verdicts], [FATE[name] for name, _ in verdicts], silent)
+        silent = FATE["unlabelled" if self._settings.absent == "unknown" else "assumed_non_event"]
+        fate = np.select([holds for _, holds in verdicts], [FATE[name] for name, _ in verdicts], silent)
+        return fate, event, censored
 
     def _earliest(self, outcome: int, own_times: Ints, bounds: list[Ints]) -> list[Ints]:
         """The time of each score's first such label: its own, or a shared one below each bound on keys."""
@@ -115,17 +124,19 @@ class _Scores:
 
     def _reach(self) -> Ints:
         """The key below which a shared outcome can lie in each score's horizon."""
-        if self._rules.horizon is None and self._rules.absent == "unknown":
+        if self._settings.horizon is None and self._settings.absent == "unknown":
             return np.asarray(self._next_key)
-        if self._rules.outcome_times != "reported":
+        if self._settings.outcome_times != "reported":
             return self._id_end
         # A report does not say when its event came. It is placed at the id's last score before the report.
-        beyond = self._keys.searchsorted(self._line.moved(self._keys, self._times + self._horizon))
+        beyond = self._keys.searchsorted(self._index.moved(self._keys, self._times + self._horizon))
         return np.asarray(np.minimum(self._id_end, np.append(self._keys, NEVER)[beyond]))
 
     def _stay_has_outcome(self) -> Bools:
         """Whether an outcome follows in each score's stay: scores that are at most a horizon apart."""
-        last = np.flatnonzero(self._next_time - self._times > (self._horizon if self._rules.horizon else 0))
+        last = np.flatnonzero(
+            self._next_time - self._times > (self._horizon if self._settings.horizon else 0)
+        )
         if len(last) == len(self._keys):
             return np.zeros(len(last), bool)
         stay_end = np.repeat(self._next_key[last], np.diff(last, prepend=-1))
@@ -134,7 +145,7 @@ class _Scores:
 
     def _follows_event(self) -> Bools:
         """Whether each score was issued when its event had already happened."""
-        line, keys, recurrent = self._line, self._keys, self._rules.recurrent
+        index, keys, recurrent = self._index, self._keys, self._settings.recurrent
         events = self._outcomes.outcome == EVENT
         if recurrent or not len(keys) or not events.any():
             return np.zeros(len(keys), bool)
@@ -142,10 +153,10 @@ class _Scores:
         if recurrent is None:
             # An event that an earlier score foresaw is that score's, and the id has started anew.
             before = keys.searchsorted(event_keys, side="right") - 1
-            is_same_id = (before >= 0) & (keys[before] >= line.id_start(event_keys))
+            is_same_id = (before >= 0) & (keys[before] >= index.id_start(event_keys))
             event_keys = event_keys[~(is_same_id & (self._outcomes.time[events] <= self._deadline[before]))]
         last_event = np.append(-1, event_keys)[event_keys.searchsorted(keys)]
-        follows: Bools = last_event >= line.id_start(keys)
+        follows: Bools = last_event >= index.id_start(keys)
         if recurrent is None:
-            follows[follows] = self._times[follows] - line.time_of(last_event[follows]) <= self._horizon
+            follows[follows] = self._times[follows] - index.time_of(last_event[follows]) <= self._horizon
         return follows

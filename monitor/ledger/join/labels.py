@@ -36,28 +36,28 @@ class Ownership(NamedTuple):
 
 
 def ownership(
-    line: AsOfIndex,
+    index: AsOfIndex,
     keys: Ints,
     rows: OutcomeRows,
     outcome_keys: Ints,
     outcomes: OutcomeRows,
-    model_settings: JoinSettings,
+    settings: JoinSettings,
 ) -> Ownership:
     """From distinct scores, the labels in their `rows`, and distinct outcomes, all in order of their keys."""
-    times = line.time_of(keys)
-    place = keys.searchsorted(line.moved(outcome_keys, outcomes.time))
+    times = index.time_of(keys)
+    place = keys.searchsorted(index.moved(outcome_keys, outcomes.time))
     is_same_id = np.append(keys, NEVER)[place] <= outcome_keys
     at_score = np.flatnonzero(is_same_id & (np.append(times, NEVER)[place] == outcomes.time))
     scores = place[at_score]
 
     in_row = rows.outcome != NO_LABEL
-    if len(at_score) and model_settings.outcome_times in ("happened", "reported"):
-        is_meant = _is_meant(line, keys, in_row | (np.bincount(scores, minlength=len(keys)) > 0))[scores]
+    if len(at_score) and settings.outcome_times in ("happened", "reported"):
+        is_meant = _is_meant(index, keys, in_row | (np.bincount(scores, minlength=len(keys)) > 0))[scores]
     else:
-        is_meant = np.full(len(at_score), model_settings.outcome_times == "scored")
+        is_meant = np.full(len(at_score), settings.outcome_times == "scored")
     if in_row.any() and len(outcome_keys):
         # An outcome of the same id and time that arrives later corrects the label in a row.
-        place = outcome_keys.searchsorted(line.moved(keys, rows.until)).clip(max=len(outcome_keys) - 1)
+        place = outcome_keys.searchsorted(index.moved(keys, rows.until)).clip(max=len(outcome_keys) - 1)
         other = outcomes.take(place)
         in_row &= ~((other.id == rows.id) & (other.until == rows.until) & (other.seq > rows.seq))
         # A label with no time of its own is dated as its score is, which may be by a bare date.
@@ -75,12 +75,12 @@ def ownership(
     return Ownership(own_times, in_row & (rows.outcome == EVENT) & (rows.until < times), is_shared)
 
 
-def _is_meant(line: AsOfIndex, keys: Ints, has_own: Bools) -> Bools:
+def _is_meant(index: AsOfIndex, keys: Ints, has_own: Bools) -> Bools:
     """Whether an outcome that has a score's time was dated so on purpose.
 
     Scores that run on a schedule share their times with events by chance, and with bare dates as a rule.
     """
-    is_off_minute = line.time_of(keys) % (60 * SECOND) != 0
-    same_id = np.diff(line.id_start(keys)) == 0
+    is_off_minute = index.time_of(keys) % (60 * SECOND) != 0
+    same_id = np.diff(index.id_start(keys)) == 0
     by_previous = np.append(False, same_id & (is_off_minute | has_own)[:-1])
     return np.asarray(is_off_minute | by_previous | np.append(same_id & has_own[1:], False))

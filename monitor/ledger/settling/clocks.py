@@ -9,9 +9,10 @@ import pyarrow as pa
 from monitor.config import ModelSettings, Settings
 from monitor.config.joining import JoinSettings
 from monitor.ledger.series import SeriesKey, by_series, read_series
+from monitor.ledger.settling.settle import applies
 from monitor.ledger.settling.shard_queries import FindNewestOutcomes, RowStore, ScanNewRows
-from monitor.ledger.settling.tally import applies
 from monitor.ledger.store.session import Session
+from monitor.ledger.summary_tables import delete_summaries
 from monitor.periods import DAY, HOUR, SECOND, Calendar, to_micros
 from monitor.util.arrays import groups
 
@@ -26,7 +27,8 @@ class SeriesClock:
     """A row of the `clocks` table. A model's clocks are the newest among its versions'."""
 
     series: int
-    model_settings: str
+    rules: str
+    """The join's settings under which its ticks settled, as JSON."""
     prediction_clock: int
     outcome_clock: int | None = None
     settled_through: int | None = None
@@ -96,8 +98,8 @@ class Clocks:
         # One that is back in use, as after a rollback, must not stay silent.
         return clock.retired if clock.retired and clock.prediction_clock <= clock.retired + DAY else None
 
-    def frontiers(self, now: float, ended: bool) -> dict[int, Frontier]:
-        """How far each series may settle. `ended` says that no more input will come."""
+    def frontiers(self, now: float, end_of_input: bool) -> dict[int, Frontier]:
+        """How far each series may settle. `end_of_input` says that no more input will come."""
         models, wall = self.models(), int(now * SECOND)
         frontiers = {}
         for number in self.of:
@@ -108,7 +110,7 @@ class Clocks:
             mature = due = BEFORE_ALL
             if model_settings.maturity and model.outcome is not None:
                 mature = due = self._floor(series, outcome - to_micros(model_settings.maturity))
-            if model_settings.labels_final and ended:
+            if model_settings.labels_final and end_of_input:
                 due = Calendar(model_settings.stratum, self._settings.timezone).span(
                     max(model.prediction, outcome)
                 )[1]
@@ -124,11 +126,9 @@ class Clocks:
 
     def adopt_settings(self, now: float) -> None:
         """On opening: restate under changed rules, and let every waiting tick wait anew for a backlog."""
-        changed = [
-            number for number, clock in self.of.items() if clock.model_settings != self._fingerprint(number)
-        ]
+        changed = [number for number, clock in self.of.items() if clock.rules != self._fingerprint(number)]
         for number in changed:
-            self.of[number].model_settings = self._fingerprint(number)
+            self.of[number].rules = self._fingerprint(number)
         self._session.rows(
             """UPDATE ticks SET due_at = $now, held = false
             WHERE due_at IS NOT NULL OR (settled_at IS NOT NULL AND NOT expired AND series IN $changed)""",
@@ -136,7 +136,7 @@ class Clocks:
             changed=changed,
         )
         if changed:
-            frontiers = self.frontiers(now, ended=False)
+            frontiers = self.frontiers(now, end_of_input=False)
             for number in changed:
                 self.unsettle(number, frontiers[number])
             self._note_scanned(self.scanned, 0)
@@ -150,10 +150,7 @@ class Clocks:
         )
         young = {"series": series, "due": frontier.due}
         ticks = "FROM ticks WHERE series = $series AND until > $due AND NOT expired"
-        for table in ("tallies", "fates"):
-            self._session.rows(
-                f"DELETE FROM {table} WHERE series = $series AND tick IN (SELECT tick {ticks})", **young
-            )
+        delete_summaries(self._session, ticks, **young)
         self._session.rows(
             """UPDATE ticks SET settled_at = NULL, due_at = NULL, missing = 0, revision = $revision
             WHERE series = $series AND until > $due AND NOT expired""",

@@ -13,6 +13,7 @@ from monitor.config import Settings
 from monitor.ledger.settling.clocks import BEFORE_ALL, Clocks, Frontier
 from monitor.ledger.settling.shard_queries import QueryResult, RowStore, TallyTicks, count_in
 from monitor.ledger.store.session import Session
+from monitor.ledger.summary_tables import FATES, SUMMARY_TABLES, delete_summaries
 from monitor.periods import SECOND, Calendar
 from monitor.summaries.fates import ALL
 from monitor.util.threads import map_ahead
@@ -48,9 +49,9 @@ class Settler:
         """The wall time up to which the feed must be read, for all that has fallen due."""
         return max(self._latest_due, self._awaited[0] if self._awaited else -math.inf)
 
-    def mark(self, now: float, ended: bool) -> None:
+    def mark(self, now: float, end_of_input: bool) -> None:
         """Note the wall time at which ticks fall due and mature."""
-        frontiers = self._clocks.frontiers(now, ended)
+        frontiers = self._clocks.frontiers(now, end_of_input)
         for series, frontier in frontiers.items():
             if frontier.due < (self._clocks.of[series].settled_through or BEFORE_ALL):
                 self._clocks.unsettle(series, frontier)
@@ -115,7 +116,7 @@ class Settler:
             FROM ticks WHERE due_at IS NOT NULL ORDER BY series, tick"""
         )
         self._waiting = bool(rows)
-        self._latest_due = max((row[4] for row in rows), default=-math.inf)
+        self._latest_due = max((due_at for _, _, _, _, due_at, *_ in rows), default=-math.inf)
         queue = []
         for series, ticks in itertools.groupby(rows, key=lambda row: row[0]):
             tick_seconds = Calendar(self._clocks.series[series].tick).length / SECOND
@@ -131,14 +132,16 @@ class Settler:
         return queue
 
     def _settle(self, dues: list[DueTick], found: QueryResult, blocked: set[int], now: float) -> None:
-        """Adds the series whose line it finds blocked."""
-        tallies, fates = found["tallies"], found["fates"]
+        """Store the ticks' summaries, but hold back those that may yet get their missing labels.
+
+        A held tick keeps its series' later ticks waiting, and so that series is added to `blocked`.
+        """
         missing = {
             (series, tick): count
             for series, tick, count in self._session.rows(
                 """SELECT series, tick, sum(unlabelled + assumed_non_event) FROM found
                 WHERE segment = $whole GROUP BY ALL""",
-                found=fates,
+                found=found[FATES.name],
                 whole=ALL,
             )
         }
@@ -151,9 +154,9 @@ class Settler:
                 if held and due.extends_settled_run:
                     blocked.add(due.series)
         if verdicts:
-            self._store(pa.Table.from_pylist(verdicts), tallies, fates, now)
+            self._store(pa.Table.from_pylist(verdicts), found, now)
 
-    def _store(self, verdicts: pa.Table, tallies: pa.Table, fates: pa.Table, now: float) -> None:
+    def _store(self, verdicts: pa.Table, found: QueryResult, now: float) -> None:
         passed = self._session.table(
             "SELECT series, tick, missing FROM verdicts WHERE NOT held", verdicts=verdicts
         )
@@ -164,14 +167,11 @@ class Settler:
                 verdicts=verdicts,
             )
         if len(passed):
-            for name, table in (("tallies", tallies), ("fates", fates)):
+            delete_summaries(self._session, "FROM passed", passed=passed)
+            for table in SUMMARY_TABLES:
                 self._session.rows(
-                    f"DELETE FROM {name} t USING passed p WHERE t.series = p.series AND t.tick = p.tick",
-                    passed=passed,
-                )
-                self._session.rows(
-                    f"INSERT INTO {name} FROM found SEMI JOIN passed USING (series, tick)",
-                    found=table,
+                    f"INSERT INTO {table.name} BY NAME FROM found SEMI JOIN passed USING (series, tick)",
+                    found=found[table.name],
                     passed=passed,
                 )
             self._session.rows(

@@ -15,8 +15,9 @@ from monitor.config import Settings
 from monitor.ledger.intake.segments import segment_names
 from monitor.ledger.join.repeats import still_needed
 from monitor.ledger.series import by_series, read_series
-from monitor.ledger.settling.tally import settle
+from monitor.ledger.settling.settle import settle
 from monitor.ledger.store.session import Session
+from monitor.ledger.summary_tables import SUMMARY_TABLES
 from monitor.periods import Calendar
 from monitor.util.arrays import Ints, groups
 
@@ -25,18 +26,12 @@ ROWS_AT_ONCE = 200_000
 QueryResult = Mapping[str, pa.Table]
 
 
-def _summed(keys: str) -> str:
-    return f"SELECT {keys}, sum(COLUMNS(* EXCLUDE ({keys}))::DOUBLE) FROM parts GROUP BY ALL ORDER BY {keys}"
-
-
 _MERGES = {
     "fresh": """SELECT series, tick, min(first) AS first, max(last) AS last, sum(rows)::BIGINT AS rows
         FROM parts GROUP BY ALL ORDER BY ALL""",
     "touched": "SELECT DISTINCT * FROM parts",
     "newest": "SELECT series, model, outcome_type, is_ahead, max(time) AS time FROM parts GROUP BY ALL",
     "heard": "SELECT DISTINCT * FROM parts",
-    "tallies": _summed("series, tick, segment, cell"),
-    "fates": _summed("series, tick, segment"),
     "rows": "SELECT sum(count)::BIGINT AS count FROM parts",
 }
 
@@ -44,7 +39,7 @@ _MERGES = {
 def merge(session: Session, answers: Sequence[QueryResult]) -> QueryResult:
     """One answer from those for disjoint ids. A table with nothing to say may be left out."""
     merged = {}
-    for name, query in _MERGES.items():
+    for name, query in (_MERGES | {table.name: table.merge_query for table in SUMMARY_TABLES}).items():
         if parts := [answer[name] for answer in answers if name in answer]:
             joined = pa.concat_tables(parts, promote_options="permissive")
             merged[name] = session.table(query, parts=joined) if len(parts) > 1 else joined
@@ -166,7 +161,7 @@ class FindNewestOutcomes:
 
 @dataclass(frozen=True)
 class TallyTicks:
-    """The `tallies` and `fates` of some ticks, and the count of `rows` that had to be read.
+    """The rows of every summary table for some ticks, and the count of `rows` that had to be read.
 
     It leaves temporary tables, so ask it in a session of its own.
     """
@@ -213,7 +208,7 @@ class TallyTicks:
             model = models[series]
             labels = theirs.get(series, outcomes[:0])
             settled = settle(own, labels, model, settings.of(model), ticks[series], segments[model])
-            for name, table in settled._asdict().items():
+            for name, table in settled.items():
                 parts.setdefault(name, []).append(
                     table.add_column(0, "series", [np.full(len(table), series)])
                 )
@@ -291,6 +286,8 @@ class RowStore:
     """The rows in the store itself. Rows that lie elsewhere may not have an answer yet: ask again later."""
 
     in_store = True
+    sweep_seconds = 3600
+    """The time between two sweeps of expired rows, unless `retention` is short."""
     lead = 1
     """How many more questions may be under way while an answer is awaited."""
 

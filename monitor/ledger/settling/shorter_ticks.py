@@ -3,6 +3,7 @@
 from monitor.config import Settings
 from monitor.ledger.series import read_series
 from monitor.ledger.store.session import Session
+from monitor.ledger.summary_tables import delete_summaries
 from monitor.periods import Calendar, tick_unit
 
 
@@ -25,8 +26,8 @@ def _split_ticks(session: Session, series: int, length_us: int) -> None:
         FROM predictions JOIN ticks USING (series, tick)
         WHERE {own} AND seq <= (SELECT seq FROM scanned) GROUP BY ALL"""
     )
-    for table in ("ticks", "tallies", "fates"):
-        session.rows(f"DELETE FROM {table} WHERE {own}")
+    delete_summaries(session, f"FROM ticks WHERE {own}")
+    session.rows(f"DELETE FROM ticks WHERE {own}")
     session.rows("INSERT INTO ticks BY NAME FROM shorter", shorter=ticks)
     session.rows(f"UPDATE predictions SET tick = {shorter} WHERE {own}")
     session.rows(f"UPDATE clocks SET settled_through = NULL, rules = '' WHERE {own}")

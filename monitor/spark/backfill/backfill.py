@@ -23,7 +23,7 @@ from monitor.sources.tables.read import expected_names
 from monitor.sources.tables.row_ids import DuplicateCounter
 from monitor.spark.backfill import duplicate_rows
 from monitor.spark.cluster import for_executors, on_shards, shuffle
-from monitor.spark.live.coordinator import SparkRowStore
+from monitor.spark.row_store import SparkRowStore
 from monitor.spark.tasks import (
     ShuffleRecord,
     TaskPlan,

@@ -9,29 +9,13 @@ from monitor.errors import UsageError
 from monitor.events import FeedStatus, Rejection
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.records import Version
-from monitor.ledger.settling.shard_queries import QueryResult, RowStore, ShardQuery
+from monitor.ledger.settling.shard_queries import QueryResult, ShardQuery
 from monitor.ledger.store.session import Session
 from monitor.spark.protocol import JobRequest, JobStatus, LedgerState, QueryResponse, row_settings_json
+from monitor.spark.row_store import SparkRowStore
 from monitor.spark.tasks import ledger_state, store_summary
-from monitor.summaries.tally import CELLS
-from monitor.util.arrays import Ints
 
 QUIET_SECONDS = 60
-
-_SWEEP_SECONDS = 86400  # a sweep writes every row anew
-_CELLS_AT_ONCE = 2_000_000
-
-
-class SparkRowStore(RowStore):
-    """Each question is a pass over all shards, so ask few: as large as the answer's size allows."""
-
-    in_store = False
-    lead = 0
-
-    def ticks_at_once(self, sizes: Ints, context: int, session: Session) -> int:
-        segments = session.value("SELECT max(n) FROM (SELECT count(*) AS n FROM segments GROUP BY model)")
-        cells = sizes.clip(max=CELLS) * (1 + (segments or 0))
-        return int(cells.cumsum().searchsorted(_CELLS_AT_ONCE, side="right"))
 
 
 class SparkCoordinator(SparkRowStore):
@@ -62,11 +46,9 @@ class SparkCoordinator(SparkRowStore):
             if (delivery := call.delivery) and delivery.batch == stored + 1:
                 store_summary(session, self._settings, delivery.summary, call.job, delivery.batch, now)
                 rejections = delivery.summary.rejections
-            swept_at = session.value("SELECT coalesce(max(swept_at), 0) FROM sweeps")
         self._question, self._reply = None, call.reply
         ledger.advance(lambda now: call.read_through or -math.inf)
-        every = min(_SWEEP_SECONDS, self._settings.retention.total_seconds() / 4)
-        if self._question is None and stored >= 0 and now - swept_at >= every:
+        if self._question is None and stored >= 0 and ledger.is_sweep_due():
             ledger.expire(assessed)
         with ledger.delivering() as session:
             return ledger_state(session, self._settings).model_copy(

@@ -1,0 +1,78 @@
+"""Settling: a pure function from predictions and outcomes to the summaries of their ticks.
+
+It needs every row of the ids that it is given, and nothing else, so results for disjoint ids add up.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.config.joining import JoinSettings
+from monitor.events import encode
+from monitor.ledger.join.fates import Joined, join
+from monitor.ledger.join.labels import NO_LABEL, OutcomeRows
+from monitor.ledger.summary_tables import SUMMARY_TABLES, SettledRows
+from monitor.summaries.fates import ALL
+from monitor.util.arrays import Ints
+
+
+def applies(outcomes: pa.Table, model: str, model_settings: JoinSettings) -> pa.ChunkedArray:
+    """Which outcomes are this model's business, by their `model` and `outcome_type`."""
+    named = pc.equal(outcomes["model"], model)
+    kind = outcomes["outcome_type"]
+    if model_settings.outcome_type is None:
+        return pc.fill_null(pc.coalesce(named, pc.is_null(kind)), False)
+    return pc.and_(pc.fill_null(named, True), pc.fill_null(pc.equal(kind, model_settings.outcome_type), True))
+
+
+def settle(
+    predictions: pa.Table,
+    outcomes: pa.Table,
+    model: str,
+    model_settings: JoinSettings,
+    ticks: Ints,
+    segments: Mapping[str, str],
+) -> dict[str, pa.Table]:
+    """The rows of each summary table, without `series`, for one version's predictions in the given ticks.
+
+    Predictions of other ticks are only context. `segments` maps what a row holds of a segment, which may be
+    its hash, to the name under which it is summarised.
+    """
+    labels = _labels(outcomes, "time", "until")
+    if not (relevant := applies(outcomes, model, model_settings).to_numpy()).all():
+        labels = labels.take(relevant)
+    own = _labels(predictions, "outcome_time", "outcome_until")
+    joined = join(predictions["time"].to_numpy(), own, labels, model_settings)
+    place = np.full(len(predictions), -1)
+    place[joined.rows] = np.arange(len(joined.rows))
+    wanted = place[(place >= 0) & np.isin(predictions["tick"].to_numpy(), ticks)]
+    return _summarise(predictions, Joined._make(column[wanted] for column in joined), segments)
+
+
+def _labels(table: pa.Table, time: str, until: str) -> OutcomeRows:
+    dated = (pc.fill_null(table[name], NO_LABEL).to_numpy() for name in (time, until, "outcome"))
+    return OutcomeRows(table["seq"].to_numpy(), table["id"].to_numpy(), *dated)
+
+
+def _summarise(predictions: pa.Table, joined: Joined, placed: Mapping[str, str]) -> dict[str, pa.Table]:
+    segments = predictions["segments"].take(joined.rows).combine_chunks()
+    listed, codes = encode(segments.flatten())
+    numbers = {name: number for number, name in enumerate([ALL, *sorted(set(placed.values()))])}
+    number = np.array([numbers[placed.get(each, ALL)] for each in listed], np.int64)[codes]
+    # A row counts once in the whole and once in each of its segments.
+    row = np.concatenate([np.arange(len(segments)), pc.list_parent_indices(segments).to_numpy()[number > 0]])
+    segment = np.concatenate([np.zeros(len(segments), np.int64), number[number > 0]])
+
+    ticks, tick_number = np.unique(predictions["tick"].to_numpy()[joined.rows], return_inverse=True)
+    groups, group = np.unique(tick_number[row] * len(numbers) + segment, return_inverse=True)
+    source, *results = (column[row] for column in joined)
+    columns = (predictions[name].to_numpy()[source] for name in ("tick", "time", "probability", "weight"))
+    rows = SettledRows._make([group, len(groups), *columns, *results])
+    summaries, names = {}, pa.array(numbers)
+    for table in SUMMARY_TABLES:
+        own = dict(table.summarise(rows))
+        tick_number, segment = np.divmod(groups[own.pop("group")], len(numbers))
+        summaries[table.name] = pa.table({"tick": ticks[tick_number], "segment": names.take(segment)} | own)
+    return summaries
