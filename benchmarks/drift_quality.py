@@ -72,7 +72,7 @@ def incidents(
         ledger.append(read_tables(pa.table(table), None, settings, time.time()))
         ledger.advance()
         history = Assessor(ledger, settings, live=False).history(ledger.versions()[0])
-        found = assess_drift(history, None)
+        found = assess_drift(history)
     assert found.summary.features == len(features)
     return change, [(day_of(alert.fired_at), day_of(alert.resolved_at)) for alert in found.alerts]
 

@@ -8,18 +8,18 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from monitor.assessment.alert_log import PIPELINE, AlertLog
 from monitor.assessment.alerts.checkpoints import assess_calibration_alerts
 from monitor.assessment.alerts.feeds import assess_feeds
 from monitor.assessment.alerts.pipeline import assess_pipeline
 from monitor.assessment.alerts.status import PipelineStatus
-from monitor.assessment.analyses import Findings, find
+from monitor.assessment.analyses import MODEL_ANALYSES, VERSION_ANALYSES, assess_version
 from monitor.assessment.base import Alert, Note
 from monitor.assessment.fleet import assess_fleet
-from monitor.assessment.history.result_cache import ResultCache
+from monitor.assessment.history.reference_files import read_reference_files
+from monitor.assessment.history.result_cache import StoredResults, program_digest
 from monitor.assessment.history.view import History
 from monitor.assessment.recalibration.recommend import Recalibration, recalibrate
 from monitor.assessment.result import (
@@ -30,6 +30,7 @@ from monitor.assessment.result import (
     Kafka,
     ModelAssessment,
     PartitionLag,
+    VersionFindings,
 )
 from monitor.assessment.verdict import make_verdict
 from monitor.config import ModelSettings, Settings
@@ -37,9 +38,8 @@ from monitor.errors import StoreError
 from monitor.events import FeedStatus
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.records import Version, pick_version
-from monitor.periods import SECOND, from_micros
-from monitor.sources.tables.read import read_reference
-from monitor.summaries.reservoir import Reservoir
+from monitor.ledger.series import SeriesKey
+from monitor.periods import SECOND, from_micros, to_micros
 
 log = logging.getLogger(__name__)
 
@@ -63,23 +63,41 @@ def log_failure(what: str, error: Exception) -> None:
 class _VersionState:
     """The latest findings on a version, and the history from which they came: none before the first."""
 
-    findings: Findings
+    findings: VersionFindings
     tried_at: float
+    labels: object = None
+    """Changes whenever new labels call for another assessment at once."""
     history: History | None = None
     failure: str | None = None
     shown: tuple[object, ModelAssessment] | None = None
 
 
+class _Turn(NamedTuple):
+    """A version that waits to be assessed."""
+
+    can_wait: bool
+    tried_at: float
+    version: Version
+    is_current: bool
+    labels: object
+
+
 class Assessor:
+    """Keeps each version's findings, and renews them when its summaries change.
+
+    A `live` one also watches the feeds and the pipeline by the wall clock, and outlasts a failing analysis.
+    """
+
     def __init__(self, ledger: Ledger, settings: Settings, *, live: bool, simulated: bool = False) -> None:
         self._ledger = ledger
         self._settings = settings
         self._live = live
         self._simulated = simulated
-        self._references = _read_references(settings)
+        self._references = read_reference_files(settings)
+        self._results: dict[int, StoredResults] = {}
         self._known: dict[int, _VersionState] = {}
         self._log = AlertLog(ledger.reader.alert_log())
-        self.is_behind = False
+        self.is_behind = self._has_dropped_caches = False
         self._started_at: float | None = None
         self._caches_saved_at = -float(_SAVE_CACHES_SECONDS)
         self._about: dict[str, Any] = {
@@ -112,16 +130,12 @@ class Assessor:
         troubles = assess_pipeline(status, self._log.firing(PIPELINE), silent_models)
         alerts = tuple(self._log.with_original_start(PIPELINE, troubles))
         self._log.record(PIPELINE, alerts, when)
-        fleet = (
-            (self._known[version.series].findings.decay, model.drift.trajectory if model.drift else None)
-            for version, model in zip(versions, models, strict=True)
-        )
         return Assessment(
             assessed_at=from_micros(now * SECOND) if self._live else None,
             simulated=self._simulated,
             events=_events(status),
             models=models,
-            fleet=assess_fleet((decay, line.slope if line else None) for decay, line in fleet),
+            fleet=assess_fleet((model.cdi, model.forecast, _mmd_slope(model)) for model in models),
             kafka=_kafka(feed) if feed else None,
             alerts=alerts,
             past_alerts=self._log.past(),
@@ -129,26 +143,36 @@ class Assessor:
         )
 
     def recalibrate(self, model: str | None, version: str | None) -> Recalibration:
+        """The map for a version, from every tick that has settled by now."""
         history = self.history(pick_version(self._ledger.versions(), model, version))
-        return recalibrate(history, assess_calibration_alerts(history).onset)
+        page = assess_calibration_alerts(history).page
+        return recalibrate(history, to_micros(page.since) if page and page.since else None)
 
     def history(self, version: Version) -> History:
-        known = self._known.get(version.series)
-        reader, before = self._ledger.reader, known and known.history
-        memory = before.memory if before else ResultCache(reader, version, self._settings)
-        return History(reader, version, self._settings, memory)
+        """A new view of the version's summaries, with the results that earlier assessments have left."""
+        reader = self._ledger.reader
+        if version.series not in self._results:
+            self._results[version.series] = StoredResults(reader, version)
+        key = SeriesKey(version.series, version.model, version.version, version.tick)
+        reference = self._references.get(key.reference_file(self._settings))
+
+        def versions() -> list[History]:
+            return list(map(self.history, _by_model(self._ledger.versions())[version.model]))
+
+        return History(reader, version, self._settings, self._results[version.series], reference, versions)
 
     def save(self, now: float, *, caches: bool = False) -> None:
         """Store alerts and lasting results now. Caches change often and can be remade, so they may wait."""
         if caches := caches or now - self._caches_saved_at >= _SAVE_CACHES_SECONDS:
             self._caches_saved_at = now
-        memories = [known.history.memory for known in self._known.values() if known.history]
-        self._ledger.save_results(
-            [row for memory in memories for row in memory.unsaved(caches)], self._log.unsaved
-        )
+        if caches and not self._has_dropped_caches:
+            self._ledger.drop_caches(keep_prefix=program_digest())
+            self._has_dropped_caches = True
+        rows = [row for results in self._results.values() for row in results.unsaved(caches)]
+        self._ledger.save_results(rows, self._log.unsaved)
         self._log.unsaved.clear()
-        for memory in memories:
-            memory.mark_saved(caches)
+        for results in self._results.values():
+            results.mark_saved(caches)
 
     def assessed_versions(self) -> list[Version]:
         """Each version as it was when last assessed without a failure."""
@@ -159,60 +183,73 @@ class Assessor:
     def _refresh(
         self, versions: list[Version], now: float, seconds: float, progress: Callable[[float], None]
     ) -> None:
-        queue = []
+        """Assess the versions that have changed: first those with new labels, the longest waiting first."""
+        queue, by_model = [], _by_model(versions)
+        current = {
+            model: max(own, key=lambda each: (each.retired_at is None, each.first))
+            for model, own in by_model.items()
+        }
         for version in versions:
             if version.series not in self._known:
                 # Until its turn comes, what the log says is firing must go on firing.
                 alerts = tuple(self._log.firing((version.model, version.version)))
-                self._known[version.series] = _VersionState(Findings({"alerts": alerts}), now)
+                self._known[version.series] = _VersionState(VersionFindings(alerts=alerts), now)
             known = self._known[version.series]
-            if not known.history or _settled_state(version) != _settled_state(known.history.version):
-                queue.append((False, known.tried_at, version))
+            # A model's current version also answers for the others.
+            is_current = version is current[version.model]
+            labels = (
+                is_current,
+                list(map(_settled_state, by_model[version.model] if is_current else [version])),
+            )
+            turn = _Turn(False, known.tried_at, version, is_current, labels)
+            if not known.history or labels != known.labels:
+                queue.append(turn)
             elif known.failure or _sampled_state(version) != _sampled_state(known.history.version):
                 patience = _RETRY_SECONDS if known.failure else _SAMPLE_PATIENCE_SECONDS
                 if not 0 <= now - known.tried_at < patience:
-                    queue.append((True, known.tried_at, version))
+                    queue.append(turn._replace(can_wait=True))
         began, self.is_behind = time.monotonic(), False
-        for done, (can_wait, _, version) in enumerate(sorted(queue, key=lambda entry: entry[:2])):
-            if done and time.monotonic() - began > seconds / (8 if can_wait else 1):
-                self.is_behind = not can_wait
+        for done, turn in enumerate(sorted(queue, key=lambda turn: (turn.can_wait, turn.tried_at))):
+            if done and time.monotonic() - began > seconds / (8 if turn.can_wait else 1):
+                self.is_behind = not turn.can_wait
                 return
-            self._find(version, now)
+            self._assess_version(turn, now)
             progress((done + 1) / len(queue))
 
-    def _find(self, version: Version, now: float) -> None:
-        history = self.history(version)
-        own = history.settings.versions.get(version.version)
-        reference = self._references.get((own and own.reference) or history.settings.reference)
+    def _assess_version(self, turn: _Turn, now: float) -> None:
+        version, history = turn.version, self.history(turn.version)
         try:
-            findings, failure = find(history, reference), None
+            findings, failure = (
+                assess_version(history, VERSION_ANALYSES + MODEL_ANALYSES * turn.is_current),
+                None,
+            )
         except Exception as error:
             if not self._live or isinstance(error, StoreError):
                 raise
             log_failure(f"Assessing version {version.version!r} of {version.model!r} failed", error)
             findings, failure = self._known[version.series].findings, type(error).__name__
         history.release()
-        self._known[version.series] = _VersionState(findings, now, history, failure)
+        self._known[version.series] = _VersionState(findings, now, turn.labels, history, failure)
 
     def _build_result(self, version: Version, status: PipelineStatus, now: datetime) -> ModelAssessment:
         """The findings, with what changes between two of them: clocks, counts and the feeds' alerts."""
         known, owner = self._known[version.series], (version.model, version.version)
-        fields, settings = known.findings.fields, self._settings.of(version.model)
+        findings, settings = known.findings, self._settings.of(version.model)
         if known.failure:
             summary = f"The monitor cannot assess this version ({known.failure}), so its figures are stale."
             current = [Alert.of("AssessmentFailing", fired_at=now, summary=summary)]
-        elif known.history:
-            current = assess_feeds(known.history.at(version), status, fields["coverage"])
+        elif known.history and findings.coverage:
+            current = assess_feeds(known.history.at(version), status, findings.coverage)
         else:
             current = []
         current = self._log.with_original_start(owner, current)
-        notes = (*fields.get("notes", ()), *[_SEGMENT_LIMIT] * (version.model in status.full_models))
+        notes = (*findings.notes, *[_SEGMENT_LIMIT] * (version.model in status.full_models))
         if known.shown is None or known.shown[0] != (version, current, notes):
             names = {alert.name for alert in current}
-            alerts = (*(alert for alert in fields["alerts"] if alert.name not in names), *current)
+            alerts = (*(alert for alert in findings.alerts if alert.name not in names), *current)
             self._log.record(owner, alerts, now)
             firing = [alert for alert in alerts if alert.resolved_at is None]
-            cases = sum(stratum.cases for stratum in fields["strata"]) if "strata" in fields else None
+            cases = sum(stratum.cases for stratum in findings.strata) if findings.coverage else None
             model = ModelAssessment(
                 model=version.model,
                 version=version.version,
@@ -220,9 +257,9 @@ class Assessor:
                     version,
                     self._settings,
                     firing,
-                    fields.get("online"),
-                    fields.get("forecast"),
-                    fields.get("mismatch"),
+                    findings.online,
+                    findings.forecast,
+                    findings.mismatch,
                     cases,
                 ),
                 developed=from_micros(version.developed),
@@ -239,10 +276,17 @@ class Assessor:
                 pending=version.pending,
                 strays=version.strays,
                 failure=known.failure,
-                **fields | {"alerts": alerts, "notes": notes},
+                **dict(findings) | {"alerts": alerts, "notes": notes},
             )
             known.shown = (version, current, notes), model
         return known.shown[1]
+
+
+def _by_model(versions: list[Version]) -> dict[str, list[Version]]:
+    by_model: dict[str, list[Version]] = {}
+    for version in sorted(versions, key=lambda each: each.first):
+        by_model.setdefault(version.model, []).append(version)
+    return by_model
 
 
 def _settled_state(version: Version) -> object:
@@ -263,12 +307,8 @@ def _moment(time: float | None) -> datetime | None:
     return None if time is None else from_micros(time)
 
 
-def _read_references(settings: Settings) -> dict[Path | None, Reservoir]:
-    """All at the start, so that a wrong path is told at once."""
-    groups: list[ModelSettings] = [settings, *settings.models.values()]
-    paths = {group.reference for group in groups}
-    paths |= {own.reference for group in groups for own in group.versions.values()}
-    return {path: read_reference(path, settings) for path in paths if path}
+def _mmd_slope(model: ModelAssessment) -> float | None:
+    return model.drift.trajectory.slope if model.drift and model.drift.trajectory else None
 
 
 def _events(status: PipelineStatus) -> Events:

@@ -1,13 +1,18 @@
 """What every part of the assessment shares."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from monitor.alert_catalog import Severity, alert_catalog
 
 Interval = tuple[float, float]
+
+_T = TypeVar("_T")
+_INTERNAL = "internal"
+Internal = Annotated[_T, _INTERNAL]
+"""Marks a field of `Findings` that serves other analyses, and is not shown."""
 
 
 class Result(BaseModel):
@@ -40,3 +45,16 @@ class Alert(Result):
     def of(cls, name: str, **fields: Any) -> "Alert":
         """An incident of a kind in the catalogue, which gives its severity."""
         return cls(name=name, severity=alert_catalog()[name].severity, **fields)
+
+
+class Findings(Result):
+    """What an analysis adds to a version's assessment: alerts, notes, and each field of its subclass."""
+
+    alerts: Internal[tuple[Alert, ...]] = ()
+    """Every incident that follows from the events, resolved or not."""
+    notes: Internal[tuple[Note, ...]] = ()
+
+    def published(self) -> dict[str, Any]:
+        """The fields that the assessment shows under their own names."""
+        fields = type(self).model_fields.items()
+        return {name: getattr(self, name) for name, field in fields if _INTERNAL not in field.metadata}

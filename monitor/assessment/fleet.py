@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from monitor.assessment.base import Interval, Result
-from monitor.assessment.decay.cdi import DecayFindings
+from monitor.assessment.decay.cdi import Cdi
+from monitor.assessment.decay.forecast import Forecast
 from monitor.stats.decay.correlation import pearson
 from monitor.stats.decay.curves import FORMS, Form
 from monitor.stats.decay.line import explained
@@ -39,9 +40,9 @@ class FleetFindings(Result):
     """None unless three models have both and they vary. One whose error changed direction is left out."""
 
 
-def assess_fleet(models: Iterable[tuple[DecayFindings, float | None]]) -> FleetFindings | None:
-    """From each model's decay and MMD slope. None unless three have a CDI."""
-    fitted = [(decay.cdi, decay.forecast, slope) for decay, slope in models if decay.cdi and decay.forecast]
+def assess_fleet(models: Iterable[tuple[Cdi | None, Forecast | None, float | None]]) -> FleetFindings | None:
+    """From each model's CDI, forecast and MMD slope. None unless three have a CDI."""
+    fitted = [(cdi, forecast, slope) for cdi, forecast, slope in models if cdi and forecast]
     if len(fitted) < MIN_MODELS:
         return None
     squares = [

@@ -3,25 +3,22 @@
 from datetime import datetime
 from typing import Any
 
+from pydantic import ConfigDict
+
 from monitor.assessment.alerts.checkpoints import RuleEvidence
 from monitor.assessment.base import Alert, Note, Result
 from monitor.assessment.calibration.mismatch import Mismatch
-from monitor.assessment.calibration.strata import StratumCalibration
 from monitor.assessment.calibration.windows import CalibrationWindow, GroupCalibration
 from monitor.assessment.decay.cdi import Cdi
 from monitor.assessment.decay.forecast import Forecast
-from monitor.assessment.drift.result import Drift, DriftSummary
+from monitor.assessment.drift.result import DriftSummary
+from monitor.assessment.drift.strata import Stratum
 from monitor.assessment.fleet import FleetFindings
 from monitor.assessment.labels.coverage import Coverage
 from monitor.assessment.recalibration.backtest import Schedules
 from monitor.assessment.recalibration.recommend import Recalibration
 from monitor.assessment.verdict import Verdict
 from monitor.periods import Unit
-
-
-class Stratum(StratumCalibration):
-    drift: Drift | None
-    """None for a stratum that is part of the feature reference."""
 
 
 class EventClocks(Result):
@@ -34,9 +31,7 @@ class EventClocks(Result):
     settled_through: datetime | None
 
 
-class ModelAssessment(Result):
-    """One version of one model."""
-
+class _Standing(Result):
     model: str
     version: str
     verdict: Verdict
@@ -50,10 +45,17 @@ class ModelAssessment(Result):
     """Predictions in ticks that have not settled."""
     strays: int
     """Predictions left out because they precede a gap of over a year."""
-    before_developed: int = 0
-    """Settled predictions that are older than `developed`, strays among them, and so in no stratum."""
     failure: str | None = None
     """The kind of error that stopped its latest assessment. The findings below are then older."""
+
+
+class VersionFindings(Result):
+    """What the analyses find. A field that is not declared here still reaches the JSON."""
+
+    model_config = ConfigDict(extra="allow")
+
+    before_developed: int = 0
+    """Settled predictions that are older than `developed`, strays among them, and so in no stratum."""
     strata: tuple[Stratum, ...] = ()
     online: CalibrationWindow | None = None
     """The latest stratum-length of settled ticks."""
@@ -72,6 +74,12 @@ class ModelAssessment(Result):
     alerts: tuple[Alert, ...] = ()
     """Every incident that follows from the events, resolved or not, and the feed's that fire now."""
     notes: tuple[Note, ...] = ()
+
+
+class ModelAssessment(VersionFindings, _Standing):
+    """One version of one model: its state, its verdict, and all that was found."""
+
+    model_config = ConfigDict(extra="allow")
 
     @property
     def firing(self) -> list[Alert]:

@@ -125,7 +125,7 @@ def test_provisional_zeros_that_retirement_settles_give_no_page_to_any_reader(tm
         rig.assess()
         rig.ledger.retire(rig.ledger.versions()[0])
         assert rig.assess().models[0].online.oe_ratio == 0
-        assert assess_calibration_alerts(rig.assessor.history(rig.ledger.versions()[0])).alerts == []
+        assert assess_calibration_alerts(rig.assessor.history(rig.ledger.versions()[0])).alerts == ()
 
 
 def test_weighted_sampling_does_not_page():

@@ -1,6 +1,7 @@
 """Calibration, decay and the fleet as they come out of the ledger."""
 
 from datetime import UTC, date, datetime
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,9 +10,9 @@ from scipy import stats
 from scipy.special import expit
 from sklearn.metrics import brier_score_loss
 
-from monitor.assessment.calibration import strata as strata_module
+from monitor.assessment.calibration.strata import calibration_by_stratum
 from monitor.assessment.calibration.windows import assess_calibration
-from monitor.assessment.decay.cdi import DecayFindings, assess_decay
+from monitor.assessment.decay.cdi import assess_decay
 from monitor.assessment.fleet import assess_fleet
 from tests.support.product import Rig, history_of
 
@@ -38,7 +39,7 @@ def pick(columns, chosen):
 
 def findings(columns, **settings):
     history = history_of(columns, **{"stratum": "year", "input": {"segments": ["site"]}} | settings)
-    calibration = assess_calibration(history)
+    calibration = SimpleNamespace(**dict(assess_calibration(history)), strata=calibration_by_stratum(history))
     return calibration, assess_decay(history)
 
 
@@ -196,24 +197,19 @@ def test_the_online_window_is_one_stratum_long(last, start):
     assert online.n == sum(online.histogram) == (days >= np.datetime64(start)).sum()
 
 
-def test_only_what_changed_is_measured_again(tmp_path, monkeypatch):
-    columns, measured = rows(lambda age, p, north: 0.02 * age, years=4.5, per_year=800), []
+def test_only_what_changed_is_measured_again(tmp_path, computed):
+    columns = rows(lambda age, p, north: 0.02 * age, years=4.5, per_year=800)
     columns["id"] = np.arange(len(columns["time"]))
     late, new = columns["id"] % 1000 == 999, columns["time"] > "2014-05"
     late &= np.char.startswith(columns["time"], "2012")
     settings = {"stratum": "year", "horizon": "7d", "input": {"segments": ["site"]}}
-    measure = strata_module._measure_stratum
-    monkeypatch.setattr(
-        strata_module,
-        "_measure_stratum",
-        lambda history, span, baseline: measured.append(span.start) or measure(history, span, baseline),
-    )
 
     def years_measured(rig, chosen):
-        measured.clear()
+        computed.clear()
         rig.load(pick(columns, chosen))
         model = rig.assess().models[0]
-        return [str(np.datetime64(start, "us"))[:4] for start in measured], model
+        starts = [int(name.split("/")[1].split("-")[0]) for name in computed if name.startswith("stratum/")]
+        return [str(np.datetime64(start, "us"))[:4] for start in starts], model
 
     with Rig(tmp_path / "in steps", **settings) as rig:
         _, before = years_measured(rig, ~late & ~new)
@@ -235,9 +231,10 @@ def test_the_fleet_pools_its_models():
         findings(rows(lambda age, *_, rate=rate: rate * np.log1p(age), years=4, seed=seed))[1]
         for seed, rate in enumerate(rates)
     ]
-    assert assess_fleet([*zip(decays[:2], slopes, strict=False), (DecayFindings(), 0.1)]) is None
-    assert assess_fleet((decay, None) for decay in decays).cdi_and_mmd_slope is None
-    fleet = assess_fleet(zip(decays, slopes, strict=True))
+    models = [(decay.cdi, decay.forecast, slope) for decay, slope in zip(decays, slopes, strict=True)]
+    assert assess_fleet([*models[:2], (None, None, 0.1)]) is None
+    assert assess_fleet((decay.cdi, decay.forecast, None) for decay in decays).cdi_and_mmd_slope is None
+    fleet = assess_fleet(models)
     assert fleet.cdi_and_mmd_slope.r == approx(
         stats.pearsonr([d.cdi.alpha for d in decays], slopes).statistic
     )

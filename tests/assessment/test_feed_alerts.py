@@ -6,8 +6,6 @@ import pytest
 from monitor.assessment.alerts.feeds import assess_feeds
 from monitor.assessment.alerts.pipeline import assess_pipeline
 from monitor.assessment.alerts.status import PipelineStatus
-from monitor.assessment.history.result_cache import ResultCache
-from monitor.assessment.history.view import History
 from monitor.assessment.labels.coverage import CoverageGate
 from monitor.config import Settings
 from monitor.events import Batch, FeedStatus
@@ -50,15 +48,12 @@ class Feeds:
 class FeedRig(Rig):
     """Assesses only the feeds of one version, for speed."""
 
-    memory = None
-
     def firing(self, at=0):
         self.now = max(self.now, MONDAY + at)
         self.ledger.advance()
         if not (versions := self.ledger.versions()):
             return set()
-        self.memory = self.memory or ResultCache(self.ledger.reader, versions[0], self.settings)
-        history = History(self.ledger.reader, versions[0], self.settings, self.memory)
+        history = self.assessor.history(versions[0])
         return {alert.name for alert in assess_feeds(history, PipelineStatus(self.now, MONDAY, {}), COVERED)}
 
     def live(self, feeds, steps, predictions=lambda at: True, outcomes=lambda at: True):

@@ -95,7 +95,7 @@ def test_a_store_that_cannot_be_written_shows_the_lag_under_an_old_date(tmp_path
         monkeypatch.setattr(Ledger, "advance", full)
         daemon.start()
         before = daemon.assessment(30)
-        monkeypatch.setattr(daemon, "_feed_status", lambda: FeedStatus("the store"))
+        monkeypatch.setattr(daemon.runtime.feed, "status", lambda: FeedStatus("the store"))
         eventually(lambda: daemon.assessment().kafka)
         assert daemon.assessment().assessed_at == before.assessed_at
         monkeypatch.undo()
@@ -168,15 +168,15 @@ def test_a_newer_format_and_another_calendar_are_refused(tmp_path):
 
 
 def test_a_failure_in_one_model_leaves_the_others_running(tmp_path, monkeypatch, caplog):
-    def failing(history, reference, find=assessor.find):
+    def failing(history, analyses, assess=assessor.assess_version):
         if history.version.model == "faulty":
             raise ValueError("".join(["a value ", "from an event"]))
-        return find(history, reference)
+        return assess(history, analyses)
 
     with Rig(tmp_path, horizon="30d") as rig:
         rig.send("predictions", [score("a", 0, model=model) for model in ("faulty", "sound")])
         with monkeypatch.context() as patch:
-            patch.setattr(assessor, "find", failing)
+            patch.setattr(assessor, "assess_version", failing)
             faulty, sound = rig.assess().models
         assert (faulty.failure, sound.failure, len(sound.strata)) == ("ValueError", None, 1)
         assert "AssessmentFailing" in [alert.name for alert in faulty.firing]

@@ -20,6 +20,9 @@ from monitor.util.arrays import Ints
 
 PAGE, WARNING, SEGMENT = "RecalibrationNeeded", "CalibrationSlipping", "SegmentMiscalibrated"
 
+RULE_SETTINGS = ("tolerance", "oe_tolerance", "false_pages_per_year", "max_weight", "horizon")
+"""Those that an analysis must declare in order to run the page rule."""
+
 
 @dataclass
 class CalibrationAlertState:
@@ -51,7 +54,7 @@ class CalibrationAlertState:
 
     def _watch_whole(self, rule: Rule, labels: BinnedTicks, history: History) -> None:
         """The warning runs only between pages, and starts afresh after each."""
-        first, min_count = None if self.page.firing else 0, history.shared.min_count
+        first, min_count = None if self.page.firing else 0, history.settings.min_count
         for change in rule.update(self.page, labels, accept=partial(self._accepts_page, PAGE, rule, history)):
             tick = int(labels.end.searchsorted(change.at))
             if isinstance(change, Firing):
@@ -68,7 +71,7 @@ class CalibrationAlertState:
         changes = early.update(
             self.warning, labels, accept=partial(self._accepts_page, WARNING, early, history)
         )
-        self._record(WARNING, None, changes, history.shared.min_count)
+        self._record(WARNING, None, changes, history.settings.min_count)
 
     def _accepts_page(self, name: str, rule: Rule, history: History, page: Firing) -> bool:
         segment = name if name in self.gates else ALL
@@ -89,7 +92,7 @@ class CalibrationAlertState:
         share = 1 / (len(RISK_BANDS) + firsts.searchsorted(labels.start, side="right"))
         evidence = self.parts.setdefault(name, Evidence())
         changes = rule.update(evidence, labels, share=share, whole=whole, accept=is_news)
-        self._record(SEGMENT, name, changes, history.shared.min_count)
+        self._record(SEGMENT, name, changes, history.settings.min_count)
 
     def _whole_is_firing(self, time: int) -> bool:
         now = from_micros(time)

@@ -2,16 +2,18 @@
 
 import pickle
 
-from monitor.assessment.alerts.calibration import PAGE, SEGMENT, WARNING, CalibrationAlertState
-from monitor.assessment.base import Alert, Note, Result
+from monitor.assessment.alerts.calibration import PAGE, RULE_SETTINGS, SEGMENT, WARNING, CalibrationAlertState
+from monitor.assessment.analysis import analysis
+from monitor.assessment.base import Alert, Findings, Note, Result
 from monitor.assessment.history.view import History
-from monitor.assessment.labels.coverage import Coverage, CoverageGate
+from monitor.assessment.inputs import RETIREMENT, SETTLED_TICKS
+from monitor.assessment.labels.coverage import COVERAGE_SETTINGS, Coverage, CoverageGate
 from monitor.assessment.labels.lost_events import REASON
 from monitor.periods import from_micros, to_micros
 from monitor.summaries.fates import ALL
 from monitor.util.text import first_few
 
-_LATEST = "pages"
+_LATEST = "checkpoint"
 # Besides the latest checkpoint, those at the last two multiples of each step are kept, so that restating a
 # recent tick does not replay all history.
 _STEPS = (64, 4096)
@@ -25,14 +27,16 @@ class RuleEvidence(Result):
     """From 0 to 1, at which the alert fires."""
 
 
-class CalibrationAlerts(Result):
-    alerts: list[Alert]
-    """Every incident, resolved ones too, in order of firing."""
-    evidence: list[RuleEvidence]
+class CalibrationAlerts(Findings):
+    """How near each rule is to firing, and whether the labels can be believed."""
+
+    evidence: tuple[RuleEvidence, ...]
     coverage: Coverage
-    onset: int | None
-    """When the fault behind the firing page seems to have begun, in microseconds."""
-    notes: list[Note]
+
+    @property
+    def page(self) -> Alert | None:
+        """The RecalibrationNeeded that is firing."""
+        return next((alert for alert in self.alerts if alert.name == PAGE and not alert.resolved_at), None)
 
 
 class _Checkpoint(Result):
@@ -41,21 +45,25 @@ class _Checkpoint(Result):
     state: CalibrationAlertState
 
 
+@analysis(
+    "calibration_alerts",
+    inputs=[SETTLED_TICKS, RETIREMENT],
+    settings=[*RULE_SETTINGS, *COVERAGE_SETTINGS, "min_count", "stratum", "maturity", "labels_final"],
+)
 def assess_calibration_alerts(history: History) -> CalibrationAlerts:
+    """The incidents of the page rule, of its early warning, and of each segment and risk band."""
     state = _catch_up(history)
     gate = state.gates.get(ALL) or CoverageGate(history.start)
     alerts = [_with_end(alert, history, state) for alert in state.alerts if _was_known(alert, history)]
     alerts.sort(key=lambda alert: (alert.fired_at, alert.name, alert.segment or ""))
-    onsets = [alert.since for alert in alerts if alert.name == PAGE and not alert.resolved_at]
     coverage, notes = gate.coverage(history.settings), gate.notes(history.settings)
     if not coverage.blind_since and (since := _suspected_since(state, gate.through)):
         coverage = coverage.model_copy(update={"blind_since": from_micros(since), "reason": REASON})
         notes.append(Note(code="lost_events", text=REASON))
     return CalibrationAlerts(
         alerts=alerts,
-        evidence=_evidence(state, history.shared.min_count),
+        evidence=_evidence(state, history.settings.min_count),
         coverage=coverage,
-        onset=next((to_micros(onset) for onset in onsets if onset), None),
         notes=notes or _blind_segments(state),
     )
 
@@ -68,26 +76,24 @@ def _suspected_since(state: CalibrationAlertState, now: int) -> int | None:
 
 
 def _catch_up(history: History) -> CalibrationAlertState:
-    ends = history.ticks.end[history.ticks.settled]
-    known = _resume(history)
-    start = known.through if known else history.start
-    done, count = int(ends.searchsorted(start, side="right")), len(ends)
-    if done == count:
-        return known.state if known else CalibrationAlertState()
-
+    """Run the rules over the settled ticks, from the newest checkpoint that still holds."""
+    ends, key = history.ticks.end[history.ticks.settled], assess_calibration_alerts.settings_key(history)
+    known = _resume(history, key) or _Checkpoint(
+        through=history.start, revision=0, state=CalibrationAlertState()
+    )
+    done, count = int(ends.searchsorted(known.through, side="right")), len(ends)
     saves: dict[int, list[str]] = {count: [_LATEST]}
     for step in _STEPS:
         for multiple in (count // step - 1, count // step):
             saves.setdefault(multiple * step, []).append(_slot(step, multiple))
-    state = _copy(known.state) if known else CalibrationAlertState()
+    start, state = known.through, _copy(known.state)
     for stop in sorted(stop for stop in {*saves, *range(0, count, _WINDOW_TICKS)} if stop > done):
         end = int(ends[stop - 1])
         state.advance(history, start, end)
         for name in saves.get(stop, ()):
             saved = state if stop == count else _copy(state)
-            history.remember(
-                name, _Checkpoint(through=end, revision=history.revision(history.start, end), state=saved)
-            )
+            checkpoint = _Checkpoint(through=end, revision=history.revision(history.start, end), state=saved)
+            history.cache.put(name, checkpoint, key)
         start = end
     return state
 
@@ -102,11 +108,11 @@ def _slot(step: int, multiple: int) -> str:
     return f"{_LATEST}-{step}-{multiple % 2}"
 
 
-def _resume(history: History) -> _Checkpoint | None:
+def _resume(history: History, key: object) -> _Checkpoint | None:
     """The newest checkpoint that no restatement has overtaken."""
 
     def valid(name: str) -> _Checkpoint | None:
-        saved = history.recall(name, _Checkpoint)
+        saved = history.cache.get(name, _Checkpoint, key)
         return saved if saved and saved.revision == history.revision(history.start, saved.through) else None
 
     older = (valid(_slot(step, multiple)) for step in _STEPS for multiple in (0, 1))

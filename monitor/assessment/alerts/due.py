@@ -1,19 +1,22 @@
 """RecalibrationDue: decay is established, and the forecast lies within the lead time."""
 
-import functools
 import math
 from datetime import timedelta
 
+import numpy as np
+
 from monitor.assessment.alerts.calibration import PAGE
-from monitor.assessment.alerts.checkpoints import CalibrationAlerts
-from monitor.assessment.base import Alert, Result
-from monitor.assessment.calibration.strata import StratumCalibration, closed_spans, fit_points, series_of
-from monitor.assessment.decay.cdi import DecayFindings
-from monitor.assessment.history.view import History
-from monitor.assessment.labels.coverage import CoverageGate
+from monitor.assessment.alerts.checkpoints import assess_calibration_alerts
+from monitor.assessment.analysis import analysis
+from monitor.assessment.base import Alert, Findings, Result
+from monitor.assessment.calibration.strata import fit_points, fit_runs, series_of
+from monitor.assessment.decay.cdi import assess_decay
+from monitor.assessment.history.view import History, TickSpan
+from monitor.assessment.inputs import CLOSED_STRATA
+from monitor.assessment.labels.coverage import COVERAGE_SETTINGS, CoverageGate
 from monitor.periods import DAY, YEAR, from_micros, to_micros
 from monitor.stats.decay.forecast import forecast
-from monitor.stats.decay.line import MIN_STRATA, StratumErrors
+from monitor.stats.decay.line import MIN_STRATA
 from monitor.summaries.fates import ALL
 
 
@@ -30,22 +33,20 @@ class _ForecastSnapshots(Result):
     snapshots: list[_ForecastSnapshot]
 
 
-def assess_due(history: History, decay: DecayFindings, pages: CalibrationAlerts) -> list[Alert]:
+def assess_due(history: History) -> Findings:
     """Every incident, resolved ones too. A page ends one, and only later strata can start another."""
-    if decay.forecast is None or history.settled_end is None:
-        return []
+    if assess_decay(history).forecast is None or history.settled_end is None:
+        return Findings()
     settings, retired = history.settings, history.version.retired_at
     # Labels lag the model's clock by their maturity, and an incident is dated by its deciding tick.
     lead = to_micros(settings.lead_time + (settings.maturity or timedelta()))
     paged = [
         (to_micros(alert.fired_at), to_micros(alert.resolved_at) if alert.resolved_at else math.inf)
-        for alert in pages.alerts
+        for alert in assess_calibration_alerts(history).alerts
         if alert.name == PAGE
     ]
     stops = [fired for fired, _ in paged] + ([] if retired is None else [retired])
-    snapshots = history.cached(
-        "due", closed_spans(history), _ForecastSnapshots, lambda: _all_snapshots(history)
-    ).snapshots
+    snapshots = _all_snapshots(history).snapshots
     alerts: list[Alert] = []
     free_from = 0.0
     for index, snapshot in enumerate(snapshots):
@@ -63,7 +64,7 @@ def assess_due(history: History, decay: DecayFindings, pages: CalibrationAlerts)
         ends = [later.end for later in snapshots[index + 1 :] if _recedes(later, margin)]
         free_from = min([*ends, *(stop for stop in stops if stop > fired), math.inf])
         alerts.append(_alert(history, snapshot.expected, fired, free_from))
-    return alerts
+    return Findings(alerts=tuple(alerts))
 
 
 def _recedes(snapshot: _ForecastSnapshot, margin: int) -> bool:
@@ -81,35 +82,33 @@ def _alert(history: History, expected: int, fired: int, resolved: float) -> Aler
     )
 
 
+@analysis("due/{0.end}", inputs=[], settings=["tolerance", *COVERAGE_SETTINGS])
+def _snapshot(history: History, newest: TickSpan, points: tuple[tuple[float, ...], ...]) -> _ForecastSnapshot:
+    """`points` has the ages, errors, rows and variances of the strata up to `newest`."""
+    t, errors, rows, variance = np.array(points)
+    crossing = forecast(t, errors, rows, variance, history.settings.tolerance)
+    if crossing.expected is None:
+        return _ForecastSnapshot(start=newest.start, end=newest.end)
+    # Labels that go missing look like decay.
+    admitted = CoverageGate(newest.start).update(history.fates(newest.start, newest.end)[ALL], history)
+    return _ForecastSnapshot(
+        start=newest.start,
+        end=newest.end,
+        expected=history.developed + round(crossing.expected * YEAR),
+        established=crossing.established and bool(admitted.mean() >= 0.75),
+    )
+
+
+@analysis("due", inputs=[CLOSED_STRATA], uses=[fit_runs, _snapshot])
 def _all_snapshots(history: History) -> _ForecastSnapshots:
     """One for each stratum in the fit. Short strata are thinned to one a month, or for a tenth more data."""
     strata = fit_points(history)
     series, snapshots, last_count, last_end = series_of(strata), [], 0, 0
     for count in range(MIN_STRATA, len(strata) + 1):
-        end = to_micros(strata[count - 1].calibration.end)
-        if count >= 1.1 * last_count or end - last_end >= 27 * DAY:
-            last_count, last_end = count, end
-            compute = functools.partial(
-                _snapshot, history, series.first(count), strata[count - 1].calibration
-            )
-            snapshots.append(
-                history.cached(f"due/{end}", history.revision(history.start, end), _ForecastSnapshot, compute)
-            )
+        newest = strata[count - 1].calibration
+        span = history.span(to_micros(newest.start), to_micros(newest.end))
+        if count >= 1.1 * last_count or span.end - last_end >= 27 * DAY:
+            last_count, last_end, known = count, span.end, series.first(count)
+            columns = known.t, known.current_errors(), known.rows, known.variance
+            snapshots.append(_snapshot(history, span, tuple(tuple(column.tolist()) for column in columns)))
     return _ForecastSnapshots(snapshots=snapshots)
-
-
-def _snapshot(history: History, series: StratumErrors, newest: StratumCalibration) -> _ForecastSnapshot:
-    nothing = _ForecastSnapshot(start=to_micros(newest.start), end=to_micros(newest.end))
-    outlook = forecast(
-        series.t, series.current_errors(), series.rows, series.variance, history.settings.tolerance
-    )
-    if outlook.expected is None:
-        return nothing
-    # Labels that go missing look like decay.
-    admitted = CoverageGate(nothing.start).update(history.fates(nothing.start, nothing.end)[ALL], history)
-    return _ForecastSnapshot(
-        start=nothing.start,
-        end=nothing.end,
-        expected=history.developed + round(outlook.expected * YEAR),
-        established=outlook.established and bool(admitted.mean() >= 0.75),
-    )

@@ -5,8 +5,10 @@ from datetime import timedelta
 import numpy as np
 
 from monitor.assessment.alerts.status import PipelineStatus
+from monitor.assessment.analysis import analysis
 from monitor.assessment.base import Alert, Result
 from monitor.assessment.history.view import History
+from monitor.assessment.inputs import SETTLED_TICKS
 from monitor.assessment.labels.coverage import Coverage
 from monitor.periods import DAY, HOUR, SECOND, from_micros, to_micros
 from monitor.summaries.fates import ALL
@@ -39,7 +41,7 @@ class _Feed:
         self, history: History, name: str, seen_at: float | None, now: float, started_at: float
     ) -> None:
         self._history, self._name, self._now = history, f"rhythm/{name}", round(now * SECOND)
-        self._pauses = history.kept(self._name, _PauseHistory) or history.keep(
+        self._pauses = history.archive.get(self._name, _PauseHistory) or history.archive.put(
             self._name, _PauseHistory(watched_from=self._now)
         )
         self.seen_at = self._pauses.watched_from if seen_at is None else round(seen_at * SECOND)
@@ -61,7 +63,7 @@ class _Feed:
         """After a restart, or behind a backlog, what is missing may only be unread. An old alert stands."""
         read_through = (status.feed.read_through or 0) * SECOND if status.feed else self._now
         is_read = read_through > self.seen_at + min(max_silence_us, self.silence / 2)
-        is_warm = self._uptime >= min(to_micros(self._history.shared.settle_pause), max_silence_us)
+        is_warm = self._uptime >= min(to_micros(self._history.settings.settle_pause), max_silence_us)
         if is_read and is_warm and not self.is_firing:
             self._change(is_firing=True, pause_from=self.seen_at, pause=self.silence)
         return self.is_firing
@@ -81,7 +83,7 @@ class _Feed:
             self._change(usual=pauses.usual * 3 // 4, usual_at=self._now)
 
     def _change(self, **fields: int | None) -> None:
-        self._pauses = self._history.keep(self._name, self._pauses.model_copy(update=fields))
+        self._pauses = self._history.archive.put(self._name, self._pauses.model_copy(update=fields))
 
 
 def assess_feeds(history: History, status: PipelineStatus, coverage: Coverage) -> list[Alert]:
@@ -149,7 +151,7 @@ def _outcomes_stalled(history: History, status: PipelineStatus) -> Alert | None:
     max_silence_us = to_micros(chosen) if chosen else max(feed.max_silence_us, grace)
     # Event time can outrun the wall clock. That is a stall only once a backfill has had time to end.
     rest = min(feed.silence, (status.now - version.predictions_seen_s) * SECOND)
-    has_rested = feed.is_firing or rest > to_micros(history.shared.settle_pause)
+    has_rested = feed.is_firing or rest > to_micros(history.settings.settle_pause)
     is_stalled = is_overdue(min(feed.silence, lag), max_silence_us) or (
         has_rested and is_overdue(trailing, max_silence_us if chosen else max(max_silence_us, _WEEK))
     )
@@ -193,14 +195,17 @@ def _owed(history: History, grace: int) -> float:
     """How many outcomes a live feed would have sent by now, at the rate of the latest settled ticks."""
     version, ticks = history.version, history.ticks
 
-    def measure() -> _Rate:
-        start = min(ticks.start[ticks.settled][-1000:], default=history.start)
-        settled = history.fates(int(start), history.settled_end or history.start)[ALL]
-        fates = settled.fates
-        sent = ((fates.event + fates.non_event + fates.censored) / settled.scores_per_case).sum()
-        prior_rows = 100 if history.settings.absent == "negative" else 1
-        return _Rate(outcomes_per_row=(sent + 1) / (np.sum(fates) + prior_rows))
-
     first = ticks.end.searchsorted(version.outcome_clock or history.start, side="right")
     rows = int(ticks.rows[first : ticks.start.searchsorted(version.prediction_clock - grace)].sum())
-    return rows * history.cached("outcome_rate", history.settled_end, _Rate, measure).outcomes_per_row
+    return rows * _outcome_rate(history).outcomes_per_row
+
+
+@analysis("outcome_rate", inputs=[SETTLED_TICKS], settings=["absent"])
+def _outcome_rate(history: History) -> _Rate:
+    ticks = history.ticks
+    start = min(ticks.start[ticks.settled][-1000:], default=history.start)
+    settled = history.fates(int(start), history.settled_span.end)[ALL]
+    fates = settled.fates
+    sent = ((fates.event + fates.non_event + fates.censored) / settled.scores_per_case).sum()
+    prior_rows = 100 if history.settings.absent == "negative" else 1
+    return _Rate(outcomes_per_row=(sent + 1) / (np.sum(fates) + prior_rows))

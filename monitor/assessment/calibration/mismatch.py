@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from monitor.assessment.base import Result
+from monitor.assessment.analysis import analysis
+from monitor.assessment.base import Findings, Result
 from monitor.assessment.calibration.windows import CalibrationWindow, online_window
 from monitor.assessment.history.view import History
+from monitor.assessment.inputs import SETTLED_TICKS
 from monitor.config.base import format_duration
 from monitor.summaries.fates import ALL
 
@@ -24,6 +26,17 @@ class Mismatch(Result):
 
 class _FirstLabels(Result):
     oe_ratio: float
+
+
+class MismatchFindings(Findings):
+    """The sign of a wrong set-up, if there is one."""
+
+    mismatch: Mismatch | None
+
+
+def assess_mismatch(history: History) -> MismatchFindings:
+    """`find_mismatch`, as the assessment shows it."""
+    return MismatchFindings(mismatch=find_mismatch(history))
 
 
 def find_mismatch(history: History) -> Mismatch | None:
@@ -58,8 +71,7 @@ def _off_from_the_start(history: History, online: CalibrationWindow) -> Mismatch
         return None
     if not (low > _GROSS_FACTOR or high < 1 / _GROSS_FACTOR):
         return None
-    stamp = history.revision(history.start, history.settled_end or history.start)
-    first = history.cached("first_labels", stamp, _FirstLabels, lambda: _first_labels(history)).oe_ratio
+    first = _first_labels(history).oe_ratio
     if not (first > _FIRST_FACTOR if low > 1 else first < 1 / _FIRST_FACTOR):
         return None
     return Mismatch(
@@ -72,6 +84,7 @@ def _off_from_the_start(history: History, online: CalibrationWindow) -> Mismatch
     )
 
 
+@analysis("first_labels", inputs=[SETTLED_TICKS])
 def _first_labels(history: History) -> _FirstLabels:
     """Over the first ticks that hold or expect enough events."""
     events = np.zeros(2)

@@ -1,15 +1,16 @@
 """Each stratum measured once, with the sums that the decay fit needs of it later."""
 
-import functools
 import zlib
 from datetime import datetime
 
 import numpy as np
 from pydantic import ConfigDict, Field
 
+from monitor.assessment.analysis import analysis
 from monitor.assessment.base import Result
 from monitor.assessment.calibration.measures import Measures, measure, residuals_by_binning
-from monitor.assessment.history.view import History, StratumSpan
+from monitor.assessment.history.view import History, TickSpan
+from monitor.assessment.inputs import CLOSED_STRATA
 from monitor.periods import from_micros
 from monitor.stats.calibration.ece import BINS, equal_width
 from monitor.stats.calibration.performance import Deciles, score_deciles, score_psi
@@ -67,76 +68,12 @@ def with_psi(measures: Measures, tally: Tally, baseline: Deciles | None) -> dict
     return vars(measures) | {"score_psi": psi}
 
 
-def measured_strata(history: History) -> list[MeasuredStratum]:
-    """One for each of `history.strata`. The baseline is the first closed one with `min_rows` rows."""
-    strata, baseline = [], None
-    for span in history.strata:
-        compute = functools.partial(_measure_stratum, history, span, baseline)
-        stamp = span, baseline and hash(baseline)  # of numbers alone, so the same in every process
-        strata.append(history.cached(f"calibration/{span.start}", stamp, MeasuredStratum, compute))
-        baseline = baseline or strata[-1].deciles
-    return strata
-
-
-class _Runs(Result):
-    runs: list[list[int]]
-    """Places among the closed strata."""
-
-
-def fit_runs(history: History) -> list[list[StratumSpan]]:
-    """The closed strata behind each point of the decay fit.
-
-    Small strata are left out, unless they hold most of the cases or leave too few points. Then each is
-    joined with those after it until they are large enough together.
-    """
-    spans, settings = closed_spans(history), history.settings
-
-    def compute() -> _Runs:
-        strata = [each for each in measured_strata(history) if each.calibration.closed]
-        large = [place for place, each in enumerate(strata) if each.calibration.in_fit]
-        cases = np.array([each.calibration.cases for each in strata])
-        if len(large) >= MIN_STRATA and 2 * cases[large].sum() >= cases.sum():
-            return _Runs(runs=[[place] for place in large])
-        runs, first = [], 0
-        nothing = total = np.array(equal_width(Tally.total([])))
-        for place, each in enumerate(strata):
-            total = total + unpack_bins(each.segments[ALL])
-            if _can_be_fitted(Sums(*total).size, history, settings.min_events):
-                runs.append(list(range(first, place + 1)))
-                first, total = place + 1, nothing
-        return _Runs(runs=runs)
-
-    return [[spans[place] for place in run] for run in history.cached("fit", spans, _Runs, compute).runs]
-
-
-def fit_points(history: History) -> list[MeasuredStratum]:
-    """Each of `fit_runs`, measured as one stratum."""
-    alone = dict(zip(history.strata, measured_strata(history), strict=True))
-
-    def joined(run: list[StratumSpan]) -> MeasuredStratum:
-        span = StratumSpan(run[0].start, run[-1].end, True, history.revision(run[0].start, run[-1].end))
-        compute = functools.partial(_measure_stratum, history, span, None)
-        return history.cached(f"joined/{span.start}", span, MeasuredStratum, compute)
-
-    return [alone[run[0]] if len(run) == 1 else joined(run) for run in fit_runs(history)]
-
-
-def _can_be_fitted(size: Size, history: History, events: int = 0) -> bool:
-    return size.cases >= max(history.settings.min_rows, history.shared.min_count) and size.events >= events
-
-
-def series_of(strata: list[MeasuredStratum]) -> StratumErrors:
-    ages = [stratum.calibration.t or 0 for stratum in strata]
-    return StratumErrors.of(ages, [unpack_bins(stratum.segments[ALL]) for stratum in strata])
-
-
-def closed_spans(history: History) -> list[StratumSpan]:
-    """The stamp of whatever rests on the closed strata alone."""
-    return [span for span in history.strata if span.closed]
-
-
-def _measure_stratum(history: History, span: StratumSpan, baseline: Deciles | None) -> MeasuredStratum:
-    settings, min_count = history.settings, history.shared.min_count
+@analysis(
+    "stratum/{0.start}-{0.end}", inputs=[], settings=["thresholds", "min_count", "min_rows", "min_events"]
+)
+def measure_stratum(history: History, span: TickSpan, baseline: Deciles | None) -> MeasuredStratum:
+    """The statistics of a span of ticks. `baseline` gives the scores against which its PSI is taken."""
+    settings, min_count = history.settings, history.settings.min_count
     totals = history.totals(span.start, span.end, segments=span.closed)
     fates = history.fates(span.start, span.end, segments=span.closed)  # as the page rule will ask for them
     tally = totals[ALL]
@@ -160,3 +97,69 @@ def _measure_stratum(history: History, span: StratumSpan, baseline: Deciles | No
         risk_bands={name: _pack(bins) for name, bins in by_risk_band(tally).items()},
         residuals=tuple(map(_pack, residuals_by_binning(tally).values())) if calibration.in_fit else (),
     )
+
+
+def measured_strata(history: History) -> list[MeasuredStratum]:
+    """One for each of `history.strata`. The baseline is the first closed one with `min_rows` rows."""
+    strata, baseline = [], None
+    for span in history.strata:
+        strata.append(measure_stratum(history, span, baseline))
+        baseline = baseline or strata[-1].deciles
+    return strata
+
+
+def calibration_by_stratum(history: History) -> list[StratumCalibration]:
+    """One for each of `history.strata`, as it is shown. A small one may be in the fit with its neighbours."""
+    fitted = {place for run in fit_runs(history).runs for place in run}
+    return [
+        each.calibration.model_copy(update={"in_fit": True}) if place in fitted else each.calibration
+        for place, each in enumerate(measured_strata(history))
+    ]
+
+
+class FitRuns(Result):
+    """The closed strata behind each point of the decay fit."""
+
+    runs: list[list[int]]
+    """Places among the closed strata, which come first among all strata."""
+
+
+@analysis("fit_runs", inputs=[CLOSED_STRATA], uses=[measure_stratum])
+def fit_runs(history: History) -> FitRuns:
+    """Small strata are left out, unless they hold most of the cases or leave too few points.
+
+    Then each is joined with those after it until they are large enough together.
+    """
+    strata = [each for each in measured_strata(history) if each.calibration.closed]
+    large = [place for place, each in enumerate(strata) if each.calibration.in_fit]
+    cases = np.array([each.calibration.cases for each in strata])
+    if len(large) >= MIN_STRATA and 2 * cases[large].sum() >= cases.sum():
+        return FitRuns(runs=[[place] for place in large])
+    runs, first = [], 0
+    nothing = total = np.array(equal_width(Tally.total([])))
+    for place, each in enumerate(strata):
+        total = total + unpack_bins(each.segments[ALL])
+        if _can_be_fitted(Sums(*total).size, history, history.settings.min_events):
+            runs.append(list(range(first, place + 1)))
+            first, total = place + 1, nothing
+    return FitRuns(runs=runs)
+
+
+def fit_points(history: History) -> list[MeasuredStratum]:
+    """Each of `fit_runs`, measured as one stratum."""
+    alone, spans = measured_strata(history), history.strata
+    return [
+        alone[first]
+        if first == last
+        else measure_stratum(history, history.span(spans[first].start, spans[last].end), None)
+        for first, last in ((run[0], run[-1]) for run in fit_runs(history).runs)
+    ]
+
+
+def _can_be_fitted(size: Size, history: History, events: int = 0) -> bool:
+    return size.cases >= max(history.settings.min_rows, history.settings.min_count) and size.events >= events
+
+
+def series_of(strata: list[MeasuredStratum]) -> StratumErrors:
+    ages = [stratum.calibration.t or 0 for stratum in strata]
+    return StratumErrors.of(ages, [unpack_bins(stratum.segments[ALL]) for stratum in strata])

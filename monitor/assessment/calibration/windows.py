@@ -5,7 +5,8 @@ from datetime import datetime
 
 import numpy as np
 
-from monitor.assessment.base import Result
+from monitor.assessment.analysis import analysis
+from monitor.assessment.base import Findings, Result
 from monitor.assessment.calibration.groups import measure_risk_bands, measure_segments
 from monitor.assessment.calibration.measures import (
     BasicMeasures,
@@ -15,16 +16,14 @@ from monitor.assessment.calibration.measures import (
     reliability_curve,
 )
 from monitor.assessment.calibration.strata import (
-    MeasuredStratum,
-    StratumCalibration,
     by_risk_band,
-    closed_spans,
-    fit_runs,
+    measure_stratum,
     measured_strata,
     unpack_bins,
     with_psi,
 )
-from monitor.assessment.history.view import History, StratumSpan
+from monitor.assessment.history.view import History, TickSpan
+from monitor.assessment.inputs import CLOSED_STRATA
 from monitor.periods import from_micros
 from monitor.stats.calibration.ece import equal_mass, equal_width
 from monitor.stats.calibration.performance import Deciles
@@ -51,8 +50,9 @@ class GroupCalibration(Result):
     """Over all the closed strata together."""
 
 
-class CalibrationFindings(Result):
-    strata: tuple[StratumCalibration, ...]
+class CalibrationFindings(Findings):
+    """Calibration now, at the start, and in each group."""
+
     online: CalibrationWindow | None
     """The latest stratum-length of settled ticks. None until a tick has settled."""
     baseline: CalibrationWindow | None
@@ -71,18 +71,10 @@ class _Online(_Groups):
 
 
 def assess_calibration(history: History) -> CalibrationFindings:
-    strata = measured_strata(history)
-    first, deciles = _baseline_scores(history, strata)
-    closed = history.cached(
-        "calibration/closed", closed_spans(history), _Groups, lambda: _pool(history, strata)
-    )
-    online = _online(history, deciles)
-    fitted = {span for run in fit_runs(history) for span in run}
+    """The latest window and the baseline, and each segment and risk band now and over the closed strata."""
+    first, deciles = _baseline_scores(history)
+    online, closed = _online(history, deciles), _pool(history)
     return CalibrationFindings(
-        strata=tuple(
-            each.calibration.model_copy(update={"in_fit": True}) if span in fitted else each.calibration
-            for span, each in zip(history.strata, strata, strict=True)
-        ),
         online=online.window if online else None,
         baseline=_baseline(history, first) if first else None,
         segments=_pair(online.segments if online else {}, closed.segments, None),
@@ -94,14 +86,13 @@ def assess_calibration(history: History) -> CalibrationFindings:
 
 def online_window(history: History) -> CalibrationWindow | None:
     """The latest stratum-length of settled ticks. None until a tick has settled."""
-    online = _online(history, _baseline_scores(history, measured_strata(history))[1])
+    online = _online(history, _baseline_scores(history)[1])
     return online.window if online else None
 
 
-def _baseline_scores(
-    history: History, strata: list[MeasuredStratum]
-) -> tuple[StratumSpan | None, Deciles | None]:
-    with_deciles = ((span, s.deciles) for span, s in zip(history.strata, strata, strict=True) if s.deciles)
+def _baseline_scores(history: History) -> tuple[TickSpan | None, Deciles | None]:
+    strata = zip(history.strata, measured_strata(history), strict=True)
+    with_deciles = ((span, stratum.deciles) for span, stratum in strata if stratum.deciles)
     return next(with_deciles, (None, None))
 
 
@@ -117,7 +108,7 @@ def _pair(
 def _window(
     history: History, tally: Tally, start: int, end: int, baseline: Deciles | None
 ) -> CalibrationWindow:
-    min_count = history.shared.min_count
+    min_count = history.settings.min_count
     counts = equal_width(tally).rows.astype(int).tolist()
     fields = with_psi(measure(tally, history.settings.thresholds, min_count), tally, baseline) | {
         "start": from_micros(start),
@@ -128,11 +119,9 @@ def _window(
     return CalibrationWindow.model_validate(fields)
 
 
-def _baseline(history: History, span: StratumSpan) -> CalibrationWindow:
-    def compute() -> CalibrationWindow:
-        return _window(history, history.totals(span.start, span.end)[ALL], span.start, span.end, None)
-
-    return history.cached("calibration/baseline", span, CalibrationWindow, compute)
+@analysis("baseline", inputs=[], settings=["thresholds", "min_count"])
+def _baseline(history: History, span: TickSpan) -> CalibrationWindow:
+    return _window(history, history.totals(span.start, span.end)[ALL], span.start, span.end, None)
 
 
 def _online_start(history: History, end: int) -> int:
@@ -148,25 +137,25 @@ def _online_start(history: History, end: int) -> int:
 def _online(history: History, baseline: Deciles | None) -> _Online | None:
     if (end := history.settled_end) is None:
         return None
-    start, min_count = max(_online_start(history, end), history.start), history.shared.min_count
-
-    def compute() -> _Online:
-        totals = history.totals(start, end, segments=True)
-        tally = totals[ALL]
-        return _Online(
-            window=_window(history, tally, start, end, baseline),
-            segments=measure_segments({name: equal_width(each) for name, each in totals.items()}, min_count),
-            risk_bands=measure_risk_bands(by_risk_band(tally), min_count),
-        )
-
-    stamp = start, end, history.revision(start, end), baseline
-    return history.cached("calibration/online", stamp, _Online, compute)
+    start = max(_online_start(history, end), history.start)
+    return _measure_online(history, history.span(start, end), baseline)
 
 
-def _pool(history: History, strata: list[MeasuredStratum]) -> _Groups:
+@analysis("online", inputs=[], settings=["thresholds", "min_count"])
+def _measure_online(history: History, span: TickSpan, baseline: Deciles | None) -> _Online:
+    totals, min_count = history.totals(span.start, span.end, segments=True), history.settings.min_count
+    return _Online(
+        window=_window(history, totals[ALL], span.start, span.end, baseline),
+        segments=measure_segments({name: equal_width(each) for name, each in totals.items()}, min_count),
+        risk_bands=measure_risk_bands(by_risk_band(totals[ALL]), min_count),
+    )
+
+
+@analysis("groups", inputs=[CLOSED_STRATA], uses=[measure_stratum])
+def _pool(history: History) -> _Groups:
     """A stratum that is withheld is left out, or it could be had by taking the others from the total."""
-    min_count = history.shared.min_count
-    shown = [stratum for stratum in strata if stratum.calibration.cases >= min_count]
+    min_count = history.settings.min_count
+    shown = [stratum for stratum in measured_strata(history) if stratum.calibration.cases >= min_count]
 
     def pooled(groups: list[dict[str, bytes]]) -> dict[str, Sums]:
         parts = defaultdict(list)

@@ -6,11 +6,11 @@ from datetime import datetime
 import numpy as np
 from numpy.typing import ArrayLike
 
-from monitor.assessment.base import Interval, Note, Result
+from monitor.assessment.analysis import analysis
+from monitor.assessment.base import Findings, Internal, Interval, Note, Result
 from monitor.assessment.calibration.measures import Binning
 from monitor.assessment.calibration.strata import (
     MeasuredStratum,
-    closed_spans,
     fit_points,
     fit_runs,
     series_of,
@@ -19,6 +19,7 @@ from monitor.assessment.calibration.strata import (
 )
 from monitor.assessment.decay.forecast import Forecast, make_forecast
 from monitor.assessment.history.view import History
+from monitor.assessment.inputs import CLOSED_STRATA
 from monitor.stats.calibration.ece import Z
 from monitor.stats.decay.line import MIN_STRATA, StratumErrors, fit_line, t_star
 from monitor.summaries.fates import ALL
@@ -100,20 +101,19 @@ class Cdi(Result):
     """With Ĉ in place of ECE. Ĉ grows with the rows as well as with the error."""
 
 
-class DecayFindings(Result):
+class DecayFindings(Findings):
+    """The CDI and the forecast."""
+
     cdi: Cdi | None = None
     """None, like the forecast, below three strata in the fit."""
     forecast: Forecast | None = None
-    t_star: float | None = None
+    t_star: Internal[float | None] = None
     """The age in years at which the corrected CDI's line meets the tolerance: 0 if it starts there."""
-    notes: tuple[Note, ...] = ()
 
 
+@analysis("decay", inputs=[CLOSED_STRATA], settings=["tolerance"], uses=[fit_runs])
 def assess_decay(history: History) -> DecayFindings:
-    return history.cached("decay", closed_spans(history), DecayFindings, lambda: _assess(history))
-
-
-def _assess(history: History) -> DecayFindings:
+    """Fit the CDI and the rival curves to the closed strata. With too few of them, a note says so."""
     strata, settings = fit_points(history), history.settings
     size = f"{settings.min_rows} labelled cases and {settings.min_events} events"
     if len(strata) < MIN_STRATA:
@@ -152,7 +152,7 @@ def _assess(history: History) -> DecayFindings:
     forecast = make_forecast(series, errors, tolerance, history.developed)
     crossing = None if cdi.changed_direction else t_star(line.alpha, line.beta, tolerance)
     notes = _notes(cdi, forecast)
-    if (joined := sum(map(len, fit_runs(history)))) > len(strata):
+    if (joined := sum(map(len, fit_runs(history).runs))) > len(strata):
         text = f"For the CDI, {joined} strata are joined into {len(strata)} points of {size} or more."
         notes += (Note(code="joined_strata", text=text),)
     return DecayFindings(cdi=cdi, forecast=forecast, t_star=crossing, notes=notes)
@@ -209,7 +209,7 @@ def _by_group(
 def _group_cdi(history: History, name: str, by_age: dict[float, Sums]) -> GroupCdi:
     """Signed errors have no bias in small strata, so a group has to be large only in total."""
     settings = history.settings
-    fewest = max(settings.min_rows // 10, history.shared.min_count)
+    fewest = max(settings.min_rows // 10, history.settings.min_count)
     usable = {t: bins for t, bins in by_age.items() if bins.size.cases >= fewest}
     if len(usable) < MIN_STRATA:
         return GroupCdi(

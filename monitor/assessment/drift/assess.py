@@ -5,55 +5,34 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from monitor.assessment.analysis import analysis
 from monitor.assessment.base import Note
-from monitor.assessment.calibration.strata import closed_spans
 from monitor.assessment.drift.alerts import Check, describe_missing, incidents
 from monitor.assessment.drift.result import Drift, DriftFindings, DriftSummary, MissingFeature
-from monitor.assessment.drift.samples import DriftComparer, Periods
+from monitor.assessment.drift.samples import DriftComparer, Periods, reference_of, select_features
 from monitor.assessment.drift.seasons import Seasons
-from monitor.assessment.drift.threshold import StratumMmd, Thresholds, trajectory
+from monitor.assessment.drift.threshold import StratumMmd, Thresholds, refit_taus, trajectory
 from monitor.assessment.history.view import History
-from monitor.features.filters import filters_for
+from monitor.assessment.inputs import CLOSED_STRATA, FEATURE_SAMPLES, RETIREMENT
 from monitor.features.rows import names_in, parse, width_for
 from monitor.features.selection import never_sent
 from monitor.features.stand_ins import reveal_keys
 from monitor.ledger.records import SamplePeriod
-from monitor.periods import ROLLING_PERIODS, YEAR, Calendar, from_micros, sample_unit
+from monitor.periods import ROLLING_PERIODS, YEAR, Calendar, from_micros
 from monitor.summaries.reservoir import Reservoir
 from monitor.util.text import first_few
 
 
-def assess_drift(history: History, reference: Reservoir | None) -> DriftFindings:
-    """`reference` is the user's, if any."""
-    version = history.version
-    # Strings remember their hashes, so that this tells one reference from another at almost no cost.
-    given = None if reference is None else hash(tuple(reference.features))
-    clocks = version.first, _reached(history), _over_through(history), version.retired_at
-    # Of the ticks, only the count of rows and the closed strata matter, so most that settle change nothing.
-    ticks = version.pending + version.settled, hash(tuple(closed_spans(history)))
-    stamp = version.sample_revision, clocks, ticks, given, filters_for(version.model, history.shared)
-    return history.cached("drift", stamp, DriftFindings, lambda: _assess(history, reference))
-
-
-def _reached(history: History) -> int:
-    """The end of the newest prediction's tick."""
-    return history.tick_calendar.span(history.version.last)[1]
-
-
-def _over_through(history: History) -> int:
-    """Every sample period that ends by this time is complete."""
-    version = history.version
-    now = max(version.prediction_clock, version.settled_through or version.last)
-    return _calendar(history).span(min(now, version.last + YEAR))[0]
-
-
-def _calendar(history: History) -> Calendar:
-    return Calendar(sample_unit(history.settings), history.shared.timezone)
-
-
-def _assess(history: History, given: Reservoir | None) -> DriftFindings:
-    reference, reference_end = history.reference() if given is None else (given, None)
-    samples = DriftComparer(history, reference, [] if given is None else _unsent(history, given))
+@analysis(
+    "drift",
+    inputs=[FEATURE_SAMPLES, CLOSED_STRATA, RETIREMENT],
+    settings=["mmd_threshold", "false_drifts_per_year"],
+    uses=[select_features, refit_taus],
+)
+def assess_drift(history: History) -> DriftFindings:
+    """Compare each stratum and rolling window with the reference. Without features, a note says so."""
+    reference, reference_end = reference_of(history)
+    samples = DriftComparer(history, reference, _unsent(history, reference) if history.reference_file else [])
     features, ignored, over_limit = samples.selection
     summary = DriftSummary(
         reference_rows=len(reference),
@@ -64,10 +43,10 @@ def _assess(history: History, given: Reservoir | None) -> DriftFindings:
         new=samples.newcomers(tuple(history.sample_periods[-ROLLING_PERIODS:])),
     )
     if not summary.features:
-        return DriftFindings(summary=summary, notes=list(_notes(summary, samples)))
+        return DriftFindings(summary=summary, notes=tuple(_notes(summary, samples)))
     first = history.developed if reference_end is None else max(history.developed, reference_end)
     periods = [period for period in history.sample_periods if period.end > first]
-    calendar, over_through = _calendar(history), _over_through(history)
+    calendar, over_through = history.sample_calendar, history.sampled_through
     retired_at = history.version.retired_at
     strata = _strata(history, periods, reference_end)
     windows = _windows(calendar, periods)
@@ -88,7 +67,7 @@ def _assess(history: History, given: Reservoir | None) -> DriftFindings:
         is_over = period.end <= over_through
         gone = samples.missing(period)
         if gone is not None:
-            gone = gone if is_over else _already_missing(gone, period, _reached(history))
+            gone = gone if is_over else _already_missing(gone, period, history.predicted_through)
             missing = gone if is_over else list({f.name: f for f in [*missing, *gone]}.values())
         look = samples.look(window) if is_over else None
         if retired_at is not None and period.end > retired_at:
@@ -116,15 +95,15 @@ def _assess(history: History, given: Reservoir | None) -> DriftFindings:
     return DriftFindings(
         by_stratum=by_stratum,
         summary=summary,
-        alerts=incidents(checks, level, retired_at),
-        notes=list(_notes(summary, samples)),
+        alerts=tuple(incidents(checks, level, retired_at)),
+        notes=tuple(_notes(summary, samples)),
     )
 
 
 def _seasons(history: History, samples: DriftComparer, reference_end: int | None) -> Seasons:
     """A reference file has no times, and is taken to cover a year."""
     span = YEAR if reference_end is None else reference_end - history.sample_periods[0].start
-    seasons = Seasons(_calendar(history), samples.reference_embedding(), span)
+    seasons = Seasons(history.sample_calendar, samples.reference_embedding(), span)
     for period in history.sample_periods:
         is_last_year = reference_end is not None and reference_end - YEAR < period.end <= reference_end
         if is_last_year and (embedding := samples.embedding(period)):
@@ -138,7 +117,7 @@ def _unsent(history: History, given: Reservoir) -> list[str]:
     width = width_for(history.settings.max_features)
     reference = parse(given.features, width)
     sent = reveal_keys(
-        history.reference()[0].features + latest.features, {each: each for each in names_in(reference)}
+        history.stored_reference[0].features + latest.features, {each: each for each in names_in(reference)}
     )
     return never_sent(reference, parse(sent, width))
 

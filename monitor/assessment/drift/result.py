@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from monitor.assessment.base import Alert, Interval, Note, Result
+from monitor.assessment.base import Findings, Internal, Interval, Result
 from monitor.features.selection import IgnoreReason
 
 
@@ -110,9 +110,9 @@ class DriftSummary(Result):
     """What the next look will be held to."""
 
 
-class DriftFindings(Result):
-    by_stratum: dict[int, Drift] = Field(default_factory=dict)
+class DriftFindings(Findings):
+    """All that is found of a version's features. `strata.py` puts it beside their calibration."""
+
+    by_stratum: Internal[dict[int, Drift]] = Field(default_factory=dict)
     """By the stratum's start."""
-    summary: DriftSummary = DriftSummary()
-    alerts: list[Alert] = Field(default_factory=list)
-    notes: list[Note] = Field(default_factory=list)
+    summary: Internal[DriftSummary] = DriftSummary()

@@ -10,10 +10,10 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from monitor.assessment.analysis import analysis
 from monitor.assessment.base import Result
 from monitor.assessment.drift.result import Bin, Distribution, Drift, FeatureShift, MissingFeature, Rolling
 from monitor.assessment.history.view import History
-from monitor.features.filters import basis_of, filters_for
 from monitor.features.rows import Row, Value, column, fold, parse, width_for
 from monitor.features.selection import Selection, newcomers, select
 from monitor.features.stand_ins import SCRUBBED, reveal_keys
@@ -86,6 +86,26 @@ _KeptBlanks, _KeptNames, _KeptEmbedding = (
 )
 
 
+def reference_of(history: History) -> tuple[Reservoir, int | None]:
+    """The rows that features are compared with, and when they end. A file has no end."""
+    return (history.reference_file.rows, None) if history.reference_file else history.stored_reference
+
+
+@analysis("drift/features", inputs=[], settings=["max_features", "min_count"])
+def select_features(history: History, basis: str, unsent: list[str]) -> _Selected:
+    """Judge the reference's columns. `basis` stands in the key for the reference and the filters."""
+    reference, settings = reference_of(history)[0], history.settings
+    chosen = select(
+        reference.features,
+        reference.ids.tolist(),
+        limit=settings.max_features,
+        min_count=settings.min_count,
+        choices=history.feature_filters,
+        unsent=unsent,
+    )
+    return _Selected(selection=chosen)
+
+
 class _PeriodRows:
     """A period's sample, parsed only as far as needed: a window takes about a third of each."""
 
@@ -106,10 +126,10 @@ class DriftComparer:
 
     def __init__(self, history: History, reference: Reservoir, unsent: list[str]) -> None:
         self._history, self._sample, self._unsent = history, reference, unsent
-        self._min_count = history.shared.min_count
+        self._min_count = history.settings.min_count
         self._width = width_for(history.settings.max_features)
-        self._choices = filters_for(history.version.model, history.shared)
-        self._basis = basis_of(history.version.model, history.shared, reference.identity, unsent)
+        self._choices = history.feature_filters
+        self._basis = history.reference_basis(reference, unsent)
         self.outdated: set[str] = set()
         """Results that rest on an earlier reference, because their rows are gone."""
         self._read: dict[SamplePeriod, _PeriodRows] = {}
@@ -118,24 +138,11 @@ class DriftComparer:
 
     @functools.cached_property
     def selection(self) -> Selection:
-        settings = self._history.settings
-
-        def compute() -> _Selected:
-            texts, limit = self._sample.features, settings.max_features
-            chosen = select(
-                texts,
-                self._sample.ids.tolist(),
-                limit=limit,
-                min_count=self._min_count,
-                choices=self._choices,
-                unsent=self._unsent,
-            )
-            return _Selected(selection=chosen)
-
-        selection = self._history.cached("drift/features", self._basis, _Selected, compute).selection
+        """The features that are watched. Their names are archived, so that scrubbing spares them."""
+        selection = select_features(self._history, self._basis, self._unsent).selection
         watched = _Watched(names=[fold(feature.name) for feature in selection.features])
-        if self._history.kept(WATCHED, _Watched) != watched:
-            self._history.keep(WATCHED, watched)
+        if self._history.archive.get(WATCHED, _Watched) != watched:
+            self._history.archive.put(WATCHED, watched)
         return selection
 
     def scrubbed(self) -> list[str]:
@@ -182,10 +189,15 @@ class DriftComparer:
         return _unpack(kept) if kept and is_current else None
 
     def reference_embedding(self) -> Embedding:
-        def compute() -> _Embedded:
-            return self._embed(self._reference.table, self._sample.ids)
-
-        return _unpack(self._history.cached("drift/embedding", self._basis, _Embedded, compute))
+        """That of the reference itself."""
+        kept = self._kept(
+            "drift/embedding",
+            _KeptEmbedding,
+            (),
+            lambda: self._embed(self._reference.table, self._sample.ids),
+        )
+        assert kept
+        return _unpack(kept)
 
     def _embed(self, table: Floats, ids: Hashes) -> _Embedded:
         mean, noise, noise_sd = self._reference.embed(table, ids)
@@ -229,12 +241,12 @@ class DriftComparer:
         self, name: str, kind: type[ArchivedResult[ResultT]], periods: Periods, compute: Callable[[], ResultT]
     ) -> ResultT | None:
         stamp = _digest(repr([(period.start, period.revision) for period in periods]) + self._features_digest)
-        kept = self._history.kept(name, kind)
+        kept = self._history.archive.get(name, kind)
         is_current = kept and (kept.basis, kept.stamp) == (self._basis, stamp)
         if not is_current and all(period.size for period in periods):
-            enough = sum(period.size for period in periods) >= max(self._min_count, 2)
+            enough = not periods or sum(period.size for period in periods) >= max(self._min_count, 2)
             kept = kind(basis=self._basis, stamp=stamp, result=compute() if enough else None)
-            self._history.keep(name, kept)
+            self._history.archive.put(name, kept)
         if kept and kept.basis != self._basis:
             self.outdated.add(name)
         return kept.result if kept else None
@@ -324,7 +336,7 @@ class DriftComparer:
 
     @functools.cached_property
     def _labels(self) -> Mapping[str, Mapping[int, str]]:
-        return self._sample.labels or self._history.reference()[0].labels
+        return self._sample.labels or self._history.stored_reference[0].labels
 
 
 def _unpack(stored: _Embedded) -> Embedding:

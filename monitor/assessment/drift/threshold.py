@@ -12,10 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.assessment.analysis import analysis
 from monitor.assessment.base import Result
-from monitor.assessment.calibration.strata import closed_spans, fit_points, series_of
+from monitor.assessment.calibration.strata import fit_points, fit_runs, series_of
 from monitor.assessment.drift.result import Threshold, Trajectory
 from monitor.assessment.history.view import History
+from monitor.assessment.inputs import CLOSED_STRATA
 from monitor.periods import to_micros
 from monitor.stats.decay.line import MIN_STRATA, StratumErrors, fit_line, t_star
 
@@ -46,11 +48,7 @@ class Thresholds:
         )
         self._taus: list[tuple[int, float | None]] = []
         if not fixed and len(points) >= MIN_STRATA:
-            stamp = hash((tuple(closed_spans(history)), tuple(points)))  # of numbers: alike in every process
-            refits = history.cached(
-                "drift/taus", stamp, Refits, lambda: Refits(taus=list(_refits(history, points)))
-            )
-            self._taus = refits.taus
+            self._taus = refit_taus(history, points).taus
 
     def at(self, time: int) -> Threshold:
         known = bisect.bisect_right(self._taus, time, key=lambda refit: refit[0])
@@ -66,6 +64,12 @@ def trajectory(points: list[StratumMmd]) -> Trajectory | None:
     _, t, mmd2, rows = np.array(points).T
     line = fit_line(np.expm1(t.clip(max=700)), mmd2, rows)  # it fits on ln(t + 1), and this line is in t
     return Trajectory(slope=line.alpha, slope_interval=line.interval, intercept=line.beta, strata=len(points))
+
+
+@analysis("drift/taus", inputs=[CLOSED_STRATA], settings=["tolerance", "maturity"], uses=[fit_runs])
+def refit_taus(history: History, points: list[StratumMmd]) -> Refits:
+    """The model's own threshold as it stood when each stratum had matured."""
+    return Refits(taus=list(_refits(history, points)))
 
 
 def _refits(history: History, points: list[StratumMmd]) -> Iterator[tuple[int, float | None]]:

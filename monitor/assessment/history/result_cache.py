@@ -2,73 +2,117 @@
 
 import functools
 import hashlib
+import threading
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from monitor.assessment.base import Result
-from monitor.config import Settings
 from monitor.ledger.reader import SummaryReader
 from monitor.ledger.records import Version
 
 ResultT = TypeVar("ResultT", bound=Result)
 
+_UNKNOWN = object()
+
 
 @functools.cache
-def _program() -> str:
-    """A digest of the whole package, so that no upgrade serves an old one."""
-    digest = hashlib.sha256()
-    package = Path(__file__).parents[2]
+def program_digest() -> str:
+    """A digest of the whole package. Every stored key begins with it, so no upgrade serves an old result."""
+    digest, package = hashlib.sha256(), Path(__file__).parents[2]
     for file in sorted([*package.rglob("*.py"), *package.rglob("*.toml")]):
         digest.update(file.read_bytes())
-    return digest.hexdigest()
+    return digest.hexdigest()[:12]
 
 
-class ResultCache:
-    def __init__(self, reader: SummaryReader, version: Version, settings: Settings) -> None:
+@dataclass(slots=True)
+class _Entry:
+    stamp: str | None
+    """The digest of its key, or None in the archive."""
+    result: str | Result
+    """JSON, until it is first asked for."""
+    key: object = _UNKNOWN
+    """Once known, since comparing keys is quicker than digesting them."""
+
+
+class _Results:
+    def __init__(self) -> None:
+        self.entries: dict[str, _Entry] = {}
+        self.unsaved: dict[str, Result] = {}
+
+    def parsed(self, entry: _Entry, kind: type[ResultT]) -> ResultT:
+        if isinstance(entry.result, str):
+            entry.result = kind.model_validate_json(entry.result)
+        assert isinstance(entry.result, kind)
+        return entry.result
+
+
+class Cache(_Results):
+    """Results that can be computed again. Each name holds one, which is served only under its own key."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._locks: dict[str, threading.RLock] = {}
+
+    def lock(self, name: str) -> threading.RLock:
+        """Hold it while computing under this name, so that a second thread waits and does not repeat that."""
+        return self._locks.setdefault(name, threading.RLock())
+
+    def get(self, name: str, kind: type[ResultT], key: object) -> ResultT | None:
+        """The result that was put under this key, or None. A key's repr must be alike in every process."""
+        entry = self.entries.get(name)
+        if entry is None or (entry.key != key and entry.stamp != _stamp(key)):
+            return None
+        entry.key = key
+        return self.parsed(entry, kind)
+
+    def put(self, name: str, result: ResultT, key: object) -> ResultT:
+        """Replace what the name holds, and return the result."""
+        self.entries[name] = _Entry(_stamp(key), result, key)
+        self.unsaved[name] = result
+        return result
+
+
+class Archive(_Results):
+    """Results that outlive their data. Their names and JSON are stored data, which later releases read."""
+
+    def get(self, name: str, kind: type[ResultT]) -> ResultT | None:
+        """What was last put under this name, or None."""
+        entry = self.entries.get(name)
+        return self.parsed(entry, kind) if entry else None
+
+    def put(self, name: str, result: ResultT) -> ResultT:
+        """Replace what the name holds, and return the result."""
+        self.entries[name] = _Entry(None, result)
+        self.unsaved[name] = result
+        return result
+
+
+class StoredResults:
+    """One version's cache and archive, as the store had them, with what has changed since."""
+
+    def __init__(self, reader: SummaryReader, version: Version) -> None:
         self._series = version.series
-        self._context = f"{_program()} {settings.of(version.model)!r} {settings.min_count}"
-        self._results: dict[tuple[str, bool], tuple[str | None, str | Result]] = {
-            **reader.results(version.series)
-        }
-        self._unsaved: dict[tuple[str, bool], tuple[str | None, Result]] = {}
-
-    def recall(self, name: str, kind: type[ResultT], stamp: str) -> ResultT | None:
-        return self._get(name, kind, self._digest(stamp))
-
-    def remember(self, name: str, result: ResultT, stamp: str) -> ResultT:
-        return self._put(name, result, self._digest(stamp))
-
-    def kept(self, name: str, kind: type[ResultT]) -> ResultT | None:
-        return self._get(name, kind, None)
-
-    def keep(self, name: str, result: ResultT) -> ResultT:
-        return self._put(name, result, None)
+        self.cache, self.archive = Cache(), Archive()
+        for (name, is_cache), (stamp, text) in reader.results(version.series).items():
+            (self.cache if is_cache else self.archive).entries[name] = _Entry(stamp, text)
 
     def unsaved(self, caches: bool) -> list[tuple[int, str, str | None, str]]:
+        """Rows for the table `results`: of the archive, and of the cache too if `caches` is set."""
         return [
-            (self._series, name, stamp, result.model_dump_json())
-            for (name, is_cache), (stamp, result) in self._unsaved.items()
-            if caches or not is_cache
+            (self._series, name, part.entries[name].stamp, result.model_dump_json())
+            for part in self._parts(caches)
+            for name, result in part.unsaved.items()
         ]
 
     def mark_saved(self, caches: bool) -> None:
-        self._unsaved = {key: entry for key, entry in self._unsaved.items() if key[1] and not caches}
+        """Call it once the rows of `unsaved` are in the store."""
+        for part in self._parts(caches):
+            part.unsaved.clear()
 
-    def _digest(self, stamp: str) -> str:
-        return hashlib.blake2b(f"{self._context} {stamp}".encode(), digest_size=12).hexdigest()
+    def _parts(self, caches: bool) -> list[_Results]:
+        return [self.archive, self.cache] if caches else [self.archive]
 
-    def _get(self, name: str, kind: type[ResultT], stamp: str | None) -> ResultT | None:
-        key = name, stamp is not None
-        found, result = self._results.get(key, ("", ""))
-        if found != stamp:
-            return None
-        if isinstance(result, str):
-            result = kind.model_validate_json(result)
-            self._results[key] = stamp, result
-        assert isinstance(result, kind)
-        return result
 
-    def _put(self, name: str, result: ResultT, stamp: str | None) -> ResultT:
-        key = name, stamp is not None
-        self._results[key] = self._unsaved[key] = stamp, result
-        return result
+def _stamp(key: object) -> str:
+    return program_digest() + hashlib.blake2b(repr(key).encode(errors="replace"), digest_size=10).hexdigest()

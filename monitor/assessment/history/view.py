@@ -3,25 +3,27 @@
 import copy
 import functools
 import zlib
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from monitor.assessment.base import Result
+from monitor.assessment.history.declared_settings import DeclaredSettings
 from monitor.assessment.history.feed_outages import ticks_hit_by_outage
-from monitor.assessment.history.result_cache import ResultCache
+from monitor.assessment.history.reference_files import ReferenceFile
+from monitor.assessment.history.result_cache import StoredResults
 from monitor.assessment.history.tick_cache import TickCache
 from monitor.config import Settings
+from monitor.features.filters import basis_of, filters_for
+from monitor.features.rows import FeatureFilter
 from monitor.ledger.reader import SummaryReader
 from monitor.ledger.records import NO_TICKS, SamplePeriod, SettledTicks, Ticks, Version
+from monitor.ledger.summary_tables import Columns, SummaryTable
 from monitor.periods import SECOND, YEAR, Calendar, sample_unit
 from monitor.summaries.fates import ALL
 from monitor.summaries.reservoir import Reservoir
 from monitor.summaries.tally import Tally, TickTallies
 from monitor.util.arrays import Ints
-
-ResultT = TypeVar("ResultT", bound=Result)
 
 _BLOCK_TICKS = 128, 512  # the fewest and the most
 _BLOCK_ROWS = 100_000
@@ -29,41 +31,59 @@ _RUN_ROWS = 250_000
 _PERIODS_AT_ONCE = 12
 
 
-class StratumSpan(NamedTuple):
-    """A stratum that holds predictions."""
+class TickSpan(NamedTuple):
+    """The ticks that start in [start, end), such as a stratum. Times are in microseconds."""
 
     start: int
     end: int
     closed: bool
+    """Whether all of them have settled."""
     revision: int
-    """Changes whenever one of its tallies does."""
+    """Changes whenever one of their summaries does."""
 
 
 class History:
-    """A view that lasts for one assessment. It reads lazily, and gives no tally from before `developed`."""
+    """A view that lasts for one assessment. It reads lazily, and gives no tally from before `developed`.
+
+    `versions` gives the histories of all the model's versions, the earliest first.
+    """
 
     def __init__(
-        self, reader: SummaryReader, version: Version, settings: Settings, memory: ResultCache
+        self,
+        reader: SummaryReader,
+        version: Version,
+        settings: Settings,
+        results: StoredResults,
+        reference_file: ReferenceFile | None = None,
+        versions: Callable[[], list["History"]] = list,
     ) -> None:
-        self._reader = reader
-        self.memory = memory
-        self.version = version
-        self.shared = settings
-        self.settings = settings.of(version.model)
-        if Calendar(self.settings.stratum).length < Calendar(version.tick).length:
-            self.settings = self.settings.model_copy(update={"stratum": version.tick})
-        self.calendar = Calendar(self.settings.stratum, settings.timezone)
+        self._reader, self._global_settings, own = reader, settings, settings.of(version.model)
+        self.version, self.versions, self.reference_file = version, versions, reference_file
+        self.cache, self.archive = results.cache, results.archive
+        self.wanted_stratum = own.stratum
+        """That of the settings. A version's strata cannot be shorter than its ticks."""
+        if Calendar(own.stratum).length < Calendar(version.tick).length:
+            own = own.model_copy(update={"stratum": version.tick})
+        self._model_settings = own
+        self.settings = cast(Settings, DeclaredSettings(own, settings))
+        """The model's settings and the global ones. An analysis may read only those that it declares."""
         self.tick_calendar = Calendar(version.tick, settings.timezone)
         self.developed = version.developed
         self.start = self.tick_calendar.span(self.developed)[0]
         """The start of the first tick that counts."""
         self._reservoirs: dict[int, Reservoir] = {}
+        self._strata: dict[Calendar, list[TickSpan]] = {}
+
+    @property
+    def calendar(self) -> Calendar:
+        """That of the strata."""
+        return Calendar(self.settings.stratum, self.tick_calendar.zone)
 
     def release(self) -> None:
         """Let go of what has been read."""
         self._reservoirs = {}
-        for shelf in ("_tallies", "_fates"):
-            vars(self).pop(shelf, None)
+        for held in ("_tallies", "_fates", "stored_reference"):
+            vars(self).pop(held, None)
 
     def at(self, version: Version) -> "History":
         """The same summaries under newer clocks."""
@@ -75,15 +95,29 @@ class History:
     def ticks(self) -> Ticks:
         return self._reader.ticks(self.version, self.start)
 
+    @property
+    def strata(self) -> list[TickSpan]:
+        """Those that hold predictions, in order."""
+        if (calendar := self.calendar) not in self._strata:
+            starts, ends = calendar.spans(self.ticks.start)
+            _, firsts = np.unique(starts, return_index=True)
+            self._strata[calendar] = list(map(self.span, starts[firsts].tolist(), ends[firsts].tolist()))
+        return self._strata[calendar]
+
+    @property
+    def closed_strata(self) -> list[TickSpan]:
+        """Those whose ticks have all settled."""
+        return [span for span in self.strata if span.closed]
+
     @functools.cached_property
-    def strata(self) -> list[StratumSpan]:
-        starts, ends = self.calendar.spans(self.ticks.start)
-        _, firsts = np.unique(starts, return_index=True)
+    def settled_span(self) -> TickSpan:
+        """From the first tick that counts to the newest that has settled. It is empty until one has."""
+        return self.span(self.start, self.settled_end or self.start)
+
+    def span(self, start: int, end: int) -> TickSpan:
+        """The ticks that start in [start, end), in a form that can key an analysis."""
         through = self.version.settled_through
-        return [
-            StratumSpan(start, end, through is not None and end <= through, self.revision(start, end))
-            for start, end in zip(starts[firsts].tolist(), ends[firsts].tolist(), strict=True)
-        ]
+        return TickSpan(start, end, through is not None and end <= through, self.revision(start, end))
 
     @functools.cached_property
     def settled_end(self) -> int | None:
@@ -94,7 +128,9 @@ class History:
     @functools.cached_property
     def hit_by_outage(self) -> Ints:
         """The starts of the ticks that lost events to a silence of the outcome feed."""
-        return self.ticks.start[ticks_hit_by_outage(self._reader, self.version, self.settings, self.ticks)]
+        return self.ticks.start[
+            ticks_hit_by_outage(self._reader, self.version, self._model_settings, self.ticks)
+        ]
 
     def revision(self, start: int, end: int) -> int:
         """A number that changes whenever a tick in [start, end) settles, is restated or is silenced."""
@@ -130,6 +166,12 @@ class History:
         """What became of the predictions of each settled tick in [start, end). `ALL` is always there."""
         return self._fates.between(start, end, segments) or {ALL: NO_TICKS}
 
+    def summary(
+        self, table: SummaryTable, start: int, end: int, *, segments: bool = False
+    ) -> dict[str, Columns]:
+        """Any summary table's ticks that start in [start, end), by segment. One with no row is left out."""
+        return self._reader.summary(table, self.version, max(start, self.start), end, segments)
+
     @functools.cached_property
     def _tallies(self) -> TickCache[TickTallies]:
         return TickCache(functools.partial(self._reader.tallies, self.version), *self._runs())
@@ -142,7 +184,7 @@ class History:
         """The edges of the runs in which ticks are read, and a time before the latest stratum-length."""
         starts, end = self.ticks.start[self.ticks.settled], self.settled_end or self.start
         size = max(_RUN_ROWS // int(self.ticks.rows.max(initial=1)), _BLOCK_TICKS[0])
-        return [*starts[::size].tolist(), end], end - self.calendar.length * 11 // 10
+        return [*starts[::size].tolist(), end], end - Calendar(self._model_settings.stratum).length * 11 // 10
 
     def age(self, ticks: SettledTicks) -> float | None:
         """t: the mean time of the labelled predictions in these ticks, in years since `developed`."""
@@ -160,34 +202,37 @@ class History:
     def reservoir(self, period: SamplePeriod) -> Reservoir:
         """Callers go forward in time, so the next few are read with it."""
         if period.start not in self._reservoirs:
-            end = period.start + _PERIODS_AT_ONCE * Calendar(sample_unit(self.settings)).length
+            end = period.start + _PERIODS_AT_ONCE * self.sample_calendar.length
             self._reservoirs = self._reader.reservoirs(self.version, period.start, end)
         return self._reservoirs.get(period.start) or Reservoir.total([])
 
-    def reference(self) -> tuple[Reservoir, int]:
-        """The sampled rows of the feature reference, and the time at which it ends."""
+    @functools.cached_property
+    def stored_reference(self) -> tuple[Reservoir, int]:
+        """The version's own first sampled rows, and their end. They are the reference, if no file is."""
         return self._reader.reference(self.version)
 
-    def cached(
-        self, name: str, stamp: object, kind: type[ResultT], compute: Callable[[], ResultT]
-    ) -> ResultT:
-        """Compute once for each value of `stamp`, whose repr must tell all the data that it rests on.
+    @property
+    def sample_calendar(self) -> Calendar:
+        """That of the sample periods."""
+        return Calendar(sample_unit(self.settings), self.tick_calendar.zone)
 
-        The result outlives a restart, but not a change of the settings, `developed` or the program.
-        """
-        known = self.recall(name, kind, stamp)
-        return self.remember(name, compute(), stamp) if known is None else known
+    @property
+    def predicted_through(self) -> int:
+        """The end of the newest prediction's tick."""
+        return self.tick_calendar.span(self.version.last)[1]
 
-    def recall(self, name: str, kind: type[ResultT], stamp: object = None) -> ResultT | None:
-        """The two halves of `cached`, for a checkpoint that says itself whether it still holds."""
-        return self.memory.recall(name, kind, repr((self.developed, stamp)))
+    @property
+    def sampled_through(self) -> int:
+        """Every sample period that ends by this time is complete."""
+        version = self.version
+        now = max(version.prediction_clock, version.settled_through or version.last)
+        return self.sample_calendar.span(min(now, version.last + YEAR))[0]
 
-    def remember(self, name: str, result: ResultT, stamp: object = None) -> ResultT:
-        return self.memory.remember(name, result, repr((self.developed, stamp)))
+    @property
+    def feature_filters(self) -> list[FeatureFilter]:
+        """What each source of the model's predictions says of features."""
+        return filters_for(self.version.model, self._global_settings)
 
-    def kept(self, name: str, kind: type[ResultT]) -> ResultT | None:
-        """A result that outlives its data. Its JSON is stored data: later releases must read it."""
-        return self.memory.kept(name, kind)
-
-    def keep(self, name: str, result: ResultT) -> ResultT:
-        return self.memory.keep(name, result)
+    def reference_basis(self, reference: Reservoir, unsent: Sequence[str]) -> str:
+        """The digest with which archived drift results tell their reference and its settings."""
+        return basis_of(self.version.model, self._global_settings, reference.identity, unsent)

@@ -19,6 +19,9 @@ from monitor.stats.sequential.page_rule import Vector
 from monitor.summaries.fates import Fates
 from monitor.util.arrays import Bools, Floats, Ints
 
+COVERAGE_SETTINGS = ("horizon", "recurrent", "min_coverage", "max_censored")
+"""Those that an analysis must declare in order to use a `CoverageGate`."""
+
 _EXCLUDING_LOSS = 6  # too few lost rows to fake a page
 _MAX_LOSS = 20  # too many for chance; and no more is held against a feed that has been mended
 _LOSS_HALF_LIFE = 2000  # in the rows that count toward it, so that a `min_coverage` of 1 can recover

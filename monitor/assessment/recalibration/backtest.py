@@ -7,10 +7,14 @@ from typing import Literal
 
 import numpy as np
 
-from monitor.assessment.base import Alert, Interval, Result
-from monitor.assessment.calibration.mismatch import find_mismatch
+from monitor.assessment.alerts.calibration import RULE_SETTINGS
+from monitor.assessment.alerts.checkpoints import assess_calibration_alerts
+from monitor.assessment.analysis import analysis
+from monitor.assessment.base import Findings, Interval, Result
+from monitor.assessment.drift.assess import assess_drift
 from monitor.assessment.drift.result import DriftFindings
-from monitor.assessment.history.view import History
+from monitor.assessment.history.view import History, TickSpan
+from monitor.assessment.labels.coverage import COVERAGE_SETTINGS
 from monitor.assessment.labels.covered_ticks import CoveredTicks
 from monitor.assessment.recalibration.recommend import Recalibration, recalibrate
 from monitor.periods import DAY, YEAR, Calendar, from_micros, to_micros
@@ -54,33 +58,33 @@ class Schedules(Result):
     differences: tuple[ScheduleGain, ...] = ()
 
 
-class RecalibrationFindings(Result):
+class RecalibrationFindings(Findings):
+    """The map to apply, and how schedules of refitting would have done."""
+
     recalibration: Recalibration
     """As of the last closed stratum or the firing page, whichever is later."""
     schedules: Schedules
 
 
-def assess_recalibration(
-    history: History, page: Alert | None, drift: DriftFindings | None
-) -> RecalibrationFindings:
-    """`page` is the firing RecalibrationNeeded. Only a closed or restated stratum, or a page, costs work."""
+def assess_recalibration(history: History) -> RecalibrationFindings:
+    """Only a stratum that closes or is restated, or a page, costs work."""
+    page, closed = assess_calibration_alerts(history).page, _closed_through(history, history.calendar)
     onset = to_micros(page.since or page.fired_at) if page else None
-    closed = _closed_through(history, history.calendar)
-    end = max(closed, to_micros(page.fired_at)) if page else closed
-    stamp = (onset, end, history.revision(history.start, end), find_mismatch(history))
-    recalibration = history.cached(
-        "recalibration", stamp, Recalibration, lambda: _standing(history, onset, end)
+    periods = history.span(history.start, _closed_through(history, _calendar(history)))
+    return RecalibrationFindings(
+        recalibration=_standing(history, onset, max(closed, to_micros(page.fired_at)) if page else closed),
+        schedules=_backtest(history, periods, mmd_dates(history, assess_drift(history))),
     )
 
-    end = _closed_through(history, _calendar(history))
-    dates = mmd_dates(history, drift) if drift else None
-    simulated = history.cached(
-        "schedules",
-        (dates, end, history.revision(history.start, end)),
-        Schedules,
-        lambda: simulate_schedules(history, dates),
-    )
-    return RecalibrationFindings(recalibration=recalibration, schedules=simulated)
+
+@analysis(
+    "schedules",
+    inputs=[],
+    settings=[*RULE_SETTINGS, *COVERAGE_SETTINGS, "stratum", "maturity", "min_rows", "min_count"],
+)
+def _backtest(history: History, closed_periods: TickSpan, drift_dates: list[int] | None) -> Schedules:
+    """`closed_periods` are all the ticks that `simulate_schedules` reads, and so serve as its key."""
+    return simulate_schedules(history, drift_dates)
 
 
 def mmd_dates(history: History, drift: DriftFindings) -> list[int] | None:
@@ -111,7 +115,7 @@ def simulate_schedules(history: History, drift_dates: Sequence[int] | None) -> S
     )
     covered = CoveredTicks(history, history.start, end)
     paged = timeline.read(covered, Rule.of(settings))
-    rows = max(settings.min_rows, history.shared.min_count)
+    rows = max(settings.min_rows, history.settings.min_count)
     periods = timeline.periods(np.unique(calendar.spans(ticks)[1]).tolist(), rows)
     if len(periods) < _FEWEST_PERIODS:
         return Schedules(

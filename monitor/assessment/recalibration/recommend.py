@@ -4,9 +4,11 @@ from typing import Literal
 
 import numpy as np
 
+from monitor.assessment.analysis import analysis
 from monitor.assessment.base import Result
 from monitor.assessment.calibration.mismatch import find_mismatch
-from monitor.assessment.history.view import History
+from monitor.assessment.history.view import History, TickSpan
+from monitor.assessment.labels.coverage import COVERAGE_SETTINGS
 from monitor.assessment.labels.covered_ticks import CoveredTicks
 from monitor.periods import from_micros
 from monitor.stats.calibration.ece import equal_width, noise_floor
@@ -72,9 +74,16 @@ def recalibrate(history: History, onset: int | None = None, end: int | None = No
     if mismatch := find_mismatch(history):
         reason = f"the labels may not belong to the scores. {mismatch.detail} {mismatch.advice}"
         return _with(unknown, reason=reason.removesuffix("."))
-    end = int(settled[-1])
+    # A request on demand must not push the standing recommendation out of the cache.
+    fit = _fit_and_compare.compute if end is None else _fit_and_compare
+    return fit(history, history.span(int(ticks.start[0]), int(settled[-1])), onset)
+
+
+@analysis("recalibration", inputs=[], settings=["tolerance", "min_count", *COVERAGE_SETTINGS])
+def _fit_and_compare(history: History, settled: TickSpan, onset: int | None) -> Recalibration:
+    unknown, end = Recalibration(model=history.version.model, version=history.version.version), settled.end
     bounds: dict[WindowBasis, int] = {
-        "history": int(ticks.start[0]),
+        "history": settled.start,
         "two_years": history.tick_calendar.span(end - WINDOW)[0],
     }
     if onset is not None:
@@ -85,7 +94,7 @@ def recalibrate(history: History, onset: int | None = None, end: int | None = No
         bounds["change"], starts, sums = starts[change], starts[change:], sums.take(slice(change, None))
     basis = max(bounds, key=bounds.__getitem__)
     window = _window(bounds[basis], end, sums)
-    if sums.size.cases < (min_count := history.shared.min_count):
+    if sums.size.cases < (min_count := history.settings.min_count):
         return _with(unknown, reason=covered.explain(f"the window has under {min_count} labelled cases"))
     unknown = _with(unknown, window=window, basis=basis)
     if not enough_to_fit(sums.size):

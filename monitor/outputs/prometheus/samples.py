@@ -10,8 +10,9 @@ from monitor.assessment.calibration.windows import CalibrationWindow, GroupCalib
 from monitor.assessment.decay.cdi import Cdi
 from monitor.assessment.decay.forecast import Forecast
 from monitor.assessment.drift.result import DriftSummary
+from monitor.assessment.drift.strata import Stratum
 from monitor.assessment.labels.coverage import Coverage
-from monitor.assessment.result import Assessment, ModelAssessment, Stratum
+from monitor.assessment.result import Assessment, ModelAssessment
 from monitor.ledger.intake.intake import INTAKE_REJECTIONS
 from monitor.outputs.prometheus.catalog import MAX_FEATURES, MAX_STRATA
 from monitor.periods import SECOND, YEAR

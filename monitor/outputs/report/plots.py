@@ -13,7 +13,8 @@ from matplotlib.axes import Axes
 from monitor.assessment.base import Interval
 from monitor.assessment.calibration.windows import CalibrationWindow
 from monitor.assessment.decay.forecast import Forecast
-from monitor.assessment.result import ModelAssessment, Stratum
+from monitor.assessment.drift.strata import Stratum
+from monitor.assessment.result import ModelAssessment
 from monitor.outputs.report.canvas import BLUE, GREY, INK, NARROW, PALE, VERMILION, WIDE, Image, draw
 from monitor.periods import DAY, YEAR
 from monitor.stats.recalibration.map import RecalibrationMap
