@@ -45,8 +45,8 @@ def oracle_scores(p, y, learned):
 
 
 def oracle(day, p, y):
-    """The suspicion and the purse after each day up to the first page, with no cells and no matrices."""
-    support, mixture_statistic, wealth, residuals, variance, risk, seen = {}, 0, 0, np.zeros(15), 0, 0, 0
+    """S and the wealth after each day up to the first page, with no cells and no matrices."""
+    by_bet, mixture_statistic, wealth, residuals, variance, risk, seen = {}, 0, 0, np.zeros(15), 0, 0, 0
     for today in range(day.max() + 1):
         q, x = p[day == today], y[day == today] * 1.0
         damping = min(1, 50 / (len(q) * (variance + 0.25) / (seen + 1)))
@@ -55,8 +55,8 @@ def oracle(day, p, y):
         for shape, (prior, z) in enumerate(oracle_scores(q, x, np.where(residuals < 0, -1, 1))):
             for size, weight in zip((0.05, 0.1, 0.2, 0.4, 0.8), (1, 2, 4, 4, 4), strict=True):
                 growth = math.exp(min(3, damping * np.log1p(size * z).sum()))
-                support[shape, size] = (support.get((shape, size), 0) + hazard) * growth
-                mixture_statistic += prior * weight / 15 * support[shape, size]
+                by_bet[shape, size] = (by_bet.get((shape, size), 0) + hazard) * growth
+                mixture_statistic += prior * weight / 15 * by_bet[shape, size]
         staked = before**4 / (before**4 + 1.4**4)
         wealth = (wealth + 0.05 / 365.25) * (1 - staked + staked * mixture_statistic / (before + hazard))
         wealth = min(wealth, max(0.05, mixture_statistic / 100))

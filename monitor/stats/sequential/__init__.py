@@ -1,1 +1,1 @@
-"""Tests that stay valid however often they are looked at."""
+"""Tests on a stream of ticks: the page rule, its bets and its diagnosis, and a detector of changes."""

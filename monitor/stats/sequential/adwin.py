@@ -11,7 +11,7 @@ from monitor.util.arrays import Floats
 
 _MOST_CHUNKS = 512
 _EVENTS_IN_CHUNK = 5
-"""ADWIN's bound fails on the lopsided residuals of single rare events."""
+"""Ticks are joined until they hold about this many, since ADWIN's bound fails on single rare events."""
 _ROWS_KEPT, _EVENTS_KEPT = 1000, 100
 """A change never shortens a window below this: noise in a fit would then outweigh what staleness costs."""
 
@@ -19,7 +19,8 @@ _ROWS_KEPT, _EVENTS_KEPT = 1000, 100
 def last_change(ticks: Sums) -> int:
     """The number of the first tick after the last change in y − p, or 0 if there is none.
 
-    `ticks` has an entry for each tick, in order, with both outcomes among them.
+    `ticks` has an entry for each tick, in order, with both outcomes among them. The answer is moved earlier
+    where it would leave too few rows or events to fit a map on.
     """
     scores_per_case = ticks.pairs.sum() / ticks.rows.sum()
     ticks = ticks._replace(rows=ticks.rows / scores_per_case, events=ticks.events / scores_per_case)
@@ -34,7 +35,7 @@ def last_change(ticks: Sums) -> int:
 
 
 def stable_length(values: Floats) -> int:
-    """How many of the last values ADWIN keeps in its window."""
+    """How many of the last values ADWIN keeps in its window: all, if they are equal. It needs one."""
     if not np.ptp(values) > 1e-12:
         return len(values)
     # ADWIN misses any change in small numbers, so they are given in units of their own noise.

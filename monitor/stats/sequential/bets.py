@@ -1,4 +1,8 @@
-"""The bets against "the model is within tolerance", and what they win on a tick's sums."""
+"""The bets against "the model is within tolerance", and what they win on a tick's sums.
+
+A bet is a shape, which is one way of being wrong, and a size λ. Each label multiplies the bet's stake by 1 +
+λZ, where Z is the shape's score of that label. `page_rule.py` combines the bets into one test.
+"""
 
 import functools
 from collections.abc import Iterator
@@ -11,19 +15,23 @@ from monitor.util.arrays import Floats
 RULE_BINS = 15
 _RARE_CUTS = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)
 CELL_EDGES = np.unique(np.concatenate([np.arange(61) / 60, _RARE_CUTS]))
-"""Labels are scored by cell. Every edge lies on the tally's grid."""
+"""The rule's cells of predicted risk: sixtieths, and finer below 0.1. Every edge lies on the tally's grid."""
 RULE_CELLS = len(CELL_EDGES) - 1
 _LOW, _HIGH = CELL_EDGES[:-1], CELL_EDGES[1:]
 BIN_OF_CELL = ((_LOW + _HIGH) / 2 * RULE_BINS).astype(np.int64)
 _BIN_OF_SUM = BIN_OF_CELL.repeat(4)
 
 SIZES = np.array([0.05, 0.1, 0.2, 0.4, 0.8])
+"""The sizes λ at which every shape is bet on."""
 _SIZE_PRIOR = np.array([1, 2, 4, 4, 4]) / 15
 _LEARNED_PRIOR = 0.10
 
 
 class Shape(NamedTuple):
-    """One way of being wrong. A label scores Z = u·y + v·p − d, whose mean within tolerance is at most 0."""
+    """One way of being wrong. A label scores Z = u·y + v·p − d, whose mean within tolerance is at most 0.
+
+    `u` and `v` have a value for each cell.
+    """
 
     u: Floats
     v: Floats
@@ -31,12 +39,12 @@ class Shape(NamedTuple):
 
     @classmethod
     def absolute(cls, signs: Floats, tolerance: float) -> "Shape":
-        """Errors of these signs, one for each cell, average more than the tolerance."""
+        """Z = s(y − p) − tolerance, which wins if errors with each cell's sign s exceed the tolerance."""
         return cls(signs, -signs, tolerance)
 
     @classmethod
     def relative(cls, signs: Floats, factor: float) -> "Shape":
-        """Errors of these signs average more than (factor − 1) times the mean prediction."""
+        """Z = (s(y − p) − (factor − 1)p) / factor, which holds the error to a share of the mean risk."""
         return cls(signs / factor, (1 - signs - factor) / factor, 0)
 
     def opposite(self) -> "Shape":
@@ -59,7 +67,7 @@ class Shape(NamedTuple):
 
 
 def _fixed_shapes(tolerance: float, factor: float) -> Iterator[tuple[Shape, float]]:
-    """Each shape with its prior weight."""
+    """Each shape with its prior weight: that of its family, over the number of shapes in the family."""
     ones = np.ones(RULE_CELLS)
     for sign in (1, -1):
         yield Shape.absolute(sign * ones, tolerance), 0.24 / 2
@@ -89,15 +97,15 @@ class Bets:
 
     def gains(self, sums: Floats, signs: Floats) -> Floats:
         """The log gain of each bet in each tick, given the ticks' sums and learned signs by bin."""
-        held = np.flatnonzero(sums.any(axis=0))  # a risk band or a rare outcome leaves most cells empty
-        used = slice(held[0], held[-1] + 1) if len(held) else slice(0)
+        filled = np.flatnonzero(sums.any(axis=0))  # a risk band or a rare outcome leaves most cells empty
+        used = slice(filled[0], filled[-1] + 1) if len(filled) else slice(0)
         gains: Floats = sums[:, used] @ self._payoffs[used]
         gains[:, -len(SIZES) :] += (sums[:, used] * (signs > 0)[:, _BIN_OF_SUM[used]]) @ self._if_up[used]
         return gains
 
-    def leader(self, support: Floats, signs: Floats) -> Shape:
-        """The shape whose bets have the most support."""
-        index = int((support * self.prior).reshape(-1, len(SIZES)).sum(axis=1).argmax())
+    def leader(self, statistic_by_bet: Floats, signs: Floats) -> Shape:
+        """The shape that adds most to the mixture statistic, which is the best guess at the fault."""
+        index = int((statistic_by_bet * self.prior).reshape(-1, len(SIZES)).sum(axis=1).argmax())
         shapes: list[Shape] = [*self._shapes, Shape.absolute(signs[BIN_OF_CELL], self._tolerance)]
         return shapes[index]
 

@@ -1,4 +1,7 @@
-"""What the labels behind a page say about the fault."""
+"""What the labels behind a page say about the fault.
+
+Sums come as in `Firing.sums`: four rows, with the cases, Σw, Σwy and Σwp of each of the rule's cells.
+"""
 
 import numpy as np
 
@@ -8,6 +11,8 @@ from monitor.util.arrays import Floats
 
 _BAND_STARTS = CELL_EDGES.searchsorted([band.low for band in RISK_BANDS])
 _CUTS = [cell for cell, edge in enumerate(CELL_EDGES[:-1]) if edge * 60 % 1 or round(edge * 60) % 3 == 0][1:]
+"""The cells at which a description may split the scores: multiples of 0.05, and edges between sixtieths."""
+_CASES = 0  # the row of the sums that counts cases
 
 
 def _squared_z(sums: Floats) -> Floats:
@@ -17,7 +22,10 @@ def _squared_z(sums: Floats) -> Floats:
 
 
 def describe(sums: Floats, min_count: int) -> str:
-    """The fault in words, from the cases, Σw, Σwy and Σwp of each cell. It splits the scores where it pays.
+    """The fault in words, for an alert's summary. With under `min_count` cases it gives no figures.
+
+    The scores are split at one risk if that raises the sum of squared z-scores by 9 or more. A side is then
+    described only if its error is at least two standard errors.
 
     >>> sums = np.zeros((4, len(CELL_EDGES) - 1))
     >>> sums[:, CELL_EDGES.searchsorted([0.25, 0.42])] = [[900, 900], [900, 900], [225, 270], [225, 378]]
@@ -27,10 +35,12 @@ def describe(sums: Floats, min_count: int) -> str:
     total = sums.sum(axis=1)
     below = np.cumsum(sums, axis=1)[:, np.array(_CUTS) - 1]
     above = total[:, None] - below
-    fit = np.where(np.minimum(below[0], above[0]) >= min_count, _squared_z(below) + _squared_z(above), 0)
+    fit = np.where(
+        np.minimum(below[_CASES], above[_CASES]) >= min_count, _squared_z(below) + _squared_z(above), 0
+    )
     best = int(fit.argmax())
     if fit[best] < _squared_z(total) + 9:
-        return _phrase(total, "") if total[0] >= min_count else "is miscalibrated"
+        return _phrase(total, "") if total[_CASES] >= min_count else "is miscalibrated"
     cut = f"{CELL_EDGES[_CUTS[best]]:g}"
     sides = (below[:, best], f" below {cut}"), (above[:, best], f" above {cut}")
     return " and ".join(_phrase(side, where) for side, where in sides if _squared_z(side) >= 4)
@@ -44,15 +54,18 @@ def _phrase(sums: Floats, where: str) -> str:
 
 
 def stands_out(part: Floats, whole: Floats) -> bool:
-    """Whether a part's error is over twice that of the other rows, and beyond chance."""
-    if (whole[0] - part[0]).sum() < 1:
+    """Whether a part's error is over twice that of the other rows, and above it by four standard errors.
+
+    False if the whole has no other rows.
+    """
+    if (whole[_CASES] - part[_CASES]).sum() < 1:
         return False
     (error, variance), (rest_error, rest_variance) = _error(part), _error(whole - part)
     return error > 2 * rest_error and (error - rest_error) ** 2 > 16 * (variance + rest_variance)
 
 
 def _error(sums: Floats) -> tuple[float, float]:
-    """ECE over the three risk bands, and about its variance."""
+    """ECE with the three risk bands as its bins, and a rough variance for it."""
     cases, w, wy, wp = np.add.reduceat(sums, _BAND_STARTS, axis=1)
     rate = max(wy.sum(), wp.sum()) / w.sum()
     return float(np.abs(wy - wp).sum() / w.sum()), float(min(rate, 0.25) / cases.sum())
