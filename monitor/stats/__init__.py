@@ -1,1 +1,1 @@
-"""Statistics on summaries, in numpy and scipy alone."""
+"""The statistics, as functions of summaries and arrays. They know nothing of storage or transport."""

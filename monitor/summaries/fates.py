@@ -1,4 +1,4 @@
-"""What became of the predictions in settled ticks."""
+"""What became of the predictions in settled ticks: each has a label, or a reason why it has none."""
 
 from typing import NamedTuple
 
@@ -18,11 +18,11 @@ class Fates(NamedTuple):
     unlabelled: Ints
     censored: Ints
     after_event: Ints  # the score was issued after its event
-    repeat: Ints
+    repeat: Ints  # a further score of an id, with `repeats = "first"`
 
     @property
     def labelled(self) -> Ints:
-        """Those that have a label."""
+        """For each tick, the number of predictions that have a label."""
         past_horizon = self.just_past_horizon + self.long_past_horizon
         labelled: Ints = self.event + self.non_event + self.assumed_non_event + past_horizon
         return labelled

@@ -1,4 +1,8 @@
-"""Reservoirs: uniform samples that merge, and that ignore order and duplicates."""
+"""Reservoirs: uniform samples of features that merge, and that ignore order and duplicates.
+
+A row's rank is a hash of its identity, and a reservoir keeps the `SIZE` rows of lowest rank. So the same rows
+are kept however they arrive.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +15,7 @@ SIZE = 1000
 
 
 def lowest(rank: Hashes, size: int = SIZE) -> Ints:
-    """Where the `size` lowest distinct ranks stand, in rising order. The last of equals wins."""
+    """The indices of the `size` lowest distinct ranks, in rising order of rank. The last of equals wins."""
     order = rank.argsort()
     is_first = np.append(True, np.diff(rank[order]) > 0)[: len(rank)]
     return np.maximum.reduceat(order, np.flatnonzero(is_first))[:size]
@@ -19,7 +23,7 @@ def lowest(rank: Hashes, size: int = SIZE) -> Ints:
 
 @dataclass(frozen=True)
 class Reservoir:
-    """The rows whose identities have the lowest hashes, in rising order: any head is a uniform sample."""
+    """The rows of lowest rank, in rising order, so that the first n of them are a uniform sample too."""
 
     rank: Hashes
     features: list[str]  # a JSON object for each row
@@ -44,6 +48,7 @@ class Reservoir:
 
     @classmethod
     def total(cls, parts: Iterable["Reservoir"]) -> "Reservoir":
+        """The reservoir of all the parts' rows, without `seq` and `labels`. It is empty if there are none."""
         parts = [Reservoir(np.empty(0, np.uint64), []), *parts]
         rank, ids = (
             np.concatenate(each) for each in zip(*((part.rank, part.ids) for part in parts), strict=True)

@@ -7,9 +7,9 @@ class RiskBand(NamedTuple):
     """The scores in [low, high)."""
 
     name: str
-    """As the assessment's `risk_bands` give it."""
+    """Its name in the assessment's `risk_bands`."""
     segment: str
-    """As an alert gives it. A real segment's name always holds "=", so the two cannot clash."""
+    """Its name in an alert. A real segment's name always holds "=", so the two cannot clash."""
     low: float
     high: float
 

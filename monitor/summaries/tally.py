@@ -25,12 +25,14 @@ CELLS = len(EDGES) - 1
 
 
 def cell_of(probability: Floats) -> Ints:
+    """The cell of the grid that holds each probability."""
     return EDGES[1:-1].searchsorted(probability, side="right")
 
 
 def checked_rows(
     probability: ArrayLike, outcome: ArrayLike, weight: ArrayLike
 ) -> tuple[Floats, Floats, Floats]:
+    """The three as arrays of floats of one shape. A value out of range raises a UsageError."""
     p, y, w = np.broadcast_arrays(*(np.asarray(x, np.float64) for x in (probability, outcome, weight)))
     if not (((p >= 0) & (p <= 1)).all() and ((y == 0) | (y == 1)).all() and ((w > 0) & (w < np.inf)).all()):
         raise UsageError("probabilities must lie in [0, 1], outcomes be 0 or 1, and weights be positive")
@@ -38,7 +40,7 @@ def checked_rows(
 
 
 class Size(NamedTuple):
-    """Counts in which the scores that an id gets within a horizon make about one case.
+    """How much data there is, when the scores that an id gets within a horizon count as about one case.
 
     Thresholds on the amount of data go by these. Where no id repeats, they are the rows and the events.
     """
@@ -50,8 +52,10 @@ class Size(NamedTuple):
 class Sums(NamedTuple):
     """Arrays of one shape, each summed over rows with weight w, probability p and outcome y.
 
-    Scores of one id within a horizon largely share their outcome. So each row has a count m of the
-    ordered pairs that it forms with itself and with such earlier scores, which is 1 for a lone score.
+    A name lists the factors of its sum, so `wpy` is Σwpy. `rows` and `events` are counts without weights.
+
+    Scores of one id within a horizon largely share their outcome. So each row has a count m of the ordered
+    pairs that it forms with itself and with such earlier scores, which is 1 for a lone score.
     """
 
     rows: Floats
@@ -68,6 +72,7 @@ class Sums(NamedTuple):
 
     @classmethod
     def of_rows(cls, p: Floats, y: Floats, w: Floats, m: Ints | int = 1) -> Self:
+        """An entry for each row, with nothing added up yet."""
         ones, wp = np.ones_like(p), w * p
         return cls(ones, y, w, w * w * m, w * y, wp, wp * p, wp * y, ones * m)
 
@@ -78,15 +83,17 @@ class Sums(NamedTuple):
 
     @property
     def size(self) -> "Size":
-        """Of all the entries together."""
+        """The cases and events of all the entries together, rounded up. Both are 0 without rows."""
         rows = float(self.rows.sum())
         share = rows / max(float(self.pairs.sum()), 1)
         return Size(math.ceil(rows * share), math.ceil(self.events.sum() * share))
 
     def take(self, index: Ints | Bools | slice) -> "Sums":
+        """Only the entries that an index, a mask or a slice selects."""
         return Sums(*[column[index] for column in self])
 
     def grouped(self, group: Ints, groups: int) -> "Sums":
+        """Add up the entries by their `group`, a number below `groups`. An empty group has sums of 0."""
         return Sums(*[np.bincount(group, column, groups).astype(np.float64, copy=False) for column in self])
 
 
@@ -97,7 +104,7 @@ def bin_of_cells(edges: Floats) -> Ints:
 
 @dataclass(frozen=True)
 class Tally:
-    """Sums for the occupied cells, in rising order.
+    """Labelled predictions, summed by cell of the grid. Only occupied cells are listed, in rising order.
 
     >>> tally = Tally.of([0.1, 0.1, 0.7], [0, 1, 1])
     >>> (tally + tally).sums.events
@@ -109,6 +116,7 @@ class Tally:
 
     @classmethod
     def of(cls, probability: ArrayLike, outcome: ArrayLike, weight: ArrayLike = 1) -> "Tally":
+        """Tally some rows, after checking them with `checked_rows`."""
         p, y, w = checked_rows(probability, outcome, weight)
         return cls.gather(cell_of(p), Sums.of_rows(p, y, w))
 
@@ -122,6 +130,7 @@ class Tally:
 
     @classmethod
     def total(cls, tallies: Iterable["Tally"]) -> "Tally":
+        """The tally of all their rows together. It is empty if there are none."""
         parts = [_EMPTY, *tallies]
         sums = Sums(*map(np.concatenate, zip(*(part.sums for part in parts), strict=True)))
         return cls.gather(np.concatenate([part.cell for part in parts]), sums)
@@ -131,10 +140,12 @@ class Tally:
 
     @property
     def rows(self) -> int:
+        """The number of labelled predictions, without weights."""
         return int(self.sums.rows.sum())
 
     @property
     def events(self) -> int:
+        """How many of them had the event, without weights."""
         return int(self.sums.events.sum())
 
     def within(self, low: float, high: float) -> "Tally":
@@ -148,7 +159,10 @@ _EMPTY = Tally.of([], [])
 
 @dataclass(frozen=True)
 class TickTallies:
-    """One tally for each of a run of ticks. Entry j is cell `cell[j]` of tick number `tick[j]`."""
+    """One tally for each of a run of ticks. Entry j of `sums` is cell `cell[j]` of tick number `tick[j]`.
+
+    `start` and `end` give each tick's bounds in microseconds, and `tick` indexes them.
+    """
 
     start: Ints
     end: Ints
@@ -171,6 +185,7 @@ class TickTallies:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
+        """One run from one or more runs that follow each other in time."""
         firsts = np.cumsum([0, *(len(part.start) for part in parts[:-1])])
         columns = (
             (part.start, part.end, part.tick + first, part.cell, *part.sums)
@@ -181,12 +196,15 @@ class TickTallies:
 
     @property
     def entries(self) -> int:
+        """The number of occupied cells over all the ticks, which is a measure of the memory in use."""
         return len(self.cell)
 
     def total(self) -> Tally:
+        """The tally of all the ticks together."""
         return Tally.gather(self.cell, self.sums)
 
     def take(self, kept: Bools) -> "TickTallies":
+        """Only the ticks that the mask keeps, numbered anew."""
         if kept.all():
             return self
         entries = kept[self.tick]

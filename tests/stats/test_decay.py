@@ -32,7 +32,7 @@ def forms_of(error, variance=EXACT):
     return {curve.form: curve for curve in fit_forms(T, error, ROWS, variance)}
 
 
-def outlook_of(error, tolerance=0.05):
+def forecast_of(error, tolerance=0.05):
     return forecast(T, error, ROWS, 1e-4 / ROWS, tolerance)
 
 
@@ -84,20 +84,20 @@ def test_the_changepoint_is_that_of_an_exhaustive_search(seed):
 
 @pytest.mark.parametrize("form", SHAPES)
 def test_bic_picks_the_planted_form(form):
-    assert outlook_of(SHAPES[form] + NOISE / 10).curves[0].form == form
+    assert forecast_of(SHAPES[form] + NOISE / 10).curves[0].form == form
 
 
 def test_three_strata_that_happen_to_line_up_do_not_establish_a_form():
     t = T[:3]
-    outlook = forecast(t, 0.01 + 0.002 * t, np.full(3, 500.0), np.full(3, 0.02**2), 0.05)
-    assert (outlook.curves[0].form, outlook.established, outlook.status) == ("none", False, "no_decay_seen")
+    found = forecast(t, 0.01 + 0.002 * t, np.full(3, 500.0), np.full(3, 0.02**2), 0.05)
+    assert (found.curves[0].form, found.established, found.status) == ("none", False, "no_decay_seen")
 
 
 def test_the_expected_date_is_the_papers_t_star_for_a_logarithm():
-    outlook = outlook_of(SHAPES["logarithmic"], tolerance=0.09)
-    assert outlook.status == "expected"
-    assert outlook.expected == approx(t_star(0.03, 0, 0.09), rel=1e-5) == approx(np.e**3 - 1, rel=1e-5)
-    assert outlook.earliest < outlook.expected < outlook.latest
+    found = forecast_of(SHAPES["logarithmic"], tolerance=0.09)
+    assert found.status == "expected"
+    assert found.expected == approx(t_star(0.03, 0, 0.09), rel=1e-5) == approx(np.e**3 - 1, rel=1e-5)
+    assert found.earliest < found.expected < found.latest
 
 
 @pytest.mark.parametrize(
@@ -114,8 +114,8 @@ def test_the_expected_date_is_the_papers_t_star_for_a_logarithm():
     ],
 )
 def test_every_kind_of_history_has_an_answer(error, status, expected):
-    outlook = outlook_of(error)
-    assert (outlook.status, outlook.expected) == (status, expected and approx(expected, rel=1e-4))
+    found = forecast_of(error)
+    assert (found.status, found.expected) == (status, expected and approx(expected, rel=1e-4))
 
 
 @pytest.mark.parametrize("hours", [1, 24 * 365])
@@ -125,10 +125,8 @@ def test_dates_are_in_order_for_any_history(hours):
         size = rng.integers(3, 15)
         t = rng.choice([0, 30]) + np.cumsum(rng.integers(1, 4, size)) * hours / 8766
         error = rng.normal(0.03, 0.02) + np.cumsum(rng.normal(0, 0.01, size))
-        outlook = forecast(t, error, rng.uniform(500, 5000, size), np.full(size, 1e-5), 0.05)
-        ages = [
-            np.inf if age is None else age for age in (outlook.earliest, outlook.expected, outlook.latest)
-        ]
+        found = forecast(t, error, rng.uniform(500, 5000, size), np.full(size, 1e-5), 0.05)
+        ages = [np.inf if age is None else age for age in (found.earliest, found.expected, found.latest)]
         assert ages == sorted(ages)
 
 

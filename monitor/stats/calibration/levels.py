@@ -1,6 +1,7 @@
 """Tests of mean, weak and moderate calibration (Van Calster and others, 2019).
 
-Every function needs at least one row.
+Mean calibration is the right average risk, weak calibration adds a slope of 1, and moderate calibration is
+the right event rate at every score. The tests need at least one row.
 """
 
 from typing import Literal, NamedTuple
@@ -19,11 +20,14 @@ SIGNIFICANCE = 0.05
 
 
 class ChiSquare(NamedTuple):
+    """A test statistic that follows χ² with `df` degrees of freedom if the model is calibrated."""
+
     statistic: float
     df: int
 
     @property
     def p_value(self) -> float:
+        """The chance of a statistic at least this large."""
         return float(chdtrc(self.df, self.statistic))
 
 
@@ -33,7 +37,9 @@ def _variance_if_calibrated(sums: Sums) -> Floats:
 
 
 def hosmer_lemeshow(tally: Tally, groups: int = 10) -> ChiSquare:
-    """Ĉ on groups of equal mass. The model was not fitted on these rows, so no degree of freedom is lost.
+    """The test of moderate calibration: Ĉ = Σ d_b² / (n_b·p̄_b(1 − p̄_b)), over groups of equal mass.
+
+    The model was not fitted on these rows, so there is a degree of freedom for every occupied group.
 
     >>> hosmer_lemeshow(Tally.of([0.5] * 4, [1, 1, 1, 0]))
     ChiSquare(statistic=1.0, df=1)
@@ -43,7 +49,12 @@ def hosmer_lemeshow(tally: Tally, groups: int = 10) -> ChiSquare:
 
 
 def score_tests(tally: Tally) -> tuple[ChiSquare, ChiSquare]:
-    """Of intercept 0, and of intercept 0 with slope 1. They need no fit, so one class is no obstacle."""
+    """The tests of mean and of weak calibration: score tests of intercept 0, and of that with slope 1.
+
+    With v = p(1 − p), the first is (Σ(y − p))² / Σv. The second adds (Σx(y − p))² / Σvx², where x is logit p
+    less its mean under v. They need no fit, so they work when every outcome is the same. If every score is
+    the same, both are the first.
+    """
     sums = tally.sums
     residual, variance = sums.wy - sums.wp, _variance_if_calibrated(sums)
     mean = ChiSquare(float(residual.sum() ** 2 / variance.sum()), 1)

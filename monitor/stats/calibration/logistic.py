@@ -9,6 +9,7 @@ from monitor.summaries.tally import Tally
 from monitor.util.arrays import Floats
 
 Free = Literal["intercept", "slope", "both"]
+"""Which coefficients a fit may move."""
 
 CLIP = 1e-6
 """How near to 0 or 1 a probability may be inside a logit."""
@@ -25,13 +26,15 @@ class LogisticFit(NamedTuple):
     intercept: float
     slope: float
     covariance: Floats
-    """Of (intercept, slope), with zeros for a fixed one. A sandwich, so it holds under weights."""
+    """The sandwich covariance of (intercept, slope), which allows for weights. Zeros for a fixed one."""
 
     def predict(self, probability: Floats) -> Floats:
+        """The risk that the fit gives to each of these scores."""
         return expit(self.intercept + self.slope * clipped_logit(probability))
 
 
 def clipped_logit(probability: Floats) -> Floats:
+    """ln(p / (1 − p)), with p held `CLIP` away from 0 and 1 so that the result is finite."""
     return logit(np.clip(probability, CLIP, 1 - CLIP))
 
 
@@ -54,7 +57,10 @@ def why_unfittable(tally: Tally, free: Free = "both") -> str | None:
 
 
 def fit_logistic(tally: Tally, free: Free = "both") -> LogisticFit | None:
-    """Fit the `free` coefficients, leaving the intercept at 0 or the slope at 1. None on an `why_unfittable`.
+    """Maximise the likelihood over the `free` coefficients, leaving the intercept at 0 or the slope at 1.
+
+    It takes Newton's steps. None if they do not converge, or if `why_unfittable` gives a reason, as it does
+    for an empty tally.
 
     >>> fit = fit_logistic(Tally.of([0.5] * 4, [1, 1, 1, 0]), "intercept")
     >>> round(fit.intercept, 4), fit.slope  # ln 3

@@ -1,6 +1,7 @@
 """What a tally tells besides ECE: accuracy, ranking, event counts and decisions.
 
-Every function needs at least one row.
+Bin b has the share s_b of the weight, the event rate ȳ_b and the mean prediction p̄_b. A function needs at
+least one row unless it says otherwise.
 """
 
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from monitor.util.arrays import Bools, Floats
 
 
 def brier(sums: Sums) -> float:
-    """The mean of (y − p)².
+    """The Brier score: the mean of (y − p)². 0 if there are no rows.
 
     >>> brier(Tally.of([0.5, 1], [0, 1]).sums)
     0.125
@@ -32,6 +33,10 @@ class Murphy(NamedTuple):
 
 
 def murphy(bins: Sums) -> Murphy:
+    """Split the Brier score into its parts, where ȳ is the overall event rate.
+
+    reliability = Σ s_b(ȳ_b − p̄_b)²      resolution = Σ s_b(ȳ_b − ȳ)²      uncertainty = ȳ(1 − ȳ)
+    """
     bins = occupied(bins)
     share, rate, prevalence = bins.w / bins.w.sum(), bins.wy / bins.w, bins.wy.sum() / bins.w.sum()
     reliability = float(share @ (rate - bins.wp / bins.w) ** 2)
@@ -41,7 +46,9 @@ def murphy(bins: Sums) -> Murphy:
 
 
 def auc(tally: Tally) -> float | None:
-    """The chance that an event outranks a non-event, a shared cell counting half. None on one class.
+    """The area under the ROC curve: the chance that an event outranks a non-event.
+
+    Two rows of one cell count as half. None if there are no events or no non-events.
 
     >>> auc(Tally.of([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1]))
     0.75
@@ -53,12 +60,18 @@ def auc(tally: Tally) -> float | None:
 
 
 class Ratio(NamedTuple):
+    """A ratio with its 95% interval."""
+
     value: float
     interval: tuple[float, float]
 
 
 def observed_over_expected(bins: Sums) -> Ratio | None:
-    """O/E with a 95% score interval, which holds with few events or none. None if none is expected."""
+    """O/E = Σy / Σp. None if the predictions are all 0.
+
+    The 95% score interval holds each μ/E with (O − μ)² ≤ 1.96²·φμ, where φ is the count's variance over its
+    mean. It stays valid with few events or none.
+    """
     observed, expected = float(bins.wy.sum()), float(bins.wp.sum())
     if expected < 1e-12 * bins.w.sum():
         return None
@@ -72,7 +85,7 @@ def observed_over_expected(bins: Sums) -> Ratio | None:
 
 
 def rate_intervals(bins: Sums) -> tuple[Floats, Floats]:
-    """Wilson's 95% interval for the event rate of each bin. Every bin must hold rows."""
+    """The lower and upper ends of Wilson's 95% interval for each bin's event rate. NaN in an empty bin."""
     rate, shift = np.clip(bins.wy / bins.w, 0, 1), Z**2 * bins.ww / bins.w**2 / 2
     reach = np.sqrt(shift * (2 * rate * (1 - rate) + shift))
     low, high = ((rate + shift + side * reach) / (1 + 2 * shift) for side in (-1, 1))
@@ -83,18 +96,23 @@ class Decisions(NamedTuple):
     """The result of acting on every score at or above a threshold."""
 
     is_flagged: Bools
-    """For each cell of the tally."""
+    """Whether each cell of the tally is acted on."""
     flag_rate: float
     sensitivity: float | None
+    """The share of events that are flagged. None if there are no events."""
     ppv: float | None
+    """The share of flagged rows that have the event. None if no row is flagged."""
     net_benefit: float
-    """True positives less false positives at the threshold's odds, for each row."""
+    """(true positives − false positives · t/(1 − t)) / N, at the threshold t."""
     net_benefit_of_all: float
     """The same for acting on every row."""
 
 
 def decisions(tally: Tally, threshold: float) -> Decisions:
-    """Exact for a threshold on the grid. Otherwise the cell that holds it goes by its mean score.
+    """What acting on every score at or above `threshold` would have achieved.
+
+    It is exact for a threshold on the grid. Otherwise the cell that holds the threshold goes by its mean
+    score.
 
     >>> decisions(Tally.of([0.1, 0.2, 0.6, 0.9], [0, 0, 1, 1]), 0.2).net_benefit
     0.4375
@@ -114,7 +132,7 @@ def decisions(tally: Tally, threshold: float) -> Decisions:
 
 
 class Deciles(NamedTuple):
-    """Where a baseline's scores lie."""
+    """The groups into which a baseline's scores fall, and the share of its weight in each."""
 
     cuts: tuple[int, ...]
     """The cell at which each group but the first starts. Ties can leave fewer than ten groups."""
@@ -130,6 +148,10 @@ def _shares(tally: Tally, cuts: tuple[int, ...]) -> Floats:
 
 
 def score_deciles(tally: Tally) -> Deciles:
+    """Cut a baseline's scores into ten groups of nearly equal weight, for `score_psi`.
+
+    If ties leave no cut, the groups are the scores below the baseline's, its own, and those above.
+    """
     group = quantile_bin(tally, 10)
     cuts = tally.cell[1:][np.diff(group) > 0].tolist()
     if not cuts:  # the scores are one value, so any other is a change
@@ -138,6 +160,10 @@ def score_deciles(tally: Tally) -> Deciles:
 
 
 def score_psi(baseline: Deciles, tally: Tally) -> float:
-    """The population stability index, Σ(a − b)·ln(a / b) over the groups' shares."""
+    """How far the scores have moved from the baseline's, by the population stability index.
+
+    PSI = Σ(a − b)·ln(a / b), where a and b are a group's shares now and in the baseline. NaN for an empty
+    tally.
+    """
     before, now = np.array(baseline.shares), _shares(tally, baseline.cuts)
     return float((now - before) @ np.log(now / before))

@@ -11,14 +11,16 @@ from monitor.util.arrays import Floats
 
 
 class Pearson(NamedTuple):
+    """A correlation, with its two-sided p-value against 0."""
+
     r: float
     interval: tuple[float, float] | None
-    """At 95%. It needs four pairs."""
+    """Fisher's 95% interval, tanh(atanh r ± 1.96/√(n − 3)). None for three pairs."""
     p_value: float
 
 
 def pearson(x: Floats, y: Floats) -> Pearson | None:
-    """None for fewer than three pairs, or if either side is constant.
+    """r = cov(x, y) / (sd x · sd y). None for fewer than three pairs, or if either side is constant.
 
     >>> round(pearson(np.array([1.0, 2, 3]), np.array([1.0, 3, 2])).r, 9)
     0.5

@@ -1,4 +1,4 @@
-"""Rival shapes for the growth of calibration error, compared by BIC."""
+"""Rival forms for the growth of calibration error with age t, in years, compared by BIC."""
 
 import math
 from collections.abc import Callable
@@ -13,12 +13,12 @@ from monitor.util.arrays import Floats
 Form = Literal["none", "logarithmic", "linear", "square_root", "power", "piecewise"]
 FORMS: tuple[Form, ...] = get_args(Form)
 
-SUPPORT = 6
+_SUPPORTED_BIC = 6
 """A form is supported when its BIC is within this of the best."""
-BAND = 0.8
+_BAND_LEVEL = 0.8
 
 _EXPONENTS = np.geomspace(0.1, 3, 69)
-_SIDE = 2
+_STRATA_EACH_SIDE = 2
 """Strata needed on each side of a changepoint."""
 
 BasisFunction = Callable[[Floats], list[Floats]]
@@ -30,11 +30,13 @@ class DecayCurve:
 
     form: Form
     basis: BasisFunction
+    """Gives the columns g(t) of the regression, without the constant."""
     coefficients: Floats
     """beta, then alpha and the step where the form has them."""
-    spread: Floats
-    """A square root of the coefficients' covariance, scaled to the band's width."""
+    band_factor: Floats
+    """A square root of the coefficients' covariance, times the t quantile of the band."""
     mean_square: float
+    """The weighted mean of the squared residuals."""
     bic: float
     shape: float | None
     """The exponent of `power`, or the age at which `piecewise` steps."""
@@ -42,7 +44,7 @@ class DecayCurve:
     def band(self, t: Floats) -> Floats:
         """Three rows: the lower edge of the 80% band, the curve, and the upper edge."""
         design = _design(self.basis, t)
-        middle, reach = design @ self.coefficients, np.linalg.norm(design @ self.spread, axis=1)
+        middle, reach = design @ self.coefficients, np.linalg.norm(design @ self.band_factor, axis=1)
         return np.array([middle - reach, middle, middle + reach])
 
 
@@ -51,10 +53,14 @@ def _design(basis: BasisFunction, t: Floats) -> Floats:
 
 
 def fit_forms(t: Floats, error: Floats, rows: Floats, variance: Floats) -> list[DecayCurve]:
-    """Every form that the strata can test, best first. `variance` is each error's sampling variance.
+    """Fit each form by least squares weighted by `rows`, and return the curves from the lowest BIC up.
 
-    The scatter about a curve is never taken to be less than the sampling noise, or with few strata
-    whichever form happened to pass through them all would win outright.
+    `variance` is each error's sampling variance. It needs three strata; `power` is fitted from five on, and
+    `piecewise` from six.
+
+    For n strata, k parameters and a mean squared residual m, BIC = n·(ln s + m/s) + k·ln n. The scatter s is
+    m or the mean sampling variance, whichever is larger. Without that floor, a form that passed through a few
+    strata by chance would win outright.
     """
     t = np.maximum(t, 1e-12)
     share = rows / rows.sum()
@@ -63,15 +69,15 @@ def fit_forms(t: Floats, error: Floats, rows: Floats, variance: Floats) -> list[
     def fit(form: Form, basis: BasisFunction, parameters: int, shape: float | None = None) -> DecayCurve:
         design = _design(basis, t)
         left, singular, right = np.linalg.svd(design * root[:, None], full_matrices=False)
-        spread = right.T / np.where(singular > 1e-14 * singular[0], singular, np.inf)
-        coefficients = spread @ (error * root @ left)
-        if form == "power":  # its last column only carries the doubt about the exponent into the band
+        band_factor = right.T / np.where(singular > 1e-14 * singular[0], singular, np.inf)
+        coefficients = band_factor @ (error * root @ left)
+        if form == "power":  # its last column only widens the band for the error in the exponent
             coefficients = np.append(np.linalg.lstsq(design[:, :2] * root[:, None], error * root)[0], 0)
         mean_square = float(share @ (error - design @ coefficients) ** 2)
         scatter, df = max(mean_square, noise), strata - min(parameters, 4)
         bic = strata * (math.log(scatter) + mean_square / scatter) + parameters * math.log(strata)
-        scale = stdtrit(df, (1 + BAND) / 2) * math.sqrt(max(mean_square / df, noise / strata))
-        return DecayCurve(form, basis, coefficients, spread * scale, mean_square, bic, shape)
+        scale = stdtrit(df, (1 + _BAND_LEVEL) / 2) * math.sqrt(max(mean_square / df, noise / strata))
+        return DecayCurve(form, basis, coefficients, band_factor * scale, mean_square, bic, shape)
 
     curves = [
         fit("none", lambda t: [], 1),
@@ -90,20 +96,28 @@ def fit_forms(t: Floats, error: Floats, rows: Floats, variance: Floats) -> list[
 
 
 def supported(curves: list[DecayCurve]) -> list[DecayCurve]:
-    return [curve for curve in curves if curve.bic <= curves[0].bic + SUPPORT]
+    """The curves that the data cannot rule out, from a list that has the best first."""
+    return [curve for curve in curves if curve.bic <= curves[0].bic + _SUPPORTED_BIC]
 
 
 def _best_exponent(t: Floats, error: Floats, share: Floats) -> float:
+    """The γ among `_EXPONENTS` for which t^γ explains most of the error."""
     x = (t / t[-1]) ** _EXPONENTS[:, None]
     x -= (x @ share)[:, None]
     return float(_EXPONENTS[np.argmax((x @ (share * error)) ** 2 / (x**2 @ share))])
 
 
 def _best_changepoint(t: Floats, error: Floats, share: Floats) -> float:
-    """Midway between the two strata where a step explains most of what the logarithm leaves."""
+    """Midway between the two strata where a step explains most of what the logarithm leaves.
+
+    For each place, that is the step's covariance with the residual, squared, over the variance of the step
+    that the logarithm does not explain.
+    """
     x, y = np.log1p(t) - share @ np.log1p(t), error - share @ error
-    left_over = y - x * (share @ (x * y)) / (share @ x**2)
-    mass, pull, overlap = (np.cumsum(share * column)[_SIDE - 1 : -_SIDE] for column in (1, left_over, x))
-    novelty = np.maximum(mass * (1 - mass) - overlap**2 / (share @ x**2), 1e-18)
-    first_after = _SIDE + int(np.argmax(pull**2 / novelty))
+    residual = y - x * (share @ (x * y)) / (share @ x**2)
+    share_before, step_on_residual, step_on_x = (
+        np.cumsum(share * column)[_STRATA_EACH_SIDE - 1 : -_STRATA_EACH_SIDE] for column in (1, residual, x)
+    )
+    step_variance = np.maximum(share_before * (1 - share_before) - step_on_x**2 / (share @ x**2), 1e-18)
+    first_after = _STRATA_EACH_SIDE + int(np.argmax(step_on_residual**2 / step_variance))
     return float(t[first_after - 1] + t[first_after]) / 2

@@ -1,4 +1,8 @@
-"""The Calibration Decay Index: the slope of calibration error on ln(t + 1), with t in years."""
+"""The Calibration Decay Index (CDI) of Spike and Tyke: the slope of calibration error on ln(t + 1).
+
+t is a stratum's age in years. `StratumErrors` gives the signed errors that take the place of plain ECE in the
+corrected CDI.
+"""
 
 import math
 from typing import NamedTuple, Self
@@ -11,31 +15,33 @@ from monitor.summaries.tally import Sums
 from monitor.util.arrays import Floats
 
 MIN_STRATA = 3
-NEVER = 100
+NEVER_YEARS = 100
 """Years beyond which a crossing counts as never."""
 
 
 class Line(NamedTuple):
-    """error = alpha · ln(t + 1) + beta."""
+    """The fit error = alpha · ln(t + 1) + beta, whose alpha is the CDI."""
 
     alpha: float
     beta: float
     se: float
-    """Of alpha, from the scatter about the line."""
+    """The standard error of alpha, from the scatter about the line."""
     interval: tuple[float, float]
     r2: float | None
     """None if the errors are all the same."""
     influence: Floats
-    """alpha is the sum of the errors times these."""
+    """The weight of each stratum's error in alpha: alpha = influence @ error."""
 
 
 def explained(residual: float, total: float) -> float | None:
-    """R², from two mean squares."""
+    """R² = 1 − residual / total, from two mean squares, and at least 0. None if the total is 0."""
     return max(0, 1 - residual / total) if total > 1e-24 else None
 
 
 def fit_line(t: Floats, error: Floats, rows: Floats) -> Line:
-    """Least squares weighted by rows, with the 95% t interval. Needs three distinct times.
+    """Fit the line by least squares weighted by `rows`, with the 95% t interval of alpha.
+
+    It needs three distinct ages. Equal errors give an alpha of 0 and no R².
 
     >>> t = np.array([1.0, 2, 3])
     >>> round(fit_line(t, 0.03 * np.log1p(t), np.ones(3)).alpha, 9)
@@ -64,22 +70,25 @@ def t_star(alpha: float, beta: float, tolerance: float) -> float | None:
     """
     if beta >= tolerance:
         return 0.0
-    return math.expm1((tolerance - beta) / alpha) if alpha * math.log1p(NEVER) > tolerance - beta else None
+    return (
+        math.expm1((tolerance - beta) / alpha) if alpha * math.log1p(NEVER_YEARS) > tolerance - beta else None
+    )
 
 
 class StratumErrors(NamedTuple):
-    """The strata of a fit, in order."""
+    """The calibration errors of the strata of a fit, in order of their ages `t`."""
 
     t: Floats
     rows: Floats
     """(Σw)² / Σw², the number of unweighted rows that would tell as much. It weights the fits."""
     residuals: Floats
-    """d_tb / N_t, with a row for each stratum and a column for each bin."""
+    """(events − predictions) / the stratum's weight, by stratum (rows) and bin (columns)."""
     variance: Floats
-    """Of each stratum's signed error."""
+    """The sampling variance of each stratum's signed error."""
 
     @classmethod
     def of(cls, t: list[float], strata: list[Sums]) -> Self:
+        """From the age and the binned sums of each stratum. There must be one, and none may be empty."""
         bins = Sums(*np.array(strata).swapaxes(0, 1))
         total = bins.w.sum(axis=1)
         residuals = (bins.wy - bins.wp) / total[:, None]
@@ -91,16 +100,20 @@ class StratumErrors(NamedTuple):
         )
 
     def first(self, count: int) -> "StratumErrors":
+        """The oldest `count` strata, which are all that an earlier fit could see."""
         return StratumErrors(*(column[:count] for column in self))
 
     def plain_errors(self) -> Floats:
+        """Each stratum's ECE: the sum of its residuals' absolute values."""
         errors: Floats = np.abs(self.residuals).sum(axis=1)
         return errors
 
     def signed_errors(self, latest: int | None = None) -> Floats:
-        """E_t: ECE with each bin's sign fixed by all the strata, or by the `latest` few.
+        """E_t = Σ_b s_b · residual_tb: ECE with each bin's sign fixed by all the strata, or the `latest` few.
 
-        Plain ECE takes the sign that each stratum's noise suggests, and so grows as strata shrink.
+        s_b = sign(D_{b−1} + 2D_b + D_{b+1}), where D pools the residuals by rows. Plain ECE takes the sign
+        that each stratum's noise suggests, and so grows as strata shrink. E_t does not, and noise can take it
+        below 0.
         """
         first = -latest if latest else 0
         pooled = self.rows[first:] @ self.residuals[first:]
@@ -110,12 +123,12 @@ class StratumErrors(NamedTuple):
         return errors
 
     def reverses(self, errors: Floats, margin: float = 0) -> bool:
-        """Whether some stratum erred against the signs, by 3 standard errors and the margin.
+        """Whether one of these signed errors is more than 3 + `margin` standard errors below 0.
 
-        Past 37 strata the bar rises, so that chance alone clears it in no more than 5% of histories.
+        Past 37 strata the 3 rises, so that chance alone passes it in no more than 5% of histories.
         """
-        bar = max(3, float(ndtri(1 - 0.05 / len(errors)))) + margin
-        return bool((errors < -bar * np.sqrt(self.variance) - 1e-12).any())
+        limit = max(3, float(ndtri(1 - 0.05 / len(errors)))) + margin
+        return bool((errors < -limit * np.sqrt(self.variance) - 1e-12).any())
 
     def errors_since_turn(self) -> Floats | None:
         """Errors signed as the model errs now, if it clearly erred the other way before. Else None."""

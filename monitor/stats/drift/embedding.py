@@ -22,8 +22,9 @@ class Embedding(NamedTuple):
 
     mean: Floats
     noise: float
-    """What chance adds, on average, to the mean's squared distance from its true place."""
+    """What sampling adds, on average, to the squared length of `mean`."""
     noise_sd: float
+    """The standard deviation of what it adds."""
 
     @property
     def mmd2(self) -> float:
@@ -39,7 +40,11 @@ def combined(weights: Sequence[float], parts: Sequence[Embedding]) -> Embedding:
 
 
 def embed(points: Matrix, ids: Hashes) -> Embedding:
-    """Points are in units of the bandwidth, a column for each row. Rows of one id may be alike."""
+    """The mean embedding of one or more rows, with its sampling noise.
+
+    `points` are in units of the bandwidth, with a column for each row. Rows of one id may be alike, so the
+    noise is that of independent rows or that of independent ids, whichever is larger.
+    """
     rows = _fourier(points)
     mean = rows.mean(axis=0)
     errors = (rows - mean) / len(rows)
@@ -71,6 +76,7 @@ def _frequencies(dimensions: int) -> Matrix:
 
 
 def _by_id(errors: Matrix, ids: Hashes) -> Matrix:
+    """The errors, summed over the rows of each id."""
     order = ids.argsort()
     firsts = np.flatnonzero(np.append(True, np.diff(ids[order]) > 0))
     return errors if len(firsts) == len(ids) else np.add.reduceat(errors[order], firsts)

@@ -1,4 +1,8 @@
-"""How a sample of features differs from the reference, as a whole and one feature at a time."""
+"""How a sample of features differs from the reference, as a whole and one feature at a time.
+
+A table is an array with a row for each feature and a column for each sampled event, and NaN for a blank. Each
+side of a comparison needs two events.
+"""
 
 import functools
 import math
@@ -13,9 +17,9 @@ from monitor.stats.drift.embedding import Embedding, embed, repeat_noise
 from monitor.stats.drift.mmd import Kernel, Matrix, MMDTest, PreparedRows, Scale, tail_probability
 from monitor.util.arrays import Floats, Hashes, Ints
 
-_SHORT_RUN, _FULL_RUN = 31, 199
+_FEW_PERMUTATIONS, _ALL_PERMUTATIONS = 31, 199
 _CODE_BITS = 32
-_FEW_REPEATS = 0.98  # ids for each row, above which rows pass for independent
+_INDEPENDENT_IDS_PER_ROW = 0.98  # above this, ids repeat too seldom to matter
 _SMALLEST_CELL = 5  # rows expected on the smaller side, for χ² to hold
 
 # One feature's MMD² is taken on a grid of standard scores, with a bandwidth of 1. The last cell is
@@ -29,11 +33,13 @@ class FeatureTest(NamedTuple):
     """How one feature differs."""
 
     place: int
+    """The feature's index in `Reference.features`."""
     share: float | None
-    """Its own MMD², floored at 0, over the sum of them all."""
+    """Its own MMD², floored at 0, over the sum of them all. None if that sum is 0."""
     p_value: float
-    """With Bonferroni's correction."""
+    """By Kolmogorov-Smirnov or χ², with Bonferroni's correction for the number of features."""
     psi: float
+    """The population stability index."""
 
 
 class Numbers:
@@ -51,11 +57,12 @@ class Numbers:
         self._deciles = self._decile_counts(self._ordered)
 
     def points(self, table: Floats) -> list[Matrix]:
+        """The coordinates for the joint kernel: standard scores, with 0 for a blank, then marks of blanks."""
         blank = np.isnan(table)
         return [np.where(blank, 0, self._scale(table)), blank]
 
     def compare(self, table: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each one's MMD², the p-value of Kolmogorov-Smirnov, and PSI on deciles."""
+        """Three arrays by feature: MMD², the p-value of Kolmogorov-Smirnov, and PSI on deciles."""
         cells, ordered = self._grid_counts(table), _ordered(table)
         return (
             _mmd2(self._cells, cells, self._smoothed, cells @ _GRID_KERNEL),
@@ -76,14 +83,18 @@ class Categories:
     """The categorical features of the reference. A blank is a category, and any two are √2 apart."""
 
     def __init__(self, table: Floats) -> None:
-        self._codes = _whole(table)
+        self._codes = _integer_codes(table)
         self._levels = [np.unique(codes) for codes in self._codes]
 
     def points(self, table: Floats) -> list[Matrix]:
-        return list(map(_category_points, self._levels, _whole(table)))
+        """The coordinates for the joint kernel: a block for each feature, one-hot if it has few values."""
+        return list(map(_category_points, self._levels, _integer_codes(table)))
 
     def compare(self, table: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each one's MMD², the p-value of χ², and PSI. The last two pool what is rare on both sides."""
+        """Three arrays by feature: MMD², the p-value of Pearson's χ², and PSI.
+
+        The last two pool the categories that are too rare for χ². If one category is left, the p-value is 1.
+        """
         m, n, counts = self._codes.shape[1], table.shape[1], self._counts(table)
         sizes = np.reshape([m, n], (2, 1, 1))
         mmd2 = _mmd2(*counts, *(counts + (sizes - counts) / math.e))
@@ -95,8 +106,9 @@ class Categories:
         return mmd2, np.where(freedom, chdtrc(freedom, chi2), 1), _psi(*counts)
 
     def _counts(self, table: Floats) -> Ints:
-        """By side, feature and category."""
-        pooled = np.sort(np.hstack([2 * self._codes, 2 * _whole(table) + 1]))  # the last bit tells the side
+        """The number of events, in an array indexed by side (reference or sample), feature and category."""
+        # The last bit tells the side.
+        pooled = np.sort(np.hstack([2 * self._codes, 2 * _integer_codes(table) + 1]))
         codes = pooled >> 1
         level = (np.diff(codes, prepend=codes[:, :1]) > 0).cumsum(axis=1)
         counts = _count(2 * level + (pooled & 1), 2 * level.max() + 2)
@@ -104,7 +116,7 @@ class Categories:
 
 
 class Reference:
-    """The reference's features. A table has a row for each feature and a column for each sampled event."""
+    """The sample that others are compared with, and the work that all those comparisons share."""
 
     def __init__(self, features: Sequence[Feature], rows: Sequence[Row]) -> None:
         self.features = features
@@ -119,12 +131,15 @@ class Reference:
         self.kernel = Kernel(self._points(self.table))
 
     def read(self, rows: Sequence[Row]) -> Floats:
+        """The table of the reference's features in these events."""
         return np.array([feature.read(rows) for feature in self.features])
 
     def prepare(self, table: Floats) -> PreparedRows:
+        """The table's events with their kernel against the reference, which several tests can reuse."""
         return self.kernel.rows(self._points(table))
 
     def embed(self, table: Floats, ids: Hashes) -> Embedding:
+        """The table's mean embedding. `ids` tells which events belong to one case."""
         return embed(self.scaled(table), ids)
 
     def scaled(self, table: Floats) -> Matrix:
@@ -132,7 +147,7 @@ class Reference:
         return self._points(table) / self.kernel.bandwidth
 
     def compare(self, table: Floats) -> list[FeatureTest]:
-        """The features from the largest MMD² down."""
+        """Test each feature by itself, and list them from the largest MMD² down."""
         figures = np.empty((3, len(table)))
         for places, kind in self._kinds:
             figures[:, places] = kind.compare(table[places])
@@ -145,14 +160,18 @@ class Reference:
         ]
 
     def gone_missing(self, table: Floats) -> list[tuple[str, int, int]]:
-        """The features that are blank far more often than they were, with both counts of blanks."""
+        """The features that are blank far more often than they were, each with its blanks before and now.
+
+        The share of blanks must be over 10% and over ten times what it was, or over halfway from that to all.
+        The log likelihood ratio of two rates against one must also be over 20.
+        """
         m, n = self.table.shape[1], table.shape[1]
         blanks = zip(self.features, self._blanks, np.isnan(table).sum(axis=1).tolist(), strict=True)
         return [
             (feature.name, before, now)
             for feature, before, now in blanks
             if now / n > min(max(0.1, 10 * (before / m)), (1 + before / m) / 2)
-            and _fit(before, m) + _fit(now, n) - _fit(before + now, m + n) > 20  # a log likelihood ratio
+            and _log_likelihood_ratio(before, m, now, n) > 20
         ]
 
     def describe(self, place: int, values: Floats, min_count: int) -> str:
@@ -205,14 +224,18 @@ class Comparison:
         self._reference, self._parts, self._places, self._ids = reference, parts, places, ids
 
     def measure(self) -> tuple[float, float]:
-        """MMD² and its spread under no drift, without the cost of a p-value."""
+        """MMD² and its standard deviation under no drift, without the cost of a p-value."""
         if "test" in vars(self):
             return self.test.mmd2, self.test.null_sd
         return self._allow_for_repeats(*self._reference.kernel.measure(self._parts))
 
     @functools.cached_property
     def test(self) -> MMDTest:
-        """Permutations take rows as independent, so where ids repeat the more cautious p-value holds."""
+        """The permutation test of all the features together.
+
+        Permutations take rows as independent. Where ids repeat, the larger of that p-value and
+        `tail_probability` is given.
+        """
         test = self._permute()
         mmd2, null_sd = self._allow_for_repeats(test.mmd2, test.null_sd)
         if (mmd2, null_sd) == (test.mmd2, test.null_sd):
@@ -221,7 +244,9 @@ class Comparison:
         return MMDTest(mmd2, p_value, null_sd, test.bandwidth)
 
     def _allow_for_repeats(self, mmd2: float, null_sd: float) -> tuple[float, float]:
-        if not self._ids or all(len(np.unique(ids)) > _FEW_REPEATS * len(ids) for ids in self._ids):
+        if not self._ids or all(
+            len(np.unique(ids)) > _INDEPENDENT_IDS_PER_ROW * len(ids) for ids in self._ids
+        ):
             return mmd2, null_sd
         x, y = self._reference.scaled(self._reference.table), np.hstack([part.points for part in self._parts])
         bias, widening = repeat_noise(x, y, np.concatenate(self._ids))
@@ -232,25 +257,36 @@ class Comparison:
 
         One seed serves all samples, since the order of their rows is random.
         """
-        tests = self._reference.kernel.tests(self._parts, self._places, [_SHORT_RUN, _FULL_RUN])
+        tests = self._reference.kernel.tests(
+            self._parts, self._places, [_FEW_PERMUTATIONS, _ALL_PERMUTATIONS]
+        )
         short = next(tests)
         if short.p_value > 0.25:
             return short
-        if short.p_value == 1 / (_SHORT_RUN + 1) and tail_probability(short.mmd2, short.null_sd) < 1e-9:
-            return short._replace(p_value=1 / (_FULL_RUN + 1))
+        if (
+            short.p_value == 1 / (_FEW_PERMUTATIONS + 1)
+            and tail_probability(short.mmd2, short.null_sd) < 1e-9
+        ):
+            return short._replace(p_value=1 / (_ALL_PERMUTATIONS + 1))
         return next(tests)
 
     @functools.cached_property
     def differences(self) -> list[FeatureTest]:
+        """The test of each feature by itself, from the largest MMD² down."""
         return self._reference.compare(self.table)
 
 
-def _fit(blanks: int, rows: int) -> float:
-    """The log likelihood of a count of blanks at its own rate."""
-    return sum(count * math.log(count / rows) for count in (blanks, rows - blanks) if count)
+def _log_likelihood_ratio(before: int, m: int, now: int, n: int) -> float:
+    """The evidence that `before` blanks in m rows and `now` in n come from two rates rather than one."""
+
+    def at_own_rate(blanks: int, rows: int) -> float:
+        return sum(count * math.log(count / rows) for count in (blanks, rows - blanks) if count)
+
+    return at_own_rate(before, m) + at_own_rate(now, n) - at_own_rate(before + now, m + n)
 
 
 def _category_points(levels: Ints, codes: Ints) -> Matrix:
+    """One feature's coordinates: one for each of the reference's categories, and one for any other."""
     if len(levels) < _CODE_BITS:
         known = levels[:, None] == codes
         return np.vstack([known, ~known.any(axis=0)])
@@ -261,11 +297,12 @@ def _category_points(levels: Ints, codes: Ints) -> Matrix:
 
 
 def _ordered(table: Floats) -> Floats:
-    """Blanks stand below every number."""
+    """Each feature's values in rising order, with blanks as −∞."""
     return np.sort(np.fmax(table, -np.inf))
 
 
-def _whole(codes: Floats) -> Ints:
+def _integer_codes(codes: Floats) -> Ints:
+    """The codes of categories as integers, with 0 for a blank."""
     return np.fmax(codes, 0).astype(np.int64)
 
 
@@ -276,7 +313,10 @@ def _count(cells: Ints, size: int) -> Ints:
 
 
 def _kolmogorov_smirnov(x: Floats, y: Floats) -> Floats:
-    """The p-value for each pair of ordered rows."""
+    """The two-sample p-value for each pair of sorted rows, from the largest gap D between their CDFs.
+
+    It is the tail of Kolmogorov's distribution at D·√k + 1/(6√k), where k = mn/(m + n).
+    """
     m, n, pooled = x.shape[1], y.shape[1], np.hstack([x, y])
     order = pooled.argsort(kind="stable")  # this merges the two runs
     lead = np.repeat([n, -m], [m, n])[order].cumsum(axis=1)

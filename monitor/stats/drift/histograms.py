@@ -17,13 +17,18 @@ _BLANK = -1  # no value has this code
 
 
 class Counts(NamedTuple):
+    """One bin, with its number of rows in the reference and in the sample."""
+
     label: str
     before: int
     now: int
 
 
 def number_bins(before: Floats, now: Floats, min_count: int) -> list[Counts]:
-    """Bins with round edges, joined until each holds `min_count` rows on one side, then the blanks."""
+    """Bins with round edges, joined until each holds `min_count` rows on one side, then the blanks.
+
+    With too few rows to cut, there is one bin of "any number". One side at least must hold a number.
+    """
     sides = [np.sort(side[~np.isnan(side)]) for side in (before, now)]
     pooled = np.sort(np.concatenate(sides)).clip(-1e300, 1e300)
     tail = min(max(min_count, len(pooled) // 50), (len(pooled) - 1) // 2)
@@ -42,6 +47,7 @@ def number_bins(before: Floats, now: Floats, min_count: int) -> list[Counts]:
 
 
 def _round_edges(low: float, high: float) -> list[float]:
+    """The multiples of a round step, such as 0.2 or 50, that cover [low, high] in about `_BINS` bins."""
     span = max(high - low, abs(high) * 1e-6) or 1.0
     power = 10.0 ** max(math.floor(math.log10(span) - math.log10(_BINS)), -300)
     step = next(power * factor for factor in (1, 2, 5, 10, 20) if span <= _BINS * power * factor)
@@ -54,10 +60,10 @@ def category_bins(
     min_count: int,
     labels: Mapping[int, str],
 ) -> list[Counts]:
-    """The common categories whose shares moved most, by size, then all others together.
+    """The common categories whose shares moved most, from the largest down, then all others together.
 
-    Each row is an id and a value. A category is common if `min_count` ids share it on one side.
-    `labels` gives those of hidden values, by code.
+    Each row is an id and a value. A category is common if `min_count` ids share it on one side. `labels`
+    gives the names of hidden values, by code. Without rows there are no bins.
     """
     values = {value: category_of(value) for _, value in [*before, *now]}
     codes = {value: _BLANK if same is None else code_of(same) for value, same in values.items()}

@@ -1,7 +1,11 @@
 """Maximum mean discrepancy with a Gaussian kernel (Gretton et al., 2012).
 
 MMD² = mean k(x, x') + mean k(y, y') − 2·mean k(x, y) over distinct rows, which is unbiased and so can be
-negative. k(a, b) = exp(−|a − b|² / 2σ²), where σ is the median distance between unequal reference rows.
+negative. k(a, b) = exp(−|a − b|² / 2σ²), where σ is the median distance between unequal reference rows, or 1
+if all are equal.
+
+The test pools the m rows of the reference and the n of the sample, and splits them at random into m and n
+again. The kernel matrix is made in tiles, and each tile is summed for all the splits at once.
 """
 
 import functools
@@ -26,12 +30,15 @@ _HUGE = 1e150  # its square is still finite
 
 
 class MMDTest(NamedTuple):
+    """The result of a permutation test of whether two samples come from one distribution."""
+
     mmd2: float
     p_value: float
     """The share of permutations, the observed one included, with an MMD² at least as large."""
     null_sd: float
     """The exact standard deviation of MMD² over all permutations."""
     bandwidth: float
+    """The kernel's σ, in standard scores."""
 
 
 class Scale(NamedTuple):
@@ -44,7 +51,10 @@ class Scale(NamedTuple):
 
     @classmethod
     def of(cls, reference: Floats) -> "Scale":
-        """The reference has a row for each feature. NaN is left out."""
+        """Measure a reference that has a row for each feature, leaving out NaN.
+
+        Values are clipped at three times the distance between the 1st and 99th percentiles beyond those.
+        """
         ordered = np.sort(reference).clip(-_HUGE, _HUGE)
         present = ~np.isnan(ordered)
         count = present.sum(axis=1, keepdims=True)
@@ -56,6 +66,7 @@ class Scale(NamedTuple):
         return cls(np.where(sd, low - reach, -_HUGE), np.where(sd, high + reach, _HUGE), mean, sd)
 
     def __call__(self, values: Floats) -> Floats:
+        """(value − mean) / sd. For a feature that was constant it is −1, 0 or 1."""
         scores: Floats = (values.clip(self.low, self.high) - self.mean) / np.where(self.sd, self.sd, 1)
         # A constant has no unit: all that counts is whether a value left it.
         constant = self.sd[:, 0] == 0
@@ -71,12 +82,15 @@ class _Tile(NamedTuple):
     values: Matrix
 
 
-class _Sums(NamedTuple):
+class _KernelSums(NamedTuple):
     """Sums of the kernel over a set of unordered pairs."""
 
     by_row: Floats
+    """For each row, over the pairs that hold it."""
     squares: float
+    """Of the kernel's squares."""
     by_split: Floats
+    """For each split, with every pair weighted by the product of its rows' centred memberships."""
 
 
 class PreparedRows(NamedTuple):
@@ -84,8 +98,10 @@ class PreparedRows(NamedTuple):
 
     points: Matrix
     across: Matrix
+    """The kernel, with a row for each of these rows and a column for each of the reference's."""
 
     def head(self, count: int) -> "PreparedRows":
+        """The first `count` rows, which are a uniform sample if the whole is a reservoir."""
         return PreparedRows(self.points[:, :count], self.across[:count])
 
 
@@ -101,14 +117,15 @@ class Kernel:
         self._size, self._used = points.shape[1], _in_use(points)
         self._partner = _partner(_lift(points, self._used))
         self._tiles = list(_triangle(points))
-        self._own: dict[tuple[int, range] | None, _Sums] = {}
+        self._own: dict[tuple[int, range] | None, _KernelSums] = {}
 
     def rows(self, points: Matrix) -> PreparedRows:
+        """Scale some points by the bandwidth, and compute their kernel against the reference."""
         points = points / self.bandwidth
         return PreparedRows(points, _exp(_lift(points, self._used).T @ self._partner))
 
     def measure(self, parts: Sequence[PreparedRows]) -> tuple[float, float]:
-        """MMD² and its sd under no drift."""
+        """MMD² between the reference and the parts together, and its standard deviation under no drift."""
         rows = np.arange(sum(len(part.across) for part in parts))
         return self._run(self._pairs(parts), rows, range(0))[:2]
 
@@ -121,6 +138,7 @@ class Kernel:
             yield MMDTest(mmd2, (1 + reached) / (1 + permutations), null_sd, self.bandwidth)
 
     def _pairs(self, parts: Sequence[PreparedRows]) -> Iterator[_Tile]:
+        """The tiles of every pair that holds a row of the sample."""
         low = self._size
         for part in parts:
             yield _Tile(slice(low, low := low + len(part.across)), slice(self._size), part.across)
@@ -131,14 +149,16 @@ class Kernel:
         splits = _splits(m, n, run, 0).take(np.append(np.arange(m), m + places), axis=1)
         key = (n, run) if run else None
         if key not in self._own:
-            self._own[key] = _sweep(self._tiles, splits[:, :m])
-        return _compare(m, self._own[key], _sweep(tiles, splits), splits)
+            self._own[key] = _sum_tiles(self._tiles, splits[:, :m])
+        return _compare(m, self._own[key], _sum_tiles(tiles, splits), splits)
 
 
 def mmd_test(reference: ArrayLike, sample: ArrayLike, *, permutations: int = 999, seed: int = 0) -> MMDTest:
     """Test whether two arrays of rows by features come from one distribution.
 
-    Columns are standardised by the reference. Memory grows with the rows, and time with their square.
+    Columns are standardised by the reference. Memory grows with the rows, and time with their square. If all
+    rows are equal, MMD² is 0 and the p-value 1. Fewer than two rows on a side, NaN or infinity raise a
+    UsageError.
 
     >>> x, y = np.random.default_rng(0).normal(size=(2, 300, 4))
     >>> mmd_test(x, y).p_value > 0.05, mmd_test(x, y + 0.5).p_value
@@ -159,8 +179,8 @@ def mmd_test(reference: ArrayLike, sample: ArrayLike, *, permutations: int = 999
     m, points = len(x), Scale.of(x.T)(np.concatenate([x, y]).T)
     bandwidth = _median_distance(points[:, :m])
     points, splits = points / bandwidth, _splits(m, len(y), range(permutations), seed)
-    own = _sweep(_triangle(points[:, :m]), splits[:, :m])
-    mmd2, null_sd, reached = _compare(m, own, _sweep(_triangle(points, first=m), splits), splits)
+    own = _sum_tiles(_triangle(points[:, :m]), splits[:, :m])
+    mmd2, null_sd, reached = _compare(m, own, _sum_tiles(_triangle(points, first=m), splits), splits)
     return MMDTest(mmd2, (1 + reached) / (1 + permutations), null_sd, bandwidth)
 
 
@@ -168,7 +188,8 @@ def tail_probability(mmd2: float, null_sd: float) -> float:
     """A cautious p-value that, unlike a count of permutations, has no floor.
 
     With no drift MMD² tends to a centred, weighted sum of χ²₁ variables. Of all such sums with a given
-    variance, a single χ²₁ has the heaviest far tail.
+    variance, a single χ²₁ has the heaviest far tail, so this is P(χ²₁ > 1 + √2·mmd2/null_sd). It is 1 unless
+    both arguments are positive.
 
     >>> round(tail_probability(0.007, 0.001), 5)
     0.00096
@@ -177,19 +198,19 @@ def tail_probability(mmd2: float, null_sd: float) -> float:
 
 
 def _lift(points: Matrix, used: Bools) -> Matrix:
-    """The coordinates in use, then −|a|²/2 and 1."""
+    """Each point's coordinates in use, then −|a|²/2 and 1, so that one matrix product gives all distances."""
     half = -0.5 * np.einsum("ij,ij->j", points, points)
     precision = np.float32 if half.min() > -500 else np.float64  # far points would cancel to noise
     return np.vstack([points[used], half, np.ones_like(half)], dtype=precision)
 
 
 def _partner(lifted: Matrix) -> Matrix:
-    """Its product with lifted points is −|a − b|²/2."""
+    """Lifted points with their last two coordinates swapped: lifted a · partner b = −|a − b|²/2."""
     return np.vstack([lifted[:-2], lifted[:-3:-1]])
 
 
 def _in_use(points: Matrix) -> Bools:
-    """A coordinate that is 0 on one side, as most marks of a blank are, adds nothing to a product."""
+    """The coordinates that are not 0 throughout. The others, such as most marks of blanks, add nothing."""
     return np.asarray((points != 0).any(axis=1))
 
 
@@ -211,6 +232,7 @@ def _triangle(
 
 
 def _median_distance(points: Matrix) -> float:
+    """The median distance between unequal points, of `_BANDWIDTH_ROWS` at most. 1 if all are equal."""
     tiles = _triangle(points[:, :: math.ceil(points.shape[1] / _BANDWIDTH_ROWS)], lambda half: -2 * half)
     squared = np.concatenate([tile.values.ravel() for tile in tiles])
     ties = int(np.count_nonzero(squared < _TIE))
@@ -221,7 +243,7 @@ def _median_distance(points: Matrix) -> float:
     return math.sqrt(squared[middle])
 
 
-def _sweep(tiles: Iterable[_Tile], splits: Matrix) -> _Sums:
+def _sum_tiles(tiles: Iterable[_Tile], splits: Matrix) -> _KernelSums:
     ones = np.ones(splits.shape[1], np.float32)
     by_row, squares, by_split = np.zeros(len(ones)), 0.0, np.zeros(len(splits))
     for rows, columns, values in tiles:
@@ -230,10 +252,10 @@ def _sweep(tiles: Iterable[_Tile], splits: Matrix) -> _Sums:
         squares += float(np.vecdot(values, values).sum(dtype=float))
         if len(splits):
             by_split += np.vecdot(splits[:, rows] @ values, splits[:, columns])
-    return _Sums(by_row, squares, by_split)
+    return _KernelSums(by_row, squares, by_split)
 
 
-def _compare(m: int, own: _Sums, rest: _Sums, splits: Matrix) -> tuple[float, float, int]:
+def _compare(m: int, own: _KernelSums, rest: _KernelSums, splits: Matrix) -> tuple[float, float, int]:
     """MMD², its sd under no drift, and how many splits reach it. `own` is over the first m rows' pairs."""
     by_row = rest.by_row.copy()
     by_row[:m] += own.by_row

@@ -1,6 +1,7 @@
 """What a model's ECE would have been, had it been recalibrated at certain dates or on each page.
 
-Here a tick belongs to the moment at which it ends, so a stretch of time is (start, end].
+Times are in microseconds. Here a tick belongs to the moment at which it ends, so a stretch of time is (start,
+end].
 """
 
 import bisect
@@ -21,26 +22,28 @@ from monitor.summaries.tally import EDGES, Tally, TickTallies, cell_of
 from monitor.util.arrays import Floats, Ints
 
 WINDOW = 2 * YEAR
-"""How much of the past a refit uses."""
+"""How much of the past a refit uses, in microseconds."""
 
 _MIDDLES = (EDGES[:-1] + EDGES[1:]) / 2
 
 
 class Refit(NamedTuple):
+    """A recalibration in a backtest: the map, and the time at which it comes into use."""
+
     at: int
-    """When the map comes into use."""
     curve: MapCurve
 
 
 class Backtest:
-    """A tally for each stretch between `edges`, so that memory does not grow with the number of ticks.
+    """A version's history, on which schedules of refits can be tried. Call `read` first.
 
-    A label is known `delay` after its tick ends.
+    It keeps a tally for each stretch between `edges`, so that memory does not grow with the number of ticks.
+    `dates` are those at which a schedule may refit. A label is known `delay_us` after its tick ends.
     """
 
-    def __init__(self, edges: Iterable[int], dates: Iterable[int], delay: int) -> None:
-        self._edges = sorted({*edges, *(date - lag for date in dates for lag in (0, delay))})
-        self._delay = delay
+    def __init__(self, edges: Iterable[int], dates: Iterable[int], delay_us: int) -> None:
+        self._edges = sorted({*edges, *(date - lag for date in dates for lag in (0, delay_us))})
+        self._delay_us = delay_us
         self._ends: list[int] = []
         self._tallies: list[Tally] = []
 
@@ -65,7 +68,7 @@ class Backtest:
                     ticks = self._add(ticks, onset)
                 ticks = self._add(ticks, page.at if page else int(ticks.end[-1]))
                 if page:
-                    evidence, resumes = Evidence(), page.at + self._delay
+                    evidence, resumes = Evidence(), page.at + self._delay_us
                     refits += self.refits([resumes], page.onset) or self.refits([resumes])
         return refits
 
@@ -73,7 +76,7 @@ class Backtest:
         """Platt's map on the labels known at each date. A date at which none can be fitted is passed over."""
         refits = []
         for date in dates:
-            known = date - self._delay
+            known = date - self._delay_us
             window = Tally.total(self._tallies[self._between(max(known - WINDOW, onset or -math.inf), known)])
             if enough_to_fit(window.sums.size):
                 curve = fit_map("platt", window)
@@ -108,7 +111,7 @@ class Backtest:
         return slice(bisect.bisect_right(self._ends, start), bisect.bisect_right(self._ends, end))
 
     def _add(self, ticks: TickTallies, through: int) -> TickTallies:
-        """File the ticks that end by `through`, and give back the rest."""
+        """Store the ticks that end by `through`, as a tally for each stretch, and return the other ticks."""
         inner = slice(bisect.bisect_left(self._edges, ticks.end[0]), bisect.bisect_left(self._edges, through))
         for edge in [*self._edges[inner], through]:
             done, ticks = _split(ticks, edge)
@@ -119,10 +122,11 @@ class Backtest:
 
 
 def drift_dates(ends: Iterable[int], mmd2: Iterable[float], threshold: float) -> Iterator[int]:
-    """When MMD² against the cohort of the latest refit passes `threshold`, from MMD² against a fixed one.
+    """The `ends` at which a team would refit, if it did so whenever the features drifted from its last fit.
 
-    MMD is a distance, so that between two cohorts is at least the difference of theirs to the reference,
-    and equal to it while the features keep moving one way.
+    That is when MMD² against the cohort of the latest refit passes `threshold`, but `mmd2` is against the
+    fixed reference. MMD is a distance, so that between two cohorts is at least the difference of theirs to
+    the reference, and equal to it while the features keep moving one way.
 
     >>> list(drift_dates([1, 2, 3, 4, 5], [0.5, 1.5, 4, 6, 0.5], threshold=1))
     [2, 4, 5]
@@ -136,7 +140,7 @@ def drift_dates(ends: Iterable[int], mmd2: Iterable[float], threshold: float) ->
 
 
 def mean_difference(first: Floats, second: Floats) -> tuple[float, tuple[float, float]]:
-    """The mean of first − second over two or more periods, with its paired 95% t interval."""
+    """The mean of first − second, with its paired 95% t interval. One period gives an interval of NaN."""
     difference = first - second
     mean, periods = float(difference.mean()), len(difference)
     margin = float(stdtrit(periods - 1, 0.975) * difference.std(ddof=1) / periods**0.5)

@@ -1,4 +1,12 @@
-"""Fitting recalibration maps to a tally. Each is non-decreasing and stays in [0, 1]."""
+"""Fitting recalibration maps to a tally. Each is non-decreasing and stays in [0, 1].
+
+intercept     logit risk = a + logit score
+temperature   logit risk = b · logit score
+platt         logit risk = a + b · logit score (Platt, 1999)
+smooth        a monotone spline from logit to logit
+isotonic      the non-decreasing fit of least squares (Zadrozny and Elkan, 2002)
+venn_abers    two isotonic fits, merged (Vovk and Petej, 2014)
+"""
 
 import numpy as np
 from scipy.special import expit
@@ -15,7 +23,7 @@ _FREE: dict[Method, Free] = {"intercept": "intercept", "temperature": "slope", "
 _GROUPS = 256
 _KNOTS = 10
 _PENALTIES = (1e4, 1e3, 1e2, 10, 1)
-_DRAWN_AT = np.linspace(-13.8, 13.8, 139)
+_SAMPLED_LOGITS = np.linspace(-13.8, 13.8, 139)
 """The logits at which a smooth map is written down. Lines between them are off by about 0.5% of the risk."""
 
 
@@ -25,7 +33,7 @@ def enough_to_fit(size: Size) -> bool:
 
 
 def fit_map(method: Method, tally: Tally) -> MapCurve | str:
-    """The fitted map, or the reason why there is none.
+    """The fitted map, or in words the reason why there is none, such as no rows or only one outcome.
 
     >>> fit_map("isotonic", Tally.of([0.1, 0.2, 0.3, 0.4], [0, 1, 0, 1])).risks
     (0.0, 0.5, 0.5, 1.0)
@@ -39,7 +47,7 @@ def fit_map(method: Method, tally: Tally) -> MapCurve | str:
     if stepwise:
         groups = _pooled(tally.sums)
         risks = _isotonic(groups) if method == "isotonic" else _venn_abers(groups)
-        return _through(groups.wp / groups.w, risks)
+        return _curve_through(groups.wp / groups.w, risks)
     fit = fit_logistic(tally, free)
     if fit is None:
         return "the fit does not converge"
@@ -61,7 +69,7 @@ def rescored(sums: Sums, risk: Floats) -> Sums:
 
 
 def _pooled(sums: Sums) -> Sums:
-    """Join neighbouring cells into few groups, which keeps a map small and its fit quick."""
+    """Join neighbouring cells into at most `_GROUPS` groups, which keeps a map small and its fit quick."""
     if len(sums.w) <= _GROUPS:
         return sums
     # Counting each class apart keeps the detail where a rare outcome happens.
@@ -70,7 +78,7 @@ def _pooled(sums: Sums) -> Sums:
     return sums.grouped(group, len(numbers))
 
 
-def _through(scores: Floats, risks: Floats) -> PointsCurve:
+def _curve_through(scores: Floats, risks: Floats) -> PointsCurve:
     """The curve through these points, rounded and without those that lie inside a level stretch."""
     scores, first = np.unique(scores.round(9), return_index=True)
     risks = np.maximum.accumulate(risks[first].round(9))
@@ -94,7 +102,7 @@ def _isotonic(groups: Sums, weight: float = 0, outcome: int = 0) -> Floats:
 
 
 def _venn_abers(groups: Sums) -> Floats:
-    """The two isotonic fits of Vovk and Petej (2014), merged for log loss. A new case has mean weight."""
+    """p₁ / (1 − p₀ + p₁), where p_y is the isotonic fit with one more case of outcome y and mean weight."""
     low, high = (_isotonic(groups, groups.w.sum() / groups.size.cases, outcome) for outcome in (0, 1))
     return high / (1 - low + high)
 
@@ -108,16 +116,16 @@ def _smooth(groups: Sums, line: LogisticCurve) -> PointsCurve:
     knots = np.linspace(x[0], x[-1], _KNOTS, dtype=np.float64)
     design = _ramps(x, knots)
     change = np.diff(np.eye(_KNOTS + 1)[1:], axis=0)
-    worth = groups.w.sum() / groups.ww.sum()  # makes the weights add up to the effective number of rows
+    scale = groups.w.sum() / groups.ww.sum()  # makes the weights add up to the effective number of rows
     theta = np.array([line.intercept + line.slope * x[0], *[line.slope] * _KNOTS])
     fits = []
     for penalty in _PENALTIES:
         theta, aic = _penalised(
-            design, worth * groups.w, worth * groups.wy, penalty * change.T @ change, theta
+            design, scale * groups.w, scale * groups.wy, penalty * change.T @ change, theta
         )
         fits.append((aic, theta))
     _, theta = min(fits, key=lambda fit: fit[0])
-    return _through(expit(_DRAWN_AT), expit(_ramps(_DRAWN_AT, knots) @ theta))
+    return _curve_through(expit(_SAMPLED_LOGITS), expit(_ramps(_SAMPLED_LOGITS, knots) @ theta))
 
 
 def _ramps(x: Floats, knots: Floats) -> Floats:

@@ -34,6 +34,7 @@ class LogisticCurve(_Stored):
     slope: float = Field(ge=0)
 
     def __call__(self, score: Floats) -> Floats:
+        """The risk for each score, which is not checked."""
         score = np.clip(score, _CLIP, 1 - _CLIP)
         logit = self.intercept + self.slope * np.log(score / (1 - score))
         risk: Floats = np.exp(-np.logaddexp(0, -logit))
@@ -56,6 +57,7 @@ class PointsCurve(_Stored):
         return self
 
     def __call__(self, score: Floats) -> Floats:
+        """The risk for each score, which is not checked."""
         risk: Floats = np.clip(np.interp(score, self.scores, self.risks), 0, 1)
         return risk
 
@@ -91,17 +93,19 @@ class RecalibrationMap(_Stored):
     curve: MapCurve = Field(discriminator="kind")
 
     def apply(self, scores: ArrayLike) -> Floats:
-        """The calibrated risks, in the shape of `scores`."""
+        """The calibrated risks, in the shape of `scores`. A score outside [0, 1] raises a UsageError."""
         values = np.asarray(scores, np.float64)
         if not ((values >= 0) & (values <= 1)).all():
             raise UsageError("scores must be probabilities, from 0 to 1")
         return self.curve(values)
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write the map as JSON, replacing any file of that name."""
         Path(path).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
+        """Read a saved map. A file that is unreadable, invalid or of a newer format raises a UsageError."""
         try:
             document = json.loads(Path(path).read_bytes())
         except (OSError, ValueError) as error:
@@ -116,7 +120,7 @@ class RecalibrationMap(_Stored):
         try:
             return cls.model_validate(document)
         except ValidationError as error:
-            faults = "; ".join(
-                f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()
+            problems = "; ".join(
+                f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()
             )
-            raise UsageError(f"{path} is not a valid recalibration map: {faults}") from None
+            raise UsageError(f"{path} is not a valid recalibration map: {problems}") from None

@@ -28,9 +28,11 @@ class Trial(NamedTuple):
 
 
 def compare(earlier: Tally, later: Tally) -> dict[MapChoice, Trial | str]:
-    """Each choice from the simplest up, with its trial or the reason why it could not be fitted.
+    """Fit each map on `earlier` and try it on `later`, which must hold rows.
 
-    Log loss decides, since ECE is blind to rare outcomes and rewards a map that flattens the scores.
+    Returns each choice from the simplest up, with its trial or the reason why it could not be fitted. Log
+    loss, the mean of −ln P(the outcome), decides: ECE is blind to rare outcomes and rewards a map that
+    flattens the scores.
     """
     scores = later.sums.wp / later.sums.w
     curves = {method: fit_map(method, earlier) for method in get_args(Method)}
@@ -54,9 +56,10 @@ def compare(earlier: Tally, later: Tally) -> dict[MapChoice, Trial | str]:
 
 
 def shortlist(trials: dict[MapChoice, Trial | str], *, miscalibrated: bool = False) -> list[MapChoice]:
-    """The choices that are as good as the best, the simplest first.
+    """The choices that are as good as the best, the simplest first. The list is never empty.
 
-    Scores known to be `miscalibrated` lose the benefit of the doubt: a map need only do better than they do.
+    If the scores are known to be `miscalibrated`, "none" is left out whenever one of those maps has a lower
+    log loss than it.
     """
     fitted = {choice: trial for choice, trial in trials.items() if isinstance(trial, Trial)}
     good = [choice for choice, trial in fitted.items() if trial.as_good]
