@@ -1,7 +1,6 @@
 """The command line. Each command is imported only when it runs, so that `--help` is quick."""
 
 import argparse
-import gc
 import importlib
 import io
 import logging
@@ -12,20 +11,21 @@ from pathlib import Path
 
 from monitor.errors import StoreError, UsageError
 
-# A flag whose destination starts with this is a setting.
-SETTING = "setting:"
+_SETTING = "setting:"
+"""A flag whose destination starts with this overrides the setting that the rest names."""
 
 
 def _setting(
     parser: argparse.ArgumentParser, flag: str, key: str, metavar: str, text: str, action: str = "store"
 ) -> None:
-    parser.add_argument(flag, dest=SETTING + key, metavar=metavar, help=text, action=action)
+    parser.add_argument(flag, dest=_SETTING + key, metavar=metavar, help=text, action=action)
 
 
-def _parents() -> dict[str, argparse.ArgumentParser]:
-    names = ("config", "model", "segment", "kafka", "state", "listen", "client", "version")
+def _flag_groups() -> dict[str, argparse.ArgumentParser]:
+    """The groups of flags that several commands share, by the name under which a command asks for them."""
+    names = ("config", "model", "table", "kafka", "state", "listen", "client", "version")
     parents = {name: argparse.ArgumentParser(add_help=False) for name in names}
-    config, model, segment, kafka, state, listen, client, version = parents.values()
+    config, model, table, kafka, state, listen, client, version = parents.values()
     config.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML (or CDI_CONFIG)")
     config.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="any setting, such as tolerance=0.03"
@@ -36,15 +36,11 @@ def _parents() -> dict[str, argparse.ArgumentParser]:
     _setting(model, "--stratum", "stratum", "PERIOD", "hour, day, week, month, quarter or year (quarter)")
     _setting(model, "--developed", "developed", "DATE", "when the model was fitted (its first prediction)")
     _setting(model, "--reference", "reference", "FILE", "a table of the features that it was fitted on")
-    segment.add_argument("--outcomes", type=Path, metavar="FILE", help="a second table, of outcomes by id")
+    table.add_argument("--outcomes", type=Path, metavar="FILE", help="a second table, of outcomes by id")
     _setting(
-        segment,
-        "--outcomes-through",
-        "input.outcomes_through",
-        "DATE",
-        "no outcome is missing up to then",
+        table, "--outcomes-through", "input.outcomes_through", "DATE", "no outcome is missing up to then"
     )
-    _setting(segment, "--segment", "input.segments", "COLUMN", "assess each value of it apart", "append")
+    _setting(table, "--segment", "input.segments", "COLUMN", "assess each value of it apart", "append")
     _setting(kafka, "--kafka", "kafka.brokers", "HOST:PORT", "the Kafka brokers")
     _setting(state, "--state", "state", "DIR", "the folder of the store (cdi-state)")
     _setting(listen, "--listen", "listen", "HOST:PORT", "the daemon's HTTP address (127.0.0.1:9464)")
@@ -55,12 +51,13 @@ def _parents() -> dict[str, argparse.ArgumentParser]:
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """The parser of every command. A command runs `main` in the module of its name, in `commands/`."""
     parser = argparse.ArgumentParser(
         prog="cdi-monitor", description="Watch deployed risk models for calibration decay."
     )
     parser.add_argument("--version", dest="show_version", action="store_true", help="print the release")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    parents = _parents()
+    parents = _flag_groups()
 
     def command(name: str, text: str, uses: str) -> argparse.ArgumentParser:
         chosen = [parents[key] for key in (*uses.split(), "config")]
@@ -71,7 +68,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     command("run", "run the daemon", "model kafka state listen")
 
-    replay = command("replay", "assess a table of past predictions", "segment model")
+    replay = command("replay", "assess a table of past predictions", "table model")
     replay.add_argument("file", type=Path, metavar="FILE", help="CSV, TSV, JSON Lines or Parquet")
     replay.add_argument("--json", action="store_true", help="print the assessment as JSON")
     replay.add_argument("--html", type=Path, metavar="FILE", help="save the report as one file")
@@ -79,7 +76,7 @@ def build_parser() -> argparse.ArgumentParser:
     command("stream", "take the topics on Spark, for a daemon; spark-submit runs it", "kafka listen client")
 
     recalibrate = command(
-        "recalibrate", "fit a map that mends a model's scores", "version segment model listen client"
+        "recalibrate", "fit a map that mends a model's scores", "version table model listen client"
     )
     recalibrate.add_argument(
         "file", type=Path, nargs="?", metavar="FILE", help="a table; else the daemon is asked"
@@ -87,12 +84,12 @@ def build_parser() -> argparse.ArgumentParser:
     recalibrate.add_argument("--output", type=Path, metavar="FILE", help="where to save the map")
     recalibrate.add_argument("--json", action="store_true", help="print the comparison as JSON")
 
-    check = command("check", "show how a file or the topics are understood", "segment model kafka")
+    check = command("check", "show how a file or the topics are understood", "table model kafka")
     check.add_argument(
         "file", type=Path, nargs="?", metavar="FILE", help="a table; else the topics are sampled"
     )
     command("status", "show a running daemon at a glance", "listen client")
-    command("load", "add history from files to a running daemon", "segment listen client").add_argument(
+    command("load", "add history from files to a running daemon", "table listen client").add_argument(
         "file", type=Path, nargs="?", metavar="FILE", help="a table of predictions"
     )
     command("retire", "stop watching a version, and keep its history", "version listen client").add_argument(
@@ -107,7 +104,8 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _flags(arguments: argparse.Namespace) -> dict[str, object]:
+def _settings_from_flags(arguments: argparse.Namespace) -> dict[str, object]:
+    """The settings that the command line gives, by dotted key. A flag of its own wins over `--set`."""
     from monitor.config.loading import parse_value
 
     flags = {}
@@ -118,21 +116,18 @@ def _flags(arguments: argparse.Namespace) -> dict[str, object]:
         flags[key.strip()] = parse_value(value)
     given = vars(arguments).items()
     return flags | {
-        key.removeprefix(SETTING): value
+        key.removeprefix(_SETTING): value
         for key, value in given
-        if key.startswith(SETTING) and value is not None
+        if key.startswith(_SETTING) and value is not None
     }
 
 
-class _WithoutPandas:
-    """No command needs pandas, but pyarrow loads it wherever it is installed, at 50 MB and 0.3 s."""
-
-    def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name, name=name)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return the exit status.
+
+    That is 0 on success, 1 if the store or a connection failed, 2 for any other error that the user can mend,
+    and 130 after Ctrl-C.
+    """
     parser = build_parser()
     arguments = parser.parse_args(argv)
     if arguments.show_version:
@@ -141,11 +136,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not arguments.command:
         parser.print_help(sys.stderr)
         return 2
-    # The matrices are small, and a pool of spinning BLAS threads would take cores from ingest.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(20_000)  # imports and records make many objects, and hardly any cycles
-    if arguments.command != "stream":  # PySpark insists on it
-        sys.meta_path.insert(0, _WithoutPandas())
+    from monitor.util.process import tune_for_command
+
+    tune_for_command(needs_pandas=arguments.command == "stream")  # PySpark's streaming imports it
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, since names may be in any script
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
@@ -154,7 +147,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from monitor.config import load_settings
 
         file = arguments.config or (Path(name) if (name := os.environ.get("CDI_CONFIG")) else None)
-        settings = load_settings(file, _flags(arguments))
+        settings = load_settings(file, _settings_from_flags(arguments))
         importlib.import_module(f"monitor.cli.commands.{arguments.command}").main(arguments, settings)
         sys.stdout.flush()
     except BrokenPipeError:

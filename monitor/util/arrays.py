@@ -12,7 +12,7 @@ Hashes = NDArray[np.uint64]
 
 
 def groups(codes: Ints) -> Iterator[tuple[int, Ints]]:
-    """Each distinct code with its rows, in order."""
+    """Each distinct code, from the lowest up, with the indices at which it stands."""
     order = codes.argsort(kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(codes) else ():
         yield int(codes[rows[0]]), rows

@@ -29,7 +29,7 @@ def map_ahead(work: Callable[[In], Out], items: Iterable[In], lead: int) -> Gene
 
 
 def read_ahead(items: Iterable[Out]) -> Generator[Out, None, None]:
-    """Make each item on another thread, while the one before is used. None ends them."""
+    """Yield the items, making each on another thread while the one before is used. No item may be None."""
     remaining = iter(items)
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, remaining, None)
