@@ -1,4 +1,4 @@
-"""Asking a running daemon."""
+"""The HTTP client with which commands talk to a running daemon."""
 
 import json
 import urllib.error
@@ -16,7 +16,7 @@ Document = TypeVar("Document", bound=BaseModel)
 
 
 def fetch(kind: type[Document], arguments: Namespace, settings: Settings, path: str) -> Document:
-    """One of the daemon's documents, whose fields may differ from release to release."""
+    """Get a JSON document from the daemon as a `kind`. One that does not fit raises a ConnectionError."""
     try:
         return kind.model_validate_json(ask(arguments, settings, "GET", path))
     except ValidationError:
@@ -34,7 +34,11 @@ def ask(
     body: bytes | IO[bytes] | None = None,
     media_type: str = "application/x-tar",
 ) -> bytes:
-    """`--model` and `--version` go with the request, if the command has them."""
+    """Send one request, with the token and any `--model` and `--version`, and return the answer's body.
+
+    No answer, or a status of 500 or more, raises a ConnectionError, and any other refusal a UsageError. The
+    exception is 422, whose body lists the rejected events and is returned.
+    """
     address = settings.listen.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:")
     url = (arguments.url or address).rstrip("/")
     url = url if url.startswith(("http://", "https://")) else f"http://{url}"

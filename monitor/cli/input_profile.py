@@ -1,4 +1,9 @@
-"""A first look at a sample of events: what they hold, how they join, and what horizon would suit them."""
+"""A first look at a sample of events: what they hold, how they join, and what horizon would suit them.
+
+The join here is looser than the ledger's on purpose. It pairs each prediction with the next outcome of its
+id, whatever the horizon, because `check` is there to find a horizon, and to tell wrong ids from wrong
+settings.
+"""
 
 import collections
 import math
@@ -31,7 +36,7 @@ from monitor.summaries.tally import Tally
 
 _FEATURE_ROWS = 1000
 _BEYOND_CHANCE = 3.09  # standard errors: useless scores fall this far short once in a thousand samples
-_USUAL_HORIZONS = (
+_USUAL_HORIZONS_US = (
     *(minutes * HOUR // 60 for minutes in (5, 15, 30, 60, 120, 240, 360, 720)),
     *(days * DAY for days in (1, 2, 3, 7, 14, 28, 30, 45, 60, 90, 120, 180, 365, 730, 1096, 1826, 3652)),
 )
@@ -39,6 +44,8 @@ _USUAL_HORIZONS = (
 
 @dataclass(frozen=True)
 class ModelProfile:
+    """What a sample shows of one model, over all its versions."""
+
     model: str
     versions: list[str]
     predictions: int
@@ -47,6 +54,7 @@ class ModelProfile:
     last: datetime
     mean_score: float
     weighted: bool
+    """Whether any prediction has a weight other than 1."""
     segments: list[str]
     """Those of `min_count` ids or more, since a rarer one could tell who a person is."""
     rare_segments: int
@@ -54,6 +62,7 @@ class ModelProfile:
     joined: int
     """Predictions with a label of their own, or an outcome of their id at or after them."""
     events: int
+    """Predictions with an event of their own, or one of their id at any time after them."""
     non_events: int
     event_delays: tuple[timedelta, ...]
     """The median, the 95th percentile and the longest. Empty if no event has a delay."""
@@ -64,9 +73,12 @@ class ModelProfile:
 
 @dataclass
 class InputProfile:
+    """What a sample shows as a whole, with a profile for each model in it."""
+
     models: list[ModelProfile] = field(default_factory=list)
     outcomes: int = 0
     matched_outcomes: int = 0
+    """Outcomes whose id some prediction in the sample has."""
     undated_outcomes: int = 0
     heartbeats: int = 0
     outcome_types: list[str] = field(default_factory=list)
@@ -74,22 +86,24 @@ class InputProfile:
 
 
 def profile_input(batches: Iterable[Batch], settings: Settings) -> InputProfile:
-    tables, rejections = ([PREDICTIONS.empty_table()], [OUTCOMES.empty_table()]), list[Rejection]()
+    """Read the batches into memory, and profile them."""
+    prediction_tables, outcome_tables = [PREDICTIONS.empty_table()], [OUTCOMES.empty_table()]
+    rejections: list[Rejection] = []
     features: dict[str, list[str]] = collections.defaultdict(list)
     for batch in batches:
-        tables[0].append(batch.predictions)
-        tables[1].append(batch.outcomes)
+        prediction_tables.append(batch.predictions)
+        outcome_tables.append(batch.outcomes)
         rejections += batch.rejections
         for model, rows in rows_by_value(batch.predictions["model"]):
             sample = features[model]
             if wanted := min(len(rows), _FEATURE_ROWS - len(sample)):
                 sample += batch.features(rows[np.linspace(0, len(rows) - 1, wanted).astype(int)])
     with duckdb.connect() as database:
-        predictions, outcomes = map(pa.concat_tables, tables)
-        database.register("arrived", predictions)
+        outcomes = pa.concat_tables(outcome_tables)
+        database.register("arrived", pa.concat_tables(prediction_tables))
         database.register("outcomes", outcomes)
         database.execute("CREATE TABLE predictions AS FROM arrived ORDER BY model")
-        ((sent, matched, undated, beats, types),) = database.sql(
+        ((sent, matched, undated, heartbeats, types),) = database.sql(
             f"""SELECT count(id), count(*) FILTER (id IN (SELECT id FROM predictions)),
             count(*) FILTER (time = {UNDATED[0]}), count(*) - count(id),
             coalesce(list(DISTINCT outcome_type ORDER BY outcome_type) FILTER (outcome_type NOTNULL), [])
@@ -98,10 +112,10 @@ def profile_input(batches: Iterable[Batch], settings: Settings) -> InputProfile:
         found = [
             _profile_model(database, model, outcomes, features[model], settings) for model in sorted(features)
         ]
-    return InputProfile(found, sent, matched, undated, beats, types, merge_rejections(rejections))
+    return InputProfile(found, sent, matched, undated, heartbeats, types, merge_rejections(rejections))
 
 
-def selection(features: list[str], model: str, settings: Settings) -> Selection:
+def watched_features(features: list[str], model: str, settings: Settings) -> Selection:
     """The features that drift would watch, were these rows the reference."""
     limit, min_count = settings.of(model).max_features, min(settings.min_count, len(features))
     return select(features, limit=limit, min_count=min_count, choices=filters_for(model, settings))
@@ -114,16 +128,17 @@ def _profile_model(
     features: list[str],
     settings: Settings,
 ) -> ModelProfile:
+    """Join the model's predictions into the table `labelled`, and sum that up."""
     model_settings = settings.of(model)
-    database.register("its", outcomes.filter(applies(outcomes, model, model_settings)))
+    database.register("applicable", outcomes.filter(applies(outcomes, model, model_settings)))
     database.execute(
         f"""CREATE OR REPLACE TABLE labelled AS WITH own AS (FROM predictions WHERE model = $model)
         SELECT own.id, own.time, version, probability, weight, coalesce(own.outcome, next.outcome) AS label,
             coalesce(own.outcome = {EVENT} OR event.id NOTNULL, false) AS has_event,
             CASE WHEN own.outcome = {EVENT} THEN outcome_time ELSE nullif(event.time, {UNDATED[0]}) END
                 - own.time AS delay
-        FROM own ASOF LEFT JOIN its AS next ON own.id = next.id AND own.time <= next.until
-        ASOF LEFT JOIN (FROM its WHERE outcome = {EVENT}) AS event
+        FROM own ASOF LEFT JOIN applicable AS next ON own.id = next.id AND own.time <= next.until
+        ASOF LEFT JOIN (FROM applicable WHERE outcome = {EVENT}) AS event
             ON own.id = event.id AND own.time <= event.until""",
         {"model": model},
     )
@@ -141,30 +156,33 @@ def _profile_model(
     ).fetchall()
     common = [name for name, cases in segments if cases >= settings.min_count]
     delays = delays if delays and delays[-1] else []
-    suggested = next((each for each in _USUAL_HORIZONS if delays and each >= delays[1]), None)
+    suggested = next((each for each in _USUAL_HORIZONS_US if delays and each >= delays[1]), None)
     return ModelProfile(
-        model,
-        versions,
-        count,
-        ids,
-        from_micros(first),
-        from_micros(last),
-        mean,
-        weighted,
-        common,
-        len(segments) - len(common),
-        selection(features, model, settings),
-        joined,
-        events,
-        non_events,
-        tuple(timedelta(microseconds=delay) for delay in delays),
-        timedelta(microseconds=suggested) if suggested else None,
-        _reversed_auc(database, model_settings.absent == "negative"),
+        model=model,
+        versions=versions,
+        predictions=count,
+        ids=ids,
+        first=from_micros(first),
+        last=from_micros(last),
+        mean_score=mean,
+        weighted=weighted,
+        segments=common,
+        rare_segments=len(segments) - len(common),
+        features=watched_features(features, model, settings),
+        joined=joined,
+        events=events,
+        non_events=non_events,
+        event_delays=tuple(timedelta(microseconds=delay) for delay in delays),
+        suggested_horizon=timedelta(microseconds=suggested) if suggested else None,
+        reversed_auc=_reversed_auc(database, model_settings.absent == "negative"),
     )
 
 
 def _reversed_auc(database: duckdb.DuckDBPyConnection, absent_is_negative: bool) -> float | None:
-    """Mann and Whitney's test, on the first score of each id, since an id's scores share their outcome."""
+    """The AUC of the table `labelled`, if Mann and Whitney's test puts it below 0.5. Otherwise None.
+
+    It takes the first score of each id, since an id's scores share their outcome.
+    """
     rows = database.sql(
         f"""SELECT DISTINCT ON (id) probability, has_event FROM labelled
         WHERE has_event OR label = {NON_EVENT} OR (label ISNULL AND {absent_is_negative}) ORDER BY time"""

@@ -1,4 +1,4 @@
-"""`cdi-monitor backup`"""
+"""`cdi-monitor backup` copies the store into one file. If a daemon holds the store, it makes the copy."""
 
 import json
 import os

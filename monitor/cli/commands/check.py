@@ -1,4 +1,4 @@
-"""`cdi-monitor check`"""
+"""`cdi-monitor check` shows how a sample of a file or of the topics is understood, and stores nothing."""
 
 import time
 from argparse import Namespace
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 
-from monitor.cli.input_profile import InputProfile, ModelProfile, profile_input, selection
+from monitor.cli.input_profile import InputProfile, ModelProfile, profile_input, watched_features
 from monitor.config import Settings
 from monitor.config.base import format_duration
 from monitor.config.input import InputSettings
@@ -16,9 +16,10 @@ from monitor.outputs.terminal.summary import console, facts, plain
 from monitor.sources.tables.read import read_reference, read_tables
 from monitor.sources.tables.suggestions import how_to_name, likely_columns
 from monitor.sources.validation import places
+from monitor.util.text import first_few
 
-RECORDS_A_TOPIC = 100_000
-ROWS_A_TABLE = 2_000_000
+_RECORDS_PER_TOPIC = 100_000
+_ROWS_PER_TABLE = 2_000_000
 
 _SHOWN_FIELDS = ("id", "outcome_id", "time", "probability", "outcome", "outcome_time", "model", "version")
 _NEEDED = {"predictions": ("time", "probability"), "outcomes": ("id", "outcome_time", "outcome")}
@@ -26,22 +27,24 @@ _MOST_NAMES = 30
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
+    """Print the fields, the rejections and a profile of each model. With no input, only check settings."""
     sources: list[tuple[str, str, InputSettings]]
     if arguments.file:
         tables = {"predictions": arguments.file, "outcomes": arguments.outcomes}
         sources = [(str(path), kind, settings.input) for kind, path in tables.items() if path]
-        batches = _heads(read_tables(arguments.file, arguments.outcomes, settings, time.time()))
+        batches = _first_rows(read_tables(arguments.file, arguments.outcomes, settings, time.time()))
     elif settings.kafka.brokers:
         from monitor.sources.kafka.preview import sample_topics
 
         topics = settings.kafka.topics
         sources = [(f"Topic {each.name}", each.holds, settings.input.under(each.input)) for each in topics]
-        batches = (batch for _, batch in sample_topics(settings, RECORDS_A_TOPIC))
+        batches = (batch for _, batch in sample_topics(settings, _RECORDS_PER_TOPIC))
     else:
         print("The settings are valid. Give a FILE or --kafka to see how events are understood.")
         return
     found, out = profile_input(batches, settings), console()
-    out.print(facts([*((name, _fields(holds, form)) for name, holds, form in sources), *_overall(found)]))
+    fields = [(name, _fields(holds, input_settings)) for name, holds, input_settings in sources]
+    out.print(facts([*fields, *_overall(found)]))
     for model in found.models:
         out.print(plain(f"Model {model.model}", "bold"))
         out.print(facts(_describe(model, found.outcomes, settings)))
@@ -51,23 +54,24 @@ def main(arguments: Namespace, settings: Settings) -> None:
         raise UsageError("the sample holds no valid prediction")
 
 
-def _heads(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """The start of each table, for its rows are held in memory."""
+def _first_rows(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """The first batches of each table, since the profile holds all its rows in memory."""
     predictions = outcomes = 0
     for batch in batches:
-        if (outcomes if len(batch.outcomes) else predictions) < ROWS_A_TABLE:
+        if (outcomes if len(batch.outcomes) else predictions) < _ROWS_PER_TABLE:
             predictions, outcomes = predictions + len(batch.predictions), outcomes + len(batch.outcomes)
             yield batch
 
 
-def _fields(holds: str, form: InputSettings) -> str:
+def _fields(holds: str, input_settings: InputSettings) -> str:
+    """In words, where the main fields are read from in a source that `holds` this kind of event."""
     kinds: list[Kind] = ["predictions", "outcomes"]
     return "; ".join(
         f"{kind}, with "
         + ", ".join(
             name if where == [name] else f"{name} from {' or '.join(where)}"
-            for name, where in places(form, kind).items()
-            if name in _SHOWN_FIELDS and where and (name in _NEEDED[kind] or form.is_set(name))
+            for name, where in places(input_settings, kind).items()
+            if name in _SHOWN_FIELDS and where and (name in _NEEDED[kind] or input_settings.is_set(name))
         )
         for kind in kinds
         if holds in (kind, "both")
@@ -75,6 +79,7 @@ def _fields(holds: str, form: InputSettings) -> str:
 
 
 def _overall(found: InputProfile) -> Iterator[tuple[str, str]]:
+    """The labelled lines about the whole sample."""
     if found.outcomes:
         share = found.matched_outcomes / found.outcomes
         yield "Outcomes", f"{found.outcomes:,}, of which {share:.1%} have the id of a sampled prediction"
@@ -92,7 +97,8 @@ def _overall(found: InputProfile) -> Iterator[tuple[str, str]]:
 
 
 def _describe(model: ModelProfile, outcomes: int, settings: Settings) -> Iterator[tuple[str, str]]:
-    rules = settings.of(model.model)
+    """The labelled lines about one model. `outcomes` is the number in the whole sample."""
+    model_settings = settings.of(model.model)
     span = f"from {model.first:%Y-%m-%d} to {model.last:%Y-%m-%d}"
     yield (
         "Predictions",
@@ -122,13 +128,13 @@ def _describe(model: ModelProfile, outcomes: int, settings: Settings) -> Iterato
         median, most, longest = map(_roughly, model.event_delays)
         yield "Event delay", f"half within {median}, 95% within {most}, the longest {longest}"
     if model.suggested_horizon:
-        own = f"set to {format_duration(rules.horizon)}" if rules.horizon else "not set"
+        own = f"set to {format_duration(model_settings.horizon)}" if model_settings.horizon else "not set"
         suggested = format_duration(model.suggested_horizon)
         yield "Horizon", f"{own}. The delays suggest {suggested}, but use the window that the model predicts."
-    yield from (("Look into", text) for text in _suspicions(model, outcomes, settings))
+    yield from (("Look into", text) for text in _likely_mistakes(model, outcomes, settings))
 
 
-def _suspicions(model: ModelProfile, outcomes: int, settings: Settings) -> Iterator[str]:
+def _likely_mistakes(model: ModelProfile, outcomes: int, settings: Settings) -> Iterator[str]:
     """What is probably wrong with the mapping, though no event was rejected for it."""
     if not model.joined and not outcomes:
         yield "There are no outcomes. Name their column or topic, or give a table as --outcomes."
@@ -148,8 +154,9 @@ def _suspicions(model: ModelProfile, outcomes: int, settings: Settings) -> Itera
 
 
 def _against_reference(file: Path, model: ModelProfile, settings: Settings) -> Iterator[tuple[str, str]]:
+    """The labelled lines that compare the sample's features with those of the reference file."""
     sample = read_reference(file, settings).features
-    theirs = {feature.name for feature in selection(sample, model.model, settings).features}
+    theirs = {feature.name for feature in watched_features(sample, model.model, settings).features}
     ours = {feature.name for feature in model.features.features}
     yield "Reference", f"{file}, which shares {len(ours & theirs):,} of the features"
     for label, names in (("Not in it", ours - theirs), ("Only in it", theirs - ours)):
@@ -158,8 +165,7 @@ def _against_reference(file: Path, model: ModelProfile, settings: Settings) -> I
 
 
 def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
+    return first_few(names, _MOST_NAMES)
 
 
 def _roughly(delay: timedelta) -> str:

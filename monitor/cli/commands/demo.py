@@ -1,4 +1,4 @@
-"""`cdi-monitor demo`"""
+"""`cdi-monitor demo` runs a daemon on a simulated hospital, or only sends the hospital's events to Kafka."""
 
 import contextlib
 import tempfile
@@ -22,6 +22,7 @@ Send = Callable[[Kind, Sequence[bytes]], object]
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
+    """Load or publish the simulated history, then send new events until the process is stopped."""
     hospital = Hospital(time.time())
     own = Settings.model_validate(hospital.settings)
     settings = settings.model_copy(update={"horizon": own.horizon, "models": own.models})
@@ -70,6 +71,7 @@ def _publish_history(hospital: Hospital, publisher: Publisher, *, reference: boo
 
 
 def _keep_sending(hospital: Hospital, send: Send, stop: threading.Event) -> None:
+    """Every two seconds until `stop` is set, send the events that have happened meanwhile."""
     sent = hospital.now
     while not stop.wait(2):
         start, sent = sent, max(sent, time.time())

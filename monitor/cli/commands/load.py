@@ -1,4 +1,4 @@
-"""`cdi-monitor load`"""
+"""`cdi-monitor load` adds history from files to a running daemon."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""`cdi-monitor recalibrate`"""
+"""`cdi-monitor recalibrate` compares maps that would mend a version's scores, and saves the best."""
 
 import re
 import sys
@@ -12,6 +12,7 @@ from monitor.outputs.terminal.recalibration import describe
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
+    """Print the comparison, from a file or from the daemon. With `--json`, only `--output` saves a map."""
     if arguments.file:
         from monitor.cli.commands.replay import replay_files
 

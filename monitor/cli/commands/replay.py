@@ -1,4 +1,4 @@
-"""`cdi-monitor replay`"""
+"""`cdi-monitor replay` assesses a table of past predictions, with no daemon."""
 
 import contextlib
 import functools
@@ -19,6 +19,7 @@ from monitor.sources.tables.read import read_tables
 
 @contextlib.contextmanager
 def replay_files(arguments: Namespace, settings: Settings) -> Iterator[Replay]:
+    """Replay the files that the arguments name, here or on Spark, showing progress and rejections."""
     with contextlib.ExitStack() as stack:
         with showing_progress() as progress:
             if master := getattr(arguments, "spark", None):
@@ -38,7 +39,7 @@ def replay_files(arguments: Namespace, settings: Settings) -> Iterator[Replay]:
 
 
 def _check_writable(file: Path, inputs: list[Path | None]) -> None:
-    """Before the long work, and leaving an older report as it is until there is a new one."""
+    """Fail before the long work if the report cannot be saved. An older report is left as it is."""
     if file.is_file() and any(each and each.exists() and file.samefile(each) for each in inputs):
         raise UsageError(f"--html would overwrite {file}, which is an input")
     try:
@@ -49,6 +50,7 @@ def _check_writable(file: Path, inputs: list[Path | None]) -> None:
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
+    """Print the assessment as a summary or as JSON, and save the report if `--html` asks for it."""
     if arguments.html:
         _check_writable(arguments.html, [arguments.file, arguments.outcomes, settings.reference])
     with replay_files(arguments, settings) as done:

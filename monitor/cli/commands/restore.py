@@ -1,4 +1,4 @@
-"""`cdi-monitor restore`"""
+"""`cdi-monitor restore` replaces the store with a backup, and keeps the old store beside it."""
 
 import os
 from argparse import Namespace

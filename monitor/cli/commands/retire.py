@@ -1,4 +1,4 @@
-"""`cdi-monitor retire`"""
+"""`cdi-monitor retire` tells a running daemon to stop watching a version, whose history stays."""
 
 import json
 from argparse import Namespace
@@ -9,6 +9,7 @@ from monitor.errors import UsageError
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
+    """Retire the version, or with `--undo` watch it again, and say which one it was."""
     if arguments.model is None:
         raise UsageError("name what to retire with --model, and --version if it has several")
     answer = json.loads(ask(arguments, settings, "DELETE" if arguments.undo else "PUT", "/v1/retirement"))

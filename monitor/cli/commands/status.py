@@ -1,4 +1,4 @@
-"""`cdi-monitor status`"""
+"""`cdi-monitor status` shows a running daemon's verdicts, alerts and backlog at a glance."""
 
 from argparse import Namespace
 
@@ -9,4 +9,5 @@ from monitor.outputs.terminal.summary import print_status
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
+    """Fetch the daemon's latest assessment and print it in short."""
     print_status(fetch(Assessment, arguments, settings, "/v1/assessment"))

@@ -1,4 +1,4 @@
-"""`cdi-monitor stream`, which spark-submit runs."""
+"""`cdi-monitor stream` is the Spark job that reads the topics for a daemon. spark-submit runs it."""
 
 import os
 from argparse import Namespace
@@ -11,6 +11,7 @@ from monitor.spark.live.stream import stream
 
 
 def main(arguments: Namespace, settings: Settings) -> None:
+    """Run the job on the session that spark-submit provides, and report to the daemon over HTTP."""
     if not settings.spark.folder:
         raise UsageError("set spark.folder, for the job and for the daemon")
     if "PYSPARK_GATEWAY_PORT" not in os.environ:
