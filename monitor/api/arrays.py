@@ -1,4 +1,7 @@
-"""Statistics of plain arrays. Nothing is withheld here, however few the rows."""
+"""Calibration statistics of plain arrays. Nothing is withheld here, however few the rows.
+
+Arrays that are empty, of unequal length or out of range raise a UsageError.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -15,6 +18,7 @@ from monitor.util.arrays import Floats
 
 
 def check_bins(bins: int) -> None:
+    """Raise a UsageError unless this is a usable number of bins."""
     if not (isinstance(bins, int | np.integer) and 1 <= bins <= 10_000):
         raise UsageError("bins must be a whole number from 1 to 10,000")
 
@@ -22,7 +26,9 @@ def check_bins(bins: int) -> None:
 def ece(
     y_true: ArrayLike, y_prob: ArrayLike, *, bins: int = 15, by_mass: bool = False, weight: ArrayLike = 1
 ) -> float:
-    """Expected calibration error, on bins of equal width that are closed on the left, or of equal mass.
+    """Expected calibration error: the sum over bins of |events − predictions|, over the total weight.
+
+    The bins have equal width and are closed on the left, or with `by_mass` have about equal weight.
 
     >>> round(ece([1, 0], [0.96, 1.0]), 6)
     0.48
@@ -55,7 +61,7 @@ def calibration(
 
 
 class DecayFit(NamedTuple):
-    """ECE = alpha · ln(t + 1) + beta."""
+    """The fit ECE = alpha · ln(t + 1) + beta, whose alpha is the Calibration Decay Index (CDI)."""
 
     alpha: float
     beta: float
@@ -66,9 +72,10 @@ class DecayFit(NamedTuple):
 
 
 def fit_decay(t: ArrayLike, ece: ArrayLike, *, rows: ArrayLike = 1, tolerance: float = 0.05) -> DecayFit:
-    """The paper's CDI, from each stratum's age in years, its ECE and its size.
+    """The CDI as Spike and Tyke define it, from each stratum's age in years, its ECE and its size.
 
-    Plain ECE rises as strata shrink. `assess` corrects for that, which takes the rows themselves.
+    The line is fitted by least squares weighted by `rows`, and needs three different ages. Plain ECE rises as
+    strata shrink. `assess` corrects for that, which takes the rows themselves.
 
     >>> t = np.arange(5)
     >>> fit = fit_decay(t, 0.02 + 0.03 * np.log1p(t))

@@ -13,6 +13,7 @@ from monitor.periods import DAY
 from monitor.stats.calibration.ece import equal_edges
 from monitor.stats.sequential.page_rule import BinnedTicks, Evidence, Firing, Rule
 from monitor.summaries.tally import Sums, TickTallies, cell_of
+from monitor.util.arrays import Floats
 
 
 class ECE(BinaryMetric):
@@ -36,6 +37,7 @@ class ECE(BinaryMetric):
         self._weight = 0.0
 
     def update(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
+        """Add a row. `y_pred` is the probability of `pos_val`, or a dict of probabilities by class."""
         p = y_pred.get(self.pos_val, 0.0) if isinstance(y_pred, dict) else y_pred
         if not 0 <= p <= 1:
             raise UsageError("a probability must lie in [0, 1]")
@@ -43,17 +45,21 @@ class ECE(BinaryMetric):
         self._weight += w
 
     def revert(self, y_true: Any, y_pred: Any, w: float = 1.0) -> None:
+        """Take back a row that was added, as a rolling window does."""
         self.update(y_true, y_pred, -w)
 
     def get(self) -> float:
+        """The sum over bins of |events − predictions|, over the total weight. 0 without rows."""
         return float(sum(map(abs, self._residuals)) / self._weight) if self._weight > 1e-9 else 0.0
 
     @property
     def bigger_is_better(self) -> bool:
+        """False, since this is an error."""
         return False
 
     @property
     def requires_labels(self) -> bool:
+        """False, which tells river to pass probabilities and not predicted classes."""
         return False
 
 
@@ -86,16 +92,18 @@ class PageRule(base.DriftDetector):
         self._ticks = 0
 
     def update(self, x: float) -> None:
+        """Add one residual. `drift_detected` can become true only on the one that completes a tick."""
         if not -1 <= x <= 1:
             raise UsageError("a residual, outcome − probability, must lie in [-1, 1]")
         self._drift_detected = False
         self._residuals.append(x)
         if len(self._residuals) == self.tick:
-            self._weigh(np.array(self._residuals, np.float64))
+            self._end_tick(np.array(self._residuals, np.float64))
             self._residuals.clear()
 
-    def _weigh(self, residuals: Any) -> None:
-        # A residual tells both of its parts, since only an event can leave it above 0.
+    def _end_tick(self, residuals: Floats) -> None:
+        """Give these residuals to the rule as one tick, which it takes for a day."""
+        # A residual gives both the outcome and the probability, since only an event leaves it above 0.
         y = (residuals > 0).astype(np.float64)
         p, start = (y - residuals).round(12), np.array([self._ticks * DAY])
         sums = Sums.of_rows(p, y, np.ones_like(p))

@@ -50,7 +50,9 @@ class Assessment(result.Assessment):
     def _repr_html_(self) -> str:
         # In a frame of its own, the report's styles stay out of the notebook.
         frame = 'title="Calibration report" sandbox style="width:100%;height:45rem;border:0"'
-        return f'<iframe {frame} srcdoc="{html.escape(self.to_html().replace(*_OWN_ANCHORS))}"></iframe>'
+        # A bare anchor would be taken as one of the notebook's own page.
+        report = self.to_html().replace('<a href="#', '<a href="about:srcdoc#')
+        return f'<iframe {frame} srcdoc="{html.escape(report)}"></iframe>'
 
     def __repr__(self) -> str:
         verdicts = (
@@ -59,9 +61,6 @@ class Assessment(result.Assessment):
         return f"<Assessment of {self.events.accepted:,} events. {'; '.join(verdicts)}>"
 
     __str__ = __repr__
-
-
-_OWN_ANCHORS = '<a href="#', '<a href="about:srcdoc#'
 
 
 def assess(

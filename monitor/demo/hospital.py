@@ -17,7 +17,7 @@ from monitor.events import PREDICTIONS, Batch
 from monitor.periods import DAY, SECOND, YEAR, from_micros, to_micros
 from monitor.util.arrays import Bools, Floats, Ints
 
-Messages = tuple[list[bytes], list[bytes]]
+EncodedEvents = tuple[list[bytes], list[bytes]]
 """Predictions and outcomes, each event a JSON object."""
 
 _BLOCK_ROWS = 1500
@@ -47,27 +47,33 @@ class SimulatedModel:
     """How long it has been in use."""
     rows_per_year: float
     mean_logit: float
+    """The mean logit of its scores, which are normal in logit with a standard deviation of 1."""
     fault: tuple[float, float] = (1, 0)
     """How the true logit leaves the score's logit z: by a multiple of fault[0] + fault[1] z."""
     drifting: tuple[str, ...] = ()
+    """The features that move as the error grows."""
     stratum: str = "year"
     horizon: timedelta = timedelta(days=30)
     breaks: tuple[float, float] = (math.inf, 0)
     """The age at which its ECE jumps, and by how much."""
 
     def true_ece(self, age: Floats) -> Floats:
+        """The planted ECE at each age in years."""
         decay = self.alpha * np.log1p(np.maximum(age, 0)) + self.beta
-        return decay + self.breaks[1] * (age >= self.breaks[0])
+        break_age, jump = self.breaks
+        return decay + jump * (age >= break_age)
 
     def true_risk(self, logit: Floats, age: Floats) -> Floats:
-        return self._distorted(logit, np.interp(self.true_ece(age), *self._sizes))
+        """The real chance of the event for scores of these logits, at these ages in years."""
+        return self._distorted(logit, np.interp(self.true_ece(age), *self._ece_by_size))
 
     def _distorted(self, logit: Floats, size: Floats | float) -> Floats:
-        risk: Floats = expit(logit + size * (self.fault[0] + self.fault[1] * logit))
+        shift, tilt = self.fault
+        risk: Floats = expit(logit + size * (shift + tilt * logit))
         return risk
 
     @functools.cached_property
-    def _sizes(self) -> tuple[Floats, Floats]:
+    def _ece_by_size(self) -> tuple[Floats, Floats]:
         """ECE in 15 bins, by quadrature over the scores, beside the size of the fault that gives it."""
         logit = self.mean_logit + ndtri((np.arange(1000) + 0.5) / 1000)
         score, sizes = expit(logit), np.linspace(0, 2, 101, dtype=np.float64)
@@ -101,7 +107,9 @@ MODELS = (
 # fmt: on
 
 
-class _Rows(NamedTuple):
+class _Predictions(NamedTuple):
+    """Simulated predictions with their outcomes, an entry for each. Times are in microseconds."""
+
     number: Ints
     time: Ints
     probability: Floats
@@ -110,8 +118,8 @@ class _Rows(NamedTuple):
     site: Ints
     features: Floats  # a column for each, in standard deviations; NaN where missing
 
-    def take(self, index: Ints | Bools) -> "_Rows":
-        return _Rows._make(column[index] for column in self)
+    def take(self, index: Ints | Bools) -> "_Predictions":
+        return _Predictions._make(column[index] for column in self)
 
 
 class Hospital:
@@ -164,7 +172,7 @@ class Hospital:
             features = functools.partial(_chosen_features, rows.features)
             yield Batch(pa.table(columns, schema=PREDICTIONS), features=features)
 
-    def history_messages(self, reference: bool = True) -> Iterator[Messages]:
+    def history_messages(self, reference: bool = True) -> Iterator[EncodedEvents]:
         """The events of `history` for a broker, a model at a time.
 
         A daemon that is not told `developed` must not get the `reference` rows that precede it.
@@ -172,7 +180,7 @@ class Hospital:
         for model in self.models:
             yield self._messages(model, 0 if reference else self._developed(model), _micros(self.now))
 
-    def live(self, start: float, end: float) -> Messages:
+    def live(self, start: float, end: float) -> EncodedEvents:
         """The events of [start, end). From `now` on, these continue the history."""
         predictions: list[bytes] = []
         outcomes: list[bytes] = []
@@ -182,27 +190,29 @@ class Hospital:
             outcomes += known
         return predictions, outcomes
 
-    def _messages(self, model: SimulatedModel, start: int, end: int) -> Messages:
+    def _messages(self, model: SimulatedModel, start: int, end: int) -> EncodedEvents:
         rows = self._between(model, start - to_micros(model.horizon), end)
         made = rows.take(rows.time >= start)
         known = rows.take((rows.outcome_time >= start) & (rows.outcome_time < end))
         return _prediction_json(model, made), _outcome_json(model, known.take(known.outcome_time.argsort()))
 
     def _developed(self, model: SimulatedModel) -> int:
+        """When the model was developed, in microseconds."""
         # From a midnight, each day holds the same rows on whatever date the simulation is run.
         step = DAY if _has_reference(model) else SECOND
         return (_micros(self.now) // step - round(model.years * YEAR / step)) * step
 
-    def _between(self, model: SimulatedModel, start: int, end: int) -> _Rows:
+    def _between(self, model: SimulatedModel, start: int, end: int) -> _Predictions:
         """The predictions made in [start, end)."""
         length, developed = _BLOCK_ROWS / model.rows_per_year * YEAR, self._developed(model)
         first = max(math.floor((start - developed) / length), -_has_reference(model))
         last = max(math.floor((end + SECOND - developed) / length), first)
         blocks = [self._block(model, block) for block in range(first, last + 1)]
-        rows = _Rows._make(map(np.concatenate, zip(*blocks, strict=True)))
+        rows = _Predictions._make(map(np.concatenate, zip(*blocks, strict=True)))
         return rows.take((rows.time >= start) & (rows.time < end))
 
-    def _draw(self, model: SimulatedModel, block: int) -> _Rows:
+    def _draw(self, model: SimulatedModel, block: int) -> _Predictions:
+        """One block of a model's rows, from a seed of its own, so that any period can be drawn alone."""
         random = np.random.default_rng([self._seed, block + 1, *model.name.encode()])
         place = block * _BLOCK_ROWS + np.arange(_BLOCK_ROWS)
         age = (place + random.random(_BLOCK_ROWS)) / model.rows_per_year
@@ -212,7 +222,7 @@ class Hospital:
         event = random.random(_BLOCK_ROWS) < model.true_risk(logit, age)
         # Events come early in the horizon; that there was none is known only at its end.
         wait = np.where(event, random.beta(1.2, 4, _BLOCK_ROWS), 1) * model.horizon.total_seconds()
-        return _Rows(
+        return _Predictions(
             number=place + _BLOCK_ROWS,
             time=time,
             probability=expit(logit).round(5),
@@ -247,11 +257,11 @@ def _text(*parts: str | pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(*(p if isinstance(p, str) else p.cast("string") for p in parts), "")
 
 
-def _ids(model: SimulatedModel, rows: _Rows) -> pa.Array:
+def _ids(model: SimulatedModel, rows: _Predictions) -> pa.Array:
     return _text(f"{model.name}-", pa.array(rows.number))
 
 
-def _stamps(times: Ints) -> pa.Array:
+def _iso_times(times: Ints) -> pa.Array:
     return pa.array(np.datetime_as_string(times.astype("M8[us]"), "s", timezone="UTC"))
 
 
@@ -267,10 +277,10 @@ def _chosen_features(features: Floats, rows: Ints) -> list[str]:
     return list(_feature_json(features[rows]).to_pylist())
 
 
-def _prediction_json(model: SimulatedModel, rows: _Rows) -> list[bytes]:
+def _prediction_json(model: SimulatedModel, rows: _Predictions) -> list[bytes]:
     events = _text(
         *(f'{{"model":"{model.name}","version":"1","id":"', _ids(model, rows)),
-        *('","time":"', _stamps(rows.time)),
+        *('","time":"', _iso_times(rows.time)),
         *('","probability":', pa.array(rows.probability)),
         *(',"features":', _feature_json(rows.features)),
         *(',"segments":{"site":"', _SITES.take(rows.site), '"}}'),
@@ -278,10 +288,10 @@ def _prediction_json(model: SimulatedModel, rows: _Rows) -> list[bytes]:
     return list(events.cast("binary").to_pylist())
 
 
-def _outcome_json(model: SimulatedModel, rows: _Rows) -> list[bytes]:
+def _outcome_json(model: SimulatedModel, rows: _Predictions) -> list[bytes]:
     events = _text(
         *(f'{{"model":"{model.name}","id":"', _ids(model, rows)),
-        *('","time":"', _stamps(rows.outcome_time)),
+        *('","time":"', _iso_times(rows.outcome_time)),
         *('","outcome":', pa.array(rows.outcome), "}"),
     )
     return list(events.cast("binary").to_pylist())

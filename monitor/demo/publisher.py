@@ -1,4 +1,4 @@
-"""Events onto the topics, for the demo."""
+"""Writing the demo's events to Kafka."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -21,7 +21,7 @@ class Publisher:
         if kafka.client != "kafka-python":
             kafka = kafka.model_copy(update={"options": {}})  # they are another library's
         options = python_options(kafka)
-        with self._refusals(), ExitStack() as opened:
+        with self._as_usage_errors(), ExitStack() as opened:
             admin = open_client(KafkaAdminClient, options, opened)
             if missing := {topic.name for topic in kafka.topics} - set(admin.list_topics()):
                 admin.create_topics(sorted(missing), wait_for_metadata=True)
@@ -34,7 +34,7 @@ class Publisher:
         topics = [topic.name for topic in self._settings.topics if topic.holds in (kind, "both")]
         if not topics:
             raise UsageError(f"no topic in kafka.topics holds {kind}")
-        with self._refusals():
+        with self._as_usage_errors():
             failures: list[Exception] = []
             for value in values:
                 self._producer.send(topics[0], value).add_errback(failures.append)
@@ -43,10 +43,11 @@ class Publisher:
                 raise failures[0]
 
     def close(self) -> None:
+        """Close the connections to the broker."""
         self._opened.close()
 
     @contextmanager
-    def _refusals(self) -> Iterator[None]:
+    def _as_usage_errors(self) -> Iterator[None]:
         from monitor.sources.kafka.clients.kafka_python import broker_errors
 
         try:

@@ -19,18 +19,19 @@ _NAMED_FEATURES = 3
 
 
 def states(scope: Scope, firing: Sequence[Alert], evidence: Sequence[RuleEvidence] = ()) -> MetricSamples:
-    """One sample for each alert that could fire."""
+    """A sample of `cdi_alert_firing` for each alert of the scope that could fire: 1 if it does, else 0."""
     known = {(rule.alert, rule.segment or ""): 0 for rule in evidence}
     known |= {(alert.name, alert.segment or ""): 1 for alert in firing}
-    unseen = {name for name, entry in alert_catalog().items() if entry.scope == scope} - {
-        name for name, _ in known
-    }
+    in_scope = {name for name, entry in alert_catalog().items() if entry.scope == scope}
+    unseen = in_scope - {name for name, _ in known}
     for (alert, segment), value in sorted((known | {(name, ""): 0 for name in unseen}).items()):
         yield "cdi_alert_firing", value, alert, segment
 
 
 def _key(name: str) -> str:
-    """Grafana's escaping of a variable differs between its releases, so this leaves it nothing to escape.
+    """A name for `cdi_version_info`, percent-encoded so that Grafana finds nothing in it to escape.
+
+    Grafana's escaping of a variable differs between its releases.
 
     >>> _key('敗血症 "v2"/a')
     '敗血症 %22v2%22%2Fa'
@@ -39,7 +40,10 @@ def _key(name: str) -> str:
 
 
 def drifted(drift: DriftSummary | None) -> str:
-    """Names alone: how a feature changed would quote its values."""
+    """The names of a few features that have gone missing or moved, for a notification.
+
+    How they changed is left out, since that would quote their values.
+    """
     if drift is None:
         return ""
     shifted = [feature.name for feature in drift.rolling.distributions] if drift.rolling else []
@@ -48,6 +52,8 @@ def drifted(drift: DriftSummary | None) -> str:
 
 
 class AlertLabels:
+    """Makes the samples whose labels hold text and links, which point at the daemon's public address."""
+
     def __init__(self, settings: Settings) -> None:
         address = re.sub(r"^(0\.0\.0\.0|\[::\])(?=:)", socket.gethostname(), settings.listen)
         self._url = (settings.public_url or f"http://{address}").rstrip("/")
@@ -55,13 +61,17 @@ class AlertLabels:
         self.runbook_url = f"{self._url}/runbook"
 
     def identity(self, model: str, version: str, stratum: str) -> MetricSamples:
+        """The sample of `cdi_version_info`, from which dashboards list the versions and link to reports."""
         key = f"{_key(model)}/{_key(version)}" if version else _key(model)
         yield "cdi_version_info", 1, key, stratum, self._report(model, version)
 
     def samples(
         self, firing: Sequence[Alert], owner: tuple[str, str] | None = None, features: str = ""
     ) -> MetricSamples:
-        """`owner` is a model and its version, or None for the pipeline."""
+        """A sample for each firing alert, with the text of its notification in the labels.
+
+        `owner` is a model and its version, or None for the pipeline.
+        """
         commands = {
             verb: f"{command(verb, *owner)} {self._client}" for verb in ("recalibrate", "retire") if owner
         }

@@ -1,4 +1,4 @@
-"""The name, meaning and labels of every metric. docs/metrics.md is made from this."""
+"""The name, meaning and labels of every metric. The manual's list of metrics is generated from this."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ WORDS = ("summary", "since", "features", "next_step", "report", "runbook")
 
 
 class Family(NamedTuple):
+    """One metric: its help text, and the names of its labels."""
+
     text: str
     labels: tuple[str, ...] = ()
     """Besides `model` and `version`."""

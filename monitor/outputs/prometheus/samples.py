@@ -1,4 +1,4 @@
-"""The samples of each part of an assessment. `metrics.py` says what they mean."""
+"""The samples of each part of an assessment. `catalog.py` says what they mean."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -41,10 +41,12 @@ _KNOWN_COUNTS = [
 
 
 def seconds(time: datetime | None) -> float | None:
+    """A time in seconds since 1970, or None if it is unknown."""
     return time.timestamp() if time else None
 
 
 def _estimate(name: str, value: float | None, interval: Interval | None, *labels: str) -> MetricSamples:
+    """The sample of a value, and those of its interval's ends under the metric `<name>_bound`."""
     yield name, value, *labels
     if interval:
         lower, upper = (*labels, "lower"), (*labels, "upper")
@@ -53,7 +55,7 @@ def _estimate(name: str, value: float | None, interval: Interval | None, *labels
 
 
 def standing(model: ModelAssessment) -> MetricSamples:
-    """What may change with every event."""
+    """A version's verdict, pending predictions and clocks, which may change with every event."""
     yield "cdi_urgency", model.verdict.urgency
     yield "cdi_verdict_info", 1, model.verdict.standing, model.verdict.headline
     yield "cdi_ece_tolerance", model.tolerance
@@ -66,6 +68,7 @@ def standing(model: ModelAssessment) -> MetricSamples:
 
 
 def online(window: CalibrationWindow | None) -> MetricSamples:
+    """The calibration of the online window, with its reliability curve. Nothing if there is no window."""
     if window is None:
         return
     yield from _estimate("cdi_ece", window.ece, window.ece_interval)
@@ -84,21 +87,24 @@ def online(window: CalibrationWindow | None) -> MetricSamples:
 
 
 _Dated = tuple[datetime, datetime, float | None, Interval | None]
+"""A stratum's start and end, and a value with its interval."""
 
 
 def latest_strata(strata: Sequence[Stratum]) -> tuple[list[_Dated], list[_Dated]]:
-    """ECE and MMD² as plain values, which compare far quicker than the strata themselves."""
+    """The ECE and the MMD² of the latest strata, as tuples, which compare far quicker than strata do."""
     errors: list[_Dated] = [(s.start, s.end, s.ece, s.ece_interval) for s in strata if s.ece is not None]
     drifts: list[_Dated] = [(s.start, s.end, s.drift.mmd2, None) for s in strata if s.drift]
     return errors[-MAX_STRATA:], drifts[-MAX_STRATA:]
 
 
 def dated(name: str, values: Sequence[_Dated]) -> MetricSamples:
+    """A sample for each stratum, whose label `at` is the stratum's middle in Unix milliseconds."""
     for start, end, value, interval in values:
         yield from _estimate(name, value, interval, f"{500 * (start.timestamp() + end.timestamp()):.0f}")
 
 
 def decay(cdi: Cdi | None, forecast: Forecast | None, developed: datetime) -> MetricSamples:
+    """The CDI, the forecast's dates and the best curve. Nothing until both have been fitted."""
     if cdi is None or forecast is None:
         return
     yield from _estimate("cdi_decay_rate", cdi.alpha, cdi.alpha_interval)
@@ -118,6 +124,7 @@ def decay(cdi: Cdi | None, forecast: Forecast | None, developed: datetime) -> Me
 
 
 def features(drift: DriftSummary | None) -> MetricSamples:
+    """The counts of features, and the drift of the rolling window. Nothing if drift is not assessed."""
     if drift is None:
         return
     yield "cdi_features", drift.features, "watched"
@@ -135,14 +142,16 @@ def features(drift: DriftSummary | None) -> MetricSamples:
 
 
 def groups(every: Sequence[GroupCalibration]) -> MetricSamples:
+    """The online calibration of each segment or risk band that has one."""
     for group in every:
-        if brief := group.online:
-            yield "cdi_segment_rows", brief.n, group.name
-            yield "cdi_segment_oe_ratio", brief.oe_ratio, group.name
-            yield from _estimate("cdi_segment_ece", brief.ece, brief.ece_interval, group.name)
+        if measures := group.online:
+            yield "cdi_segment_rows", measures.n, group.name
+            yield "cdi_segment_oe_ratio", measures.oe_ratio, group.name
+            yield from _estimate("cdi_segment_ece", measures.ece, measures.ece_interval, group.name)
 
 
 def labels(coverage: Coverage | None, evidence: Sequence[RuleEvidence]) -> MetricSamples:
+    """Label coverage, the fates of settled predictions, and each calibration alert's progress."""
     if coverage:
         yield "cdi_label_coverage_ratio", coverage.recent
         for fate, count in coverage.fates.items():
@@ -152,6 +161,7 @@ def labels(coverage: Coverage | None, evidence: Sequence[RuleEvidence]) -> Metri
 
 
 def pipeline(assessment: Assessment, now: float) -> MetricSamples:
+    """The samples that belong to no version: counts of events and versions, freshness and Kafka's lag."""
     counts = {(count.kind, count.fate, count.reason): count.total for count in assessment.events.counts}
     for (kind, fate, reason), total in sorted((dict.fromkeys(_KNOWN_COUNTS, 0) | counts).items()):
         yield "cdi_events_total", total, kind, fate, reason

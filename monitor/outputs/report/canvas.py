@@ -49,15 +49,18 @@ _drawing = threading.Lock()
 
 
 class Image(NamedTuple):
+    """A drawn figure: a `data:` address for an `img` element, and its size in pixels."""
+
     source: str
     width: int
     height: int
 
 
 def draw(paint: Callable[..., None], width: int, panels: dict[str, int]) -> Image:
-    """`panels` gives the title and the height of each of the axes that `paint` takes, from the top.
+    """Make a stack of axes that share their x axis, call `paint` with them, and return the figure.
 
-    Margins are fixed, because fitting them would draw everything twice.
+    `panels` gives the title and the height of each, from the top. Margins are fixed, because fitting them
+    would draw everything twice.
     """
     height = _TOP + sum(panels.values()) + _GAP * (len(panels) - 1) + _BOTTOM
     with _drawing, style.context(["default", _STYLE]):

@@ -1,4 +1,4 @@
-"""Numbers, dates and sentences as the report writes them."""
+"""Numbers, dates and sentences as the report writes them. The templates use `FILTERS` and `Dates`."""
 
 import json
 import re
@@ -29,7 +29,8 @@ def visible(value: object) -> object:
 
 
 def number(value: float | None, digits: int = 3) -> str:
-    """
+    """A number with thousands separators and a true minus sign, or a dash if it is unknown.
+
     >>> number(-0.0123), number(-0.0001), number(None)
     ('−0.012', '0.000', '–')
     """
@@ -37,18 +38,22 @@ def number(value: float | None, digits: int = 3) -> str:
 
 
 def interval(ends: Interval | None, digits: int = 3) -> str:
+    """Both ends, as in "0.010 to 0.030", or nothing if there is no interval."""
     return " to ".join(number(end, digits) for end in ends) if ends else ""
 
 
 def percent(share: float | None, digits: int = 1) -> str:
+    """A share of 1 as a percentage, or a dash if it is unknown."""
     return UNKNOWN if share is None else f"{share:z.{digits}%}"
 
 
 def p_value(value: float) -> str:
+    """Two decimals, or three below 0.1, and "< 0.001" below that."""
     return "< 0.001" if value < 0.001 else number(value, 3 if value < 0.1 else 2)
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, as in "1 model" and "2 models"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -76,22 +81,25 @@ def spaced(name: str) -> str:
 
 
 def setting(value: object) -> str:
+    """A setting's value: text as it is, "not set" if it is empty, and JSON otherwise."""
     if value in (None, [], {}):
         return "not set"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 class Trend(NamedTuple):
-    """Heights are in percent, from the top."""
+    """The small line of ECE in a row of the fleet's table. Places are in percent, from the top left."""
 
     points: list[tuple[float, float]]
     tolerance: float
+    """The height of the tolerance's line."""
     first: float
     last: float
+    """`first` and `last` are values of ECE, for the text that stands in for the picture."""
 
 
 def trend(model: ModelAssessment) -> Trend | None:
-    """The ECE of the latest closed strata, placed in a box of 100 by 100."""
+    """The ECE of the latest closed strata, placed in a box of 100 by 100. None with fewer than two."""
     errors = [each.ece for each in model.strata if each.closed and each.ece is not None][-_TREND_STRATA:]
     if len(errors) < 2:
         return None
@@ -104,31 +112,36 @@ def trend(model: ModelAssessment) -> Trend | None:
 
 
 class Dates:
-    """Moments in the configured time zone."""
+    """Writes dates and times in the configured time zone."""
 
     def __init__(self, zone: str) -> None:
         self.zone = ZoneInfo(zone)
 
     def month(self, moment: datetime) -> str:
+        """As in "March 2024"."""
         return f"{moment.astimezone(self.zone):%B %Y}"
 
     def day(self, moment: datetime) -> str:
+        """As in "5 Mar 2024", with spaces that do not break."""
         local = moment.astimezone(self.zone)
         return f"{local.day}\xa0{local:%b\xa0%Y}"
 
     def minute(self, moment: datetime) -> str:
+        """As in "5 Mar 2024, 14:30"."""
         return f"{self.day(moment)}, {moment.astimezone(self.zone):%H:%M}"
 
     def moment(self, moment: datetime, tick: Unit) -> str:
-        """With the time of day, if the model's ticks are shorter than a day."""
+        """The day, with the time of day if the model's ticks are shorter than a day."""
         return self.day(moment) if tick == "day" else self.minute(moment)
 
     def span(self, start: datetime, end: datetime, tick: Unit = "day") -> str:
+        """The period [start, end) in words. With daily ticks it ends on the last day that it includes."""
         last = end - timedelta(seconds=1) if tick == "day" else end
         return f"{self.moment(start, tick)} to {self.moment(last, tick)}"
 
     def stratum(self, start: datetime, unit: Unit) -> str:
-        """
+        """The name of the stratum that begins at `start`.
+
         >>> Dates("Asia/Tokyo").stratum(datetime.fromisoformat("2023-12-31T15:00Z"), "quarter")
         '2024 Q1'
         """

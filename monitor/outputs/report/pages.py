@@ -18,6 +18,8 @@ MOST_IN_FULL = 20
 
 
 class HtmlPage(NamedTuple):
+    """A page for the daemon to serve. `found` is false if it says that there is no such model."""
+
     html: str
     found: bool = True
 
@@ -42,7 +44,7 @@ def model_page(assessment: Assessment, model: str | None, version: str | None) -
 
 @functools.cache
 def content_policy() -> str:
-    """Allows the page's own style sheet and embedded images, and nothing else."""
+    """The Content-Security-Policy, which allows only the page's own style sheet and embedded images."""
     digest = base64.b64encode(hashlib.sha256(_style().encode()).digest()).decode()
     return (
         f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; base-uri 'none'; form-action 'none'"
@@ -50,7 +52,7 @@ def content_policy() -> str:
 
 
 def _render(template: str, assessment: Assessment, **context: Any) -> str:
-    calendar = formats.Dates(assessment.settings["timezone"])
+    dates = formats.Dates(assessment.settings["timezone"])
     return (
         _environment()
         .get_template(template)
@@ -58,9 +60,9 @@ def _render(template: str, assessment: Assessment, **context: Any) -> str:
             context,
             assessment=assessment,
             models=assessment.by_urgency(),
-            dates=calendar,
+            dates=dates,
             min_count=assessment.settings["min_count"],
-            plots=functools.partial(_plots, calendar),
+            plots=functools.partial(_plots, dates),
             style=Markup(_style()),
             policy=content_policy(),
         )
@@ -74,7 +76,7 @@ def _plots(dates: formats.Dates, model: ModelAssessment) -> object:
 
 
 def _address(model: ModelAssessment) -> str:
-    """Relative, so that it works behind a proxy's path prefix."""
+    """The link to a version's page. It is relative, so that it works behind a proxy's path prefix."""
     return "model?" + urlencode({"model": model.model, "version": model.version})
 
 
@@ -97,8 +99,8 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {
         "address": _address,
         "most_in_full": MOST_IN_FULL,
-        "method_names": recalibration.NAMES,
-        "window_bases": recalibration.BASES,
+        "method_names": recalibration.METHOD_NAMES,
+        "window_bases": recalibration.WINDOW_BASES,
         "formula": recalibration.formula,
     }
     return environment

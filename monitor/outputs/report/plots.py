@@ -20,7 +20,7 @@ from monitor.stats.recalibration.map import RecalibrationMap
 from monitor.util.arrays import Floats
 
 _MOST_DOTS = 120
-_RARE = 0.05
+_RARE_RISK = 0.05
 _DATES = ["%Y", "%b\n%Y", "%d %b\n%Y", "%H:%M", "%H:%M", "%H:%M:%S"]  # for ticks of years, months and so on
 _DASHES = (0, (4, 3))
 _PERCENT = ticker.FuncFormatter(lambda share, _: f"{100 * share:.3g}%")
@@ -28,48 +28,58 @@ _PLAIN = ticker.FuncFormatter(lambda value, _: f"{value:zg}".replace("-", "−")
 
 
 def _day(moment: datetime) -> float:
+    """A time as Matplotlib's number of days, in which every date axis is drawn."""
     return float(dates.date2num(moment))  # type: ignore[no-untyped-call]
 
 
 class Plots:
+    """Draws one version's figures. The templates call the public methods, for the figures that have data."""
+
     def __init__(self, model: ModelAssessment, zone: ZoneInfo) -> None:
         self._model, self._zone = model, zone
 
     def error(self) -> tuple[Image, Image]:
-        """For a wide screen or paper, and for a phone."""
+        """ECE by stratum, with the noise floor and the forecast: a wide image, and one for a phone."""
         title = "Calibration error (ECE)"
         return draw(self._error, WIDE, {title: 270}), draw(self._error, NARROW, {title: 230})
 
     def ratio(self, factor: float) -> Image:
+        """O/E by stratum on a logarithmic axis, between the lines of the tolerated `factor`."""
         return draw(functools.partial(self._ratio, factor), NARROW, {"Observed ÷ expected events (O/E)": 150})
 
     def slope(self) -> Image:
+        """The calibration slope by stratum, against the ideal of 1."""
         return draw(self._slope, NARROW, {"Calibration slope": 150})
 
     def drift(self) -> Image:
+        """MMD² by stratum and for the rolling window, against the threshold."""
         return draw(self._drift, NARROW, {"Distance from the reference (MMD²)": 190})
 
     def is_rare(self, window: CalibrationWindow) -> bool:
-        """Whether bins of equal width would leave a curve of a few points."""
-        return (window.predicted or 0) < _RARE
+        """Whether the risks are so low that bins of equal width would leave a curve of a few points."""
+        return (window.predicted or 0) < _RARE_RISK
 
     def reliability(self, latest: CalibrationWindow, first: CalibrationWindow | None) -> Image:
+        """Observed against predicted risk, now and at `first`, above a histogram of the scores."""
         paint = functools.partial(_reliability, latest, first, self.is_rare(latest))
         return draw(paint, NARROW, {"Observed rate": 270, "Share of predictions": 60})
 
     def map(self, chosen: RecalibrationMap) -> Image:
+        """The recalibrated risk against the score."""
         return draw(functools.partial(_map, chosen), NARROW, {"Recalibrated risk": 230})
 
-    def _at(self, age: Floats | float) -> Any:
+    def _day_at_age(self, age: Floats | float) -> Any:
         """The day of an age in years."""
         return _day(self._model.developed) + age * (YEAR / DAY)
 
-    def _place(self, stratum: Stratum) -> float:
+    def _day_of_stratum(self, stratum: Stratum) -> float:
+        """The day of the stratum's mean prediction, or its middle if that is unknown."""
         if stratum.t is None:
             return (_day(stratum.start) + _day(stratum.end)) / 2
-        return float(self._at(stratum.t))
+        return float(self._day_at_age(stratum.t))
 
-    def _calendar(self, axes: Axes, until: float = -np.inf) -> None:
+    def _date_axis(self, axes: Axes, until: float = -np.inf) -> None:
+        """Make the x axis cover the strata and the day `until`, and set the ticks of both axes."""
         strata = self._model.strata
         start, end = _day(strata[0].start), max(_day(strata[-1].end), until)
         most = 10 if axes.bbox.width > NARROW else 6
@@ -86,14 +96,16 @@ class Plots:
         axes.yaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(_PLAIN)
 
-    def _series(self, axes: Axes, field: str, interval: str, limits: Interval = (0, 1)) -> Floats:
+    def _by_stratum(self, axes: Axes, field: str, interval: str, limits: Interval = (0, 1)) -> Floats:
         """Draw a statistic by stratum, and return the values that the axis should cover.
 
         Those leave out the intervals of small strata, which would flatten everything else.
         A value beyond `limits`, such as an O/E of 0 on a logarithmic axis, is drawn at the limit.
         """
         strata = [each for each in self._model.strata if getattr(each, field) is not None]
-        rows = [(self._place(each), getattr(each, field), *getattr(each, interval)) for each in strata]
+        rows = [
+            (self._day_of_stratum(each), getattr(each, field), *getattr(each, interval)) for each in strata
+        ]
         x, y, low, high = np.array(rows).T
         y, low, high = np.clip([y, low, high], *limits)
         solid = np.array([each.in_fit for each in strata])
@@ -114,18 +126,18 @@ class Plots:
         edges = [_day(edge) for each in known for edge in (each.start, each.end)]
         floors = np.repeat(np.array([each.noise_floor for each in known], float), 2)
         axes.fill_between(edges, floors, color="#d5dae0", linewidth=0, zorder=0.4)
-        top = max(self._series(axes, "ece", "ece_interval").max(), 1.15 * model.tolerance)
+        top = max(self._by_stratum(axes, "ece", "ece_interval").max(), 1.15 * model.tolerance)
         until, highest = self._forecast(axes, model.forecast) if model.forecast else (-np.inf, 0)
         axes.axhline(model.tolerance, color=VERMILION, linestyle=_DASHES, linewidth=1.5)
         axes.set_ylim(0, 1.12 * max(top, highest))
-        self._calendar(axes, until)
+        self._date_axis(axes, until)
 
     def _forecast(self, axes: Axes, forecast: Forecast) -> tuple[float, float]:
         """Draw the supported curves, and return how far and how high the best one goes."""
         best, *rivals = (fit.curve for fit in forecast.forms if fit.curve)
         for curve in rivals:
-            axes.plot(self._at(np.array(curve.t)), curve.ece, color=GREY, linewidth=0.8, alpha=0.5)
-        x, now = self._at(np.array(best.t)), _day(forecast.as_of)
+            axes.plot(self._day_at_age(np.array(curve.t)), curve.ece, color=GREY, linewidth=0.8, alpha=0.5)
+        x, now = self._day_at_age(np.array(best.t)), _day(forecast.as_of)
         axes.fill_between(x, best.lower, best.upper, color=INK, alpha=0.08, linewidth=0)
         for days, line in ((np.minimum(x, now), "-"), (np.maximum(x, now), (0, (1, 1.6)))):
             axes.plot(days, np.interp(days, x, best.ece), color=INK, linewidth=2, linestyle=line)
@@ -136,11 +148,11 @@ class Plots:
         return x[-1], max(best.ece)
 
     def _ratio(self, factor: float, axes: Axes) -> None:
-        reach = np.abs(np.log(self._series(axes, "oe_ratio", "oe_interval", (0.01, 100)))).max()
+        reach = np.abs(np.log(self._by_stratum(axes, "oe_ratio", "oe_interval", (0.01, 100)))).max()
         widest = float(np.exp(1.15 * max(reach, np.log(factor))))
         axes.set_ylim(1 / widest, widest)
         axes.set_yscale("log")
-        self._calendar(axes)
+        self._date_axis(axes)
         step = next(step for step in (100, 10, 5, 2, 1.5, 1.2, 1.01, 1) if step <= widest)
         axes.set_yticks([1 / step, 1, step], [f"{1 / step:.2g}", "1", f"{step:g}"])
         axes.minorticks_off()
@@ -149,17 +161,17 @@ class Plots:
             axes.axhline(limit, color=VERMILION, linestyle=_DASHES, linewidth=1.5)
 
     def _slope(self, axes: Axes) -> None:
-        covered = self._series(axes, "slope", "slope_interval", (-2, 4))
+        covered = self._by_stratum(axes, "slope", "slope_interval", (-2, 4))
         axes.axhline(1, color=GREY, linewidth=1)
         axes.set_ylim(min(covered.min(), 0.8) - 0.1, max(covered.max(), 1.2) + 0.1)
-        self._calendar(axes)
+        self._date_axis(axes)
 
     def _drift(self, axes: Axes) -> None:
         drift, until = self._model.drift, -np.inf
         # The rolling window stands for the stratum under way, whose first few rows would be mostly noise.
         over = [each for each in self._model.strata if each.end <= self._model.clocks.last_prediction]
         strata = over if drift and drift.rolling else self._model.strata
-        if points := [(self._place(each), each.drift.mmd2) for each in strata if each.drift]:
+        if points := [(self._day_of_stratum(each), each.drift.mmd2) for each in strata if each.drift]:
             marker = "o" if len(points) <= _MOST_DOTS / 2 else ""
             axes.plot(*np.array(points).T, marker=marker, color=BLUE, markersize=5, linewidth=1)
         if drift and drift.rolling:
@@ -170,11 +182,11 @@ class Plots:
             axes.axhline(drift.threshold.mmd2, color=VERMILION, linestyle=_DASHES, linewidth=1.5)
         low, high = axes.get_ylim()
         axes.set_ylim(min(low, 0), 1.08 * high)
-        self._calendar(axes, until)
+        self._date_axis(axes, until)
 
 
 def _whiskers(axes: Axes, x: Floats, low: Floats, high: Floats, colour: str) -> None:
-    """As one broken line, which is far smaller in SVG than a line for each."""
+    """Draw vertical intervals as one broken line, which is far smaller in SVG than a line for each."""
     heights = np.column_stack([low, high, np.full(len(x), np.nan)]).ravel()
     axes.plot(np.repeat(x, 3), heights, color=colour, linewidth=1.2, alpha=0.55, zorder=3)
 

@@ -1,10 +1,10 @@
-"""A recalibration, in words for the terminal."""
+"""A recalibration, in words for the terminal. The report uses the same names and formula."""
 
 from monitor.assessment.recalibration.recommend import Candidate, Recalibration, WindowBasis
 from monitor.stats.recalibration.map import FitWindow, LogisticCurve, RecalibrationMap
 from monitor.stats.recalibration.model_choice import MapChoice
 
-NAMES: dict[MapChoice, str] = {
+METHOD_NAMES: dict[MapChoice, str] = {
     "none": "no change",
     "intercept": "intercept update",
     "temperature": "temperature scaling",
@@ -13,7 +13,7 @@ NAMES: dict[MapChoice, str] = {
     "isotonic": "isotonic regression",
     "venn_abers": "Venn-Abers",
 }
-BASES: dict[WindowBasis, str] = {
+WINDOW_BASES: dict[WindowBasis, str] = {
     "two_years": "the latest two years",
     "history": "all the settled history",
     "onset": "since the fault that paged began",
@@ -28,7 +28,7 @@ def describe(recalibration: Recalibration) -> str:
     if recalibration.caution:
         lines += ["", recalibration.caution]
     if recalibration.window and recalibration.basis:
-        lines += ["", f"Window:   {_window(recalibration.window)} ({BASES[recalibration.basis]})"]
+        lines += ["", f"Window:   {_window(recalibration.window)} ({WINDOW_BASES[recalibration.basis]})"]
     if recalibration.held_out:
         lines += [f"Held out: {_window(recalibration.held_out)}", "", f"{'':22}{'ECE':>6}  Log loss"]
         lines += [_row(candidate, recalibration.recommended) for candidate in recalibration.candidates]
@@ -36,6 +36,7 @@ def describe(recalibration: Recalibration) -> str:
 
 
 def formula(chosen: RecalibrationMap) -> str:
+    """The map in one line: its equation if it is logistic, or else how many points it has."""
     curve = chosen.curve
     if isinstance(curve, LogisticCurve):
         return f"logit(risk) = {curve.intercept:.4f} + {curve.slope:.4f} * logit(score)"
@@ -45,7 +46,7 @@ def formula(chosen: RecalibrationMap) -> str:
 def _advice(recalibration: Recalibration) -> list[str]:
     if chosen := recalibration.map:
         return [
-            f"Recommended: {NAMES[chosen.method]}",
+            f"Recommended: {METHOD_NAMES[chosen.method]}",
             f"  {formula(chosen)}",
             f"  Held-out ECE: {chosen.ece_before:.4f} before, {chosen.ece_after:.4f} after",
         ]
@@ -59,7 +60,7 @@ def _window(window: FitWindow) -> str:
 
 
 def _row(candidate: Candidate, recommended: MapChoice | None) -> str:
-    name = f"  {NAMES[candidate.method]:20}"
+    name = f"  {METHOD_NAMES[candidate.method]:20}"
     if candidate.reason:
         return f"{name}not fitted: {candidate.reason}"
     verdict = "recommended" if candidate.method == recommended else "" if candidate.as_good else "worse"

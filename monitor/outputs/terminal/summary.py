@@ -30,25 +30,26 @@ _MOST_IN_DETAIL = 5
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Names come from events: they must act neither as markup nor as terminal control codes."""
+    """Text that is shown as it is. Names come from events, and must not act as markup or control codes."""
     return Text("".join(each if each.isprintable() else ascii(each)[1:-1] for each in text), style)
 
 
 def console() -> Console:
+    """A console on standard output, as wide as the terminal, or 120 columns in a pipe or a file."""
     return Console(highlight=False, width=None if sys.stdout.isatty() else 120)
 
 
 @contextmanager
 def _unpadded() -> Iterator[Console]:
-    """rich fills lines out with spaces, which spoil a log or a diff."""
+    """A console whose output is printed at the end, without the trailing spaces that rich adds."""
     out = console()
     with out.capture() as captured:
         yield out
     print(re.sub(r" +$", "", captured.get(), flags=re.MULTILINE), end="")
 
 
-def table(headers: Iterable[str], rows: Iterable[Iterable[str | Text]], left: int = 1) -> Table:
-    """The first `left` columns are text, and the others numbers."""
+def _table(headers: Iterable[str], rows: Iterable[Iterable[str | Text]], left: int = 1) -> Table:
+    """A table whose first `left` columns are text, and whose others are numbers."""
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for number, header in enumerate(headers):
         grid.add_column(header, justify="left" if number < left else "right", overflow="fold")
@@ -58,6 +59,7 @@ def table(headers: Iterable[str], rows: Iterable[Iterable[str | Text]], left: in
 
 
 def facts(pairs: Iterable[tuple[str, str]]) -> Padding:
+    """Pairs of a label and a text in two columns, with a blank line after them."""
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="bold", overflow="fold", max_width=30)
     grid.add_column(overflow="fold")
@@ -67,7 +69,7 @@ def facts(pairs: Iterable[tuple[str, str]]) -> Padding:
 
 
 def print_summary(assessment: Assessment) -> None:
-    """Every model in detail, or where there are many, the fleet and the most urgent."""
+    """Print what `replay` shows: a table of the versions if there are several, then the most urgent."""
     models, settings = assessment.by_urgency(), assessment.settings
     with _unpadded() as out:
         if len(models) > 1:
@@ -80,6 +82,7 @@ def print_summary(assessment: Assessment) -> None:
 
 
 def print_status(assessment: Assessment) -> None:
+    """Print what `status` shows: a table of the versions, the firing alerts and the state of the feeds."""
     with _unpadded() as out:
         _print_status(out, assessment)
 
@@ -107,7 +110,7 @@ def _number(value: float | None, digits: int = 3) -> str:
     return "–" if value is None else f"{value:z.{digits}f}"
 
 
-def _range(interval: Interval | None) -> str:
+def _interval(interval: Interval | None) -> str:
     return " to ".join(map(_number, interval)) if interval else "–"
 
 
@@ -138,7 +141,7 @@ def _fleet(models: list[ModelAssessment]) -> Table:
         ]
         for model in models
     )
-    return table(["Model", "Verdict", "ECE", "O/E", "CDI", "Pending"], rows, left=2)
+    return _table(["Model", "Verdict", "ECE", "O/E", "CDI", "Pending"], rows, left=2)
 
 
 def _print_model(out: Console, model: ModelAssessment, zone: ZoneInfo, min_count: int) -> None:
@@ -165,7 +168,7 @@ def _strata(model: ModelAssessment, zone: ZoneInfo) -> Table:
             f"{stratum.n:,}",
             "–" if stratum.events is None else f"{stratum.events:,}",
             _number(stratum.ece),
-            _range(stratum.ece_interval),
+            _interval(stratum.ece_interval),
             _number(stratum.oe_ratio, 2),
             _number(stratum.slope, 2),
             _number(stratum.auc, 2),
@@ -173,7 +176,7 @@ def _strata(model: ModelAssessment, zone: ZoneInfo) -> Table:
         ]
         for stratum in model.strata[-_MOST_STRATA:]
     )
-    return table(
+    return _table(
         [model.stratum.capitalize(), "Rows", "Events", "ECE", "95%", "O/E", "Slope", "AUC", "MMD²"], rows
     )
 
@@ -191,7 +194,8 @@ def _forecast(forecast: Forecast, zone: ZoneInfo) -> str:
     return f"{status}: ECE {forecast.tolerance:g} around {expected}{spread}"
 
 
-def _rows(model: ModelAssessment, min_count: int) -> str:
+def _fate_counts(model: ModelAssessment, min_count: int) -> str:
+    """What became of the predictions. Fewer than `min_count` labels are counted without their outcomes."""
     fates = dict(model.coverage.fates) if model.coverage else {}
     outcomes = Fates._fields[:LABELLED_FATES]
     if (labelled := sum(fates.get(fate, 0) for fate in outcomes)) < min_count:
@@ -203,7 +207,7 @@ def _rows(model: ModelAssessment, min_count: int) -> str:
 def _facts(model: ModelAssessment, zone: ZoneInfo, min_count: int) -> Iterable[tuple[str, str]]:
     if cdi := model.cdi:
         paper = f"by the paper's method {_number(cdi.paper.alpha)}"
-        yield "CDI", f"{_number(cdi.alpha)} (95%: {_range(cdi.alpha_interval)}); {paper}"
+        yield "CDI", f"{_number(cdi.alpha)} (95%: {_interval(cdi.alpha_interval)}); {paper}"
     if model.forecast:
         yield "Forecast", _forecast(model.forecast, zone)
     if model.drift and (rolling := model.drift.rolling):
@@ -214,7 +218,7 @@ def _facts(model: ModelAssessment, zone: ZoneInfo, min_count: int) -> Iterable[t
         if known := segment.online:
             figures = f"ECE {_number(known.ece)}, O/E {_number(known.oe_ratio, 2)}, {known.n:,} rows"
             yield "Segment", f"{segment.name}: {figures}"
-    yield "Rows", _rows(model, min_count)
+    yield "Rows", _fate_counts(model, min_count)
     for alert in model.alerts[-10:]:
         yield "Alert", _alert(alert, zone)
     for note in model.notes:
