@@ -55,11 +55,11 @@ class DataSet(NamedTuple):
         for seen in range(MIN_STRATA, len(self.series.t)):
             yield (
                 seen,
-                outlook_of(StratumErrors(*(column[:seen] for column in self.series)), SETTINGS.tolerance),
+                forecast_of(StratumErrors(*(column[:seen] for column in self.series)), SETTINGS.tolerance),
             )
 
 
-def outlook_of(series, tolerance):
+def forecast_of(series, tolerance):
     turned = series.errors_since_turn()
     errors = series.signed_errors() if turned is None else turned
     return forecast(series.t, errors, series.rows, series.variance, tolerance)
@@ -82,29 +82,31 @@ def load(path):
 
 def accuracy(data):
     t, later_errors, runs, claims = data.series.t, data.series.signed_errors(), [], []
-    for seen, outlook in data.cuts():
-        claims.append(outlook.established)
+    for seen, predicted in data.cuts():
+        claims.append(predicted.established)
         ahead = seen + np.flatnonzero(t[seen:] <= 2 * t[seen - 1] - t[0])
-        low, best, high = outlook.range_at(t[ahead])
-        logarithm = next(curve for curve in outlook.curves if curve.form == "logarithmic").band(t[ahead])[1]
+        low, best, high = predicted.range_at(t[ahead])
+        logarithm = next(curve for curve in predicted.curves if curve.form == "logarithmic").band(t[ahead])[1]
         came, noise = later_errors[ahead], 1.96 * np.sqrt(data.series.variance[ahead])
         misses = (abs(guess - came) for guess in (best, logarithm.clip(0, 1), max(0, later_errors[seen - 1])))
         runs += zip(*misses, (low - noise <= came) & (came <= high + noise), strict=True)
     *misses, held = np.mean(runs, axis=0)
-    final = outlook_of(data.series, SETTINGS.tolerance)
+    final = forecast_of(data.series, SETTINGS.tolerance)
     counts = f"`{final.curves[0].form}`", f"{sum(claims)} of {len(claims)}", len(runs)
     return f"`{data.name}`", len(t), *counts, *(f"{miss:.3f}" for miss in misses), f"{held:.0%}"
 
 
 def crossings(data):
     """For a set that ended above the tolerance: each forecast made before it got there."""
-    final = outlook_of(data.series, SETTINGS.tolerance)
+    final = forecast_of(data.series, SETTINGS.tolerance)
     if final.status != "already_passed":
         return
-    for seen, outlook in data.cuts():
+    for seen, predicted in data.cuts():
         if (age := data.series.t[seen - 1]) < final.expected:
-            dates = map(data.month, (outlook.earliest, outlook.expected, outlook.latest, final.expected))
-            yield f"`{data.name}`", data.month(age), f"`{outlook.status}`", *dates
+            dates = map(
+                data.month, (predicted.earliest, predicted.expected, predicted.latest, final.expected)
+            )
+            yield f"`{data.name}`", data.month(age), f"`{predicted.status}`", *dates
 
 
 def section(folder):

@@ -137,10 +137,10 @@ def choice_of_form():
         for form, truth in planted.items():
             picks, kept, established = Counter(), 0, 0
             for _ in range(RUNS):
-                outlook = backtests.outlook_of(COMMON.history(rng, YEARS, size, truth), TOLERANCE)
-                picks[outlook.curves[0].form] += 1
-                kept += any(curve.form == form for curve in supported(outlook.curves))
-                established += outlook.established
+                predicted = backtests.forecast_of(COMMON.history(rng, YEARS, size, truth), TOLERANCE)
+                picks[predicted.curves[0].form] += 1
+                kept += any(curve.form == form for curve in supported(predicted.curves))
+                established += predicted.established
             counts = *(picks[each] for each in FORMS), kept, established
             rows.append((f"{size:,}", f"`{form}`", *(f"{count / RUNS:.0%}" for count in counts)))
     head = (
@@ -165,8 +165,13 @@ def planted_crossings():
             ages, runs = np.arange(4 * years) / 4 + 1 / 8, []
             for _ in range(RUNS):
                 series = COMMON.history(rng, ages, 3000, TOLERANCE * shape(ages) / shape(crossing))
-                outlook = backtests.outlook_of(series, TOLERANCE)
-                runs.append([np.inf if age is None else age for age in outlook[-3:]])
+                predicted = backtests.forecast_of(series, TOLERANCE)
+                runs.append(
+                    [
+                        np.inf if age is None else age
+                        for age in (predicted.earliest, predicted.expected, predicted.latest)
+                    ]
+                )
             earliest, expected, latest = np.transpose(runs)
             low, middle, high = (
                 f"{age:.1f}" if np.isfinite(age) else "never"
@@ -194,9 +199,9 @@ def repeated_looks(histories=200):
     for _ in range(histories):
         data = backtests.DataSet("calibrated", 0, COMMON.history(rng, ages, 1500, 0 * ages))
         claims = [
-            (outlook.expected or np.inf, ages[seen - 1])
-            for seen, outlook in data.cuts()
-            if outlook.established
+            (predicted.expected or np.inf, ages[seen - 1])
+            for seen, predicted in data.cuts()
+            if predicted.established
         ]
         trusted = any(expected <= 2 * last - ages[0] for expected, last in claims)
         runs.append((bool(claims), trusted, any(expected <= last + 0.5 for expected, last in claims)))

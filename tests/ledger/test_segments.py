@@ -34,7 +34,8 @@ def test_a_segment_of_one_patient_is_named_nowhere_however_often_it_is_scored(ri
     for events in (often, often, visits("north", range(20))):
         rig.send("predictions", events)
     assessment = rig.assess()
-    assert sizes(assessment) == {"site=north": 20} and assessment.models[0].strata[0].n == 220
+    # The other site takes in the patient's rows, or subtraction from the total would give them.
+    assert sizes(assessment) == {"site=north": 220} and assessment.models[0].strata[0].n == 220
     shown = assessment.model_dump_json() + report.front_page(assessment).html
     assert "LONECLINIC" not in shown + Exporter(rig.settings).render(assessment).decode()
     assert not in_clear(rig.folder, "LONECLINIC")

@@ -80,42 +80,42 @@ def date_at(developed: int, age: float) -> datetime:
 
 
 def make_forecast(series: StratumErrors, errors: Floats, tolerance: float, developed: int) -> Forecast:
-    outlook = forecast(series.t, errors, series.rows, series.variance, tolerance)
+    crossing = forecast(series.t, errors, series.rows, series.variance, tolerance)
     first, last = float(series.t[0]), float(series.t[-1])
     span = last - first
     # Far enough to show the crossing, unless that would shrink the data to a corner of the plot.
-    drawn_until = float(np.clip(1.1 * (outlook.expected or 0), last + span / 2, last + 2 * span))
+    drawn_until = float(np.clip(1.1 * (crossing.expected or 0), last + span / 2, last + 2 * span))
     earliest, expected, latest = (
         None if age is None else date_at(developed, age)
-        for age in (outlook.earliest, outlook.expected, outlook.latest)
+        for age in (crossing.earliest, crossing.expected, crossing.latest)
     )
     return Forecast(
-        status=outlook.status,
-        established=outlook.established,
+        status=crossing.status,
+        established=crossing.established,
         tolerance=tolerance,
-        form=outlook.curves[0].form,
+        form=crossing.curves[0].form,
         earliest=earliest,
         expected=expected,
         latest=latest,
         as_of=date_at(developed, last),
-        ece_now=float(outlook.range_at(series.t[-1:])[1, 0]),
+        ece_now=float(crossing.range_at(series.t[-1:])[1, 0]),
         trusted_until=date_at(developed, last + span),
-        forms=_forms(outlook, np.linspace(first, drawn_until, _SAMPLES), developed),
+        forms=_forms(crossing, np.linspace(first, drawn_until, _SAMPLES), developed),
         projections=tuple(
-            _project(outlook, years) if first - span <= years <= last + span else Projection(years=years)
+            _project(crossing, years) if first - span <= years <= last + span else Projection(years=years)
             for years in PROJECTED_YEARS
         ),
     )
 
 
-def _project(outlook: CrossingForecast, years: int) -> Projection:
-    low, middle, high = outlook.range_at(np.array([years], float))[:, 0].tolist()
+def _project(crossing: CrossingForecast, years: int) -> Projection:
+    low, middle, high = crossing.range_at(np.array([years], float))[:, 0].tolist()
     return Projection(years=years, ece=middle, range=(low, high))
 
 
-def _forms(outlook: CrossingForecast, ages: Floats, developed: int) -> tuple[FormFit, ...]:
-    total = next(curve.mean_square for curve in outlook.curves if curve.form == "none")
-    rivals = {curve.form for curve in supported(outlook.curves)}
+def _forms(crossing: CrossingForecast, ages: Floats, developed: int) -> tuple[FormFit, ...]:
+    total = next(curve.mean_square for curve in crossing.curves if curve.form == "none")
+    rivals = {curve.form for curve in supported(crossing.curves)}
 
     def describe(curve: DecayCurve) -> FormFit:
         beta, alpha, step = [*curve.coefficients.tolist(), None, None][:3]
@@ -129,12 +129,12 @@ def _forms(outlook: CrossingForecast, ages: Floats, developed: int) -> tuple[For
             changepoint=None if change is None else date_at(developed, change),
             r2=explained(curve.mean_square, total),
             rmse=curve.mean_square**0.5,
-            bic=max(0, curve.bic - outlook.curves[0].bic),
+            bic=max(0, curve.bic - crossing.curves[0].bic),
             supported=curve.form in rivals,
             curve=_sample(curve, ages, change) if curve.form in rivals else None,
         )
 
-    return tuple(map(describe, outlook.curves))
+    return tuple(map(describe, crossing.curves))
 
 
 def _sample(curve: DecayCurve, ages: Floats, change: float | None) -> SampledCurve:

@@ -13,7 +13,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from monitor.assessment.result import Assessment, ModelAssessment
 from monitor.config import Settings
-from monitor.outputs.prometheus import samples as series
+from monitor.outputs.prometheus import samples
 from monitor.outputs.prometheus.alert_labels import AlertLabels, drifted, states
 from monitor.outputs.prometheus.catalog import CONFIRMED, FAMILIES
 from monitor.outputs.prometheus.samples import MetricSamples, Sample
@@ -41,7 +41,7 @@ class Exporter:
     def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
         self._interval = settings.assess_every.total_seconds()
         self._clock = clock
-        self._notices = AlertLabels(settings)
+        self._alert_labels = AlertLabels(settings)
         self._headers = {name: generate_latest(_Header(name)) for name in FAMILIES}
         self._process = CollectorRegistry()
         ProcessCollector(registry=self._process)
@@ -58,7 +58,7 @@ class Exporter:
             for name, text in lines.items():
                 chunks[name].append(text)
         # The words are kept with a value of 1, since their real one changes with every assessment.
-        at = series.seconds(assessment.assessed_at) or 0
+        at = samples.seconds(assessment.assessed_at) or 0
         chunks[CONFIRMED] = [text.replace(b" 1\n", b" %.13g\n" % at) for text in chunks[CONFIRMED]]
         body = [text for name, texts in chunks.items() if texts for text in (self._headers[name], *texts)]
         return b"".join([*body, generate_latest(self._process)])
@@ -75,30 +75,30 @@ class Exporter:
         return _Written(model, parts, lines)
 
     def _parts(self, model: ModelAssessment) -> list[_Part]:
-        firing, (errors, drifts) = model.firing, series.latest_strata(model.strata)
+        firing, (errors, drifts) = model.firing, samples.latest_strata(model.strata)
         return [
-            (self._notices.identity, model.model, model.version, model.stratum),
-            (series.standing, model),
+            (self._alert_labels.identity, model.model, model.version, model.stratum),
+            (samples.standing, model),
             (states, "version", firing, model.evidence),
-            (self._notices.samples, firing, (model.model, model.version), drifted(model.drift)),
-            (series.online, model.online),
-            (series.dated, "cdi_stratum_ece", errors[:-1]),
-            (series.dated, "cdi_stratum_ece", errors[-1:]),  # apart, since it changes with every tick
-            (series.dated, "cdi_stratum_mmd_squared", drifts[:-1]),
-            (series.dated, "cdi_stratum_mmd_squared", drifts[-1:]),
-            (series.decay, model.cdi, model.forecast, model.developed),
-            (series.features, model.drift),
-            (series.groups, (*model.risk_bands, *model.segments)),
-            (series.labels, model.coverage, model.evidence),
+            (self._alert_labels.samples, firing, (model.model, model.version), drifted(model.drift)),
+            (samples.online, model.online),
+            (samples.dated, "cdi_stratum_ece", errors[:-1]),
+            (samples.dated, "cdi_stratum_ece", errors[-1:]),  # apart, since it changes with every tick
+            (samples.dated, "cdi_stratum_mmd_squared", drifts[:-1]),
+            (samples.dated, "cdi_stratum_mmd_squared", drifts[-1:]),
+            (samples.decay, model.cdi, model.forecast, model.developed),
+            (samples.features, model.drift),
+            (samples.groups, (*model.risk_bands, *model.segments)),
+            (samples.labels, model.coverage, model.evidence),
         ]
 
     def _own(self, assessment: Assessment) -> MetricSamples:
         simulated = str(assessment.simulated).lower()
-        yield "cdi_monitor_info", 1, assessment.program, simulated, self._notices.runbook_url
+        yield "cdi_monitor_info", 1, assessment.program, simulated, self._alert_labels.runbook_url
         yield "cdi_assessment_interval_seconds", self._interval
-        yield from series.pipeline(assessment, self._clock())
+        yield from samples.pipeline(assessment, self._clock())
         yield from states("pipeline", assessment.alerts)
-        yield from self._notices.samples(assessment.alerts)
+        yield from self._alert_labels.samples(assessment.alerts)
 
 
 class _Header(NamedTuple):

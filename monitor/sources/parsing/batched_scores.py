@@ -83,8 +83,9 @@ class BatchedScores:
 
     def _add_up(self, lists: pa.Array, keys: list[str]) -> Bools:
         """Whether the numbers at `keys` in a list's items are the probabilities of all classes."""
-        path = "$[*]" + "".join('."' + re.sub(r'["\\]', r"\\\g<0>", key) + '"' for key in keys)
-        total = f"try(list_sum(try_cast(json_extract_string(x, {cells.literal(path)}) AS DOUBLE[])))"
+        pointer = cells.literal(json_columns.pointer(keys) or "$")
+        number = f"lambda item: try_cast(json_extract_string(item, {pointer}) AS DOUBLE)"
+        total = f"list_sum(list_transform(try(json_extract(x, '$[*]')), {number}))"
         return np.abs(cells.numbers(cells.eval_sql(total, lists)) / self._total - 1) <= _SUM_TOLERANCE
 
 

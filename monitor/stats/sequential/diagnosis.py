@@ -10,7 +10,8 @@ from monitor.summaries.risk_bands import RISK_BANDS
 from monitor.util.arrays import Floats
 
 _BAND_STARTS = CELL_EDGES.searchsorted([band.low for band in RISK_BANDS])
-_CUTS = [cell for cell, edge in enumerate(CELL_EDGES[:-1]) if edge * 60 % 1 or round(edge * 60) % 3 == 0][1:]
+_SIXTIETHS = (CELL_EDGES[:-1] * 60).round(6)
+_CUTS = np.flatnonzero((_SIXTIETHS % 1 > 0) | (_SIXTIETHS % 3 == 0))[1:].tolist()
 """The cells at which a description may split the scores: multiples of 0.05, and edges between sixtieths."""
 _CASES = 0  # the row of the sums that counts cases
 
