@@ -1,4 +1,4 @@
-"""Regenerate docs/validation.md: how the methods do where the truth is known, and on real data."""
+"""Regenerate docs/results/validation.md: how the methods do where the truth is known, and on real data."""
 
 import argparse
 from collections import Counter
@@ -15,13 +15,14 @@ from monitor.stats.decay import Series, fit_line
 from monitor.stats.forms import FORMS, supported
 from monitor.summaries.tally import Sums, Tally, cell_of
 
-PAGE = Path(__file__).parents[1] / "docs" / "validation.md"
+PAGE = Path(__file__).parents[1] / "docs" / "results" / "validation.md"
 RUNS = 500
 TOLERANCE = 0.05
 YEARS = np.arange(10) + 0.5
 INTRODUCTION = f"""# Validation
 
-How the [methods](methods.md) do where the truth is known, and on real data. This page is written by
+How the [methods](../methods/calibration.md) do where the truth is known, and on real data.
+This page is written by
 
     python benchmarks/validation.py [FOLDER]
 

@@ -13,7 +13,7 @@ services:
     environment:
       CDI_CONFIG: /etc/cdi-monitor/settings.toml
       CDI_PUBLIC_URL: ${CDI_PUBLIC_URL:-http://127.0.0.1:9464}
-      CDI_TOKEN: ${CDI_TOKEN:?put 16 or more random characters in deploy/.env; see docs/deploy.md}
+      CDI_TOKEN: ${CDI_TOKEN:?put 16 or more random characters in deploy/.env; see docs/guide/deploy.md}
     ports: ["127.0.0.1:9464:9464"]
     read_only: true
     tmpfs: ["/tmp:mode=1777"]
@@ -50,7 +50,7 @@ services:
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/fleet.json
       GF_PLUGINS_PREINSTALL_AUTO_UPDATE: "false"  # or each start would download another Prometheus plugin
-      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?put a password in deploy/.env; see docs/deploy.md}
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?put a password in deploy/.env; see docs/guide/deploy.md}
     ports: ["127.0.0.1:3000:3000"]
     volumes:
       - ../grafana/dashboards:/etc/grafana/dashboards:ro

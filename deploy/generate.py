@@ -28,7 +28,7 @@ def _yaml(document: object) -> str:
 
 
 def _metrics_page() -> str:
-    lines = [(ROOT / "docs/metrics.md").read_text(encoding="utf-8").partition(_MARK)[0] + _MARK]
+    lines = [(ROOT / "docs/reference/metrics.md").read_text(encoding="utf-8").partition(_MARK)[0] + _MARK]
     for title, families in SECTIONS.items():
         lines.append(f"\n## {title}\n\n| Metric | Own labels | Meaning |\n|---|---|---|\n")
         lines += [
@@ -57,8 +57,8 @@ def files() -> dict[str, str]:
             f"grafana/dashboards/{name}.json": json.dumps(board, cls=JSONEncoder, indent=1) + "\n"
             for name, board in dashboards().items()
         },
-        "docs/alerts.md": f"<!-- {NOTICE} -->\n{runbook_markdown()}",
-        "docs/metrics.md": _metrics_page(),
+        "docs/reference/alerts.md": f"<!-- {NOTICE} -->\n{runbook_markdown()}",
+        "docs/reference/metrics.md": _metrics_page(),
     }
 
 

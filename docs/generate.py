@@ -38,7 +38,7 @@ stratum = "year"
 developed = 2026-01-15
 ```
 
-What stands under `[models.NAME]` wins over what is set for all models, even by a flag. [Operations](operations.md#changing-settings) says what a change does to stored results.
+What stands under `[models.NAME]` wins over what is set for all models, even by a flag. [Operations](../guide/operations.md#changing-settings) says what a change does to stored results.
 """  # noqa: E501
 
 
@@ -82,8 +82,8 @@ def settings_page() -> str:
     )
 
 
-PAGES: dict[str, Callable[[], str]] = {"settings.md": settings_page}
+PAGES: dict[str, Callable[[], str]] = {"reference/settings.md": settings_page}
 
 if __name__ == "__main__":
     for name, page in PAGES.items():
-        Path(__file__).with_name(name).write_text(page(), encoding="utf-8")
+        (Path(__file__).parent / name).write_text(page(), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Watch deployed risk models for calibration decay. docs/api.md describes these names."""
+"""Watch deployed risk models for calibration decay. docs/reference/api.md describes these names."""
 
 import importlib
 from typing import TYPE_CHECKING

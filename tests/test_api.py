@@ -30,7 +30,7 @@ def frame():
 
 
 def test_every_public_name_exists_and_is_documented(pytestconfig):
-    manual = (pytestconfig.rootpath / "docs/api.md").read_text()
+    manual = (pytestconfig.rootpath / "docs/reference/api.md").read_text()
     assert all(getattr(monitor, name).__doc__ and name in manual for name in monitor.__all__)
     assert not hasattr(monitor, "missing")
 

@@ -27,7 +27,7 @@ def test_generated_files_are_current():
 
 
 def test_docs_name_only_metrics_that_exist():
-    for page in ("metrics", "alerts", "deploy"):
+    for page in ("reference/metrics", "reference/alerts", "guide/deploy"):
         named = set(re.findall(r"\bcdi_\w+", (ROOT / f"docs/{page}.md").read_text(encoding="utf-8")))
         assert named - {"cdi_token"} <= FAMILIES.keys()
 

@@ -11,7 +11,7 @@ from monitor.cli import build_parser
 from monitor.config import Settings
 
 ROOT = Path(__file__).parent.parent
-MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -20,7 +20,7 @@ def blocks(page, language):
 
 def test_the_api_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    examples, names = blocks(ROOT / "docs/api.md", "python"), {}
+    examples, names = blocks(ROOT / "docs/reference/api.md", "python"), {}
     for example in examples:
         exec(example, names)
     assert len(examples) > 4

@@ -163,7 +163,9 @@ def test_a_version_stays_within_the_documented_number_of_series(steps):
     )
     segments = (sample.labels.get("segment", "") for sample in found if "model" in sample.labels)
     counts = collections.Counter(segment if "=" in segment else None for segment in segments)
-    stated = re.search(r"at most (\d+) series, and (\d+) more", (ROOT / "docs/metrics.md").read_text())
+    stated = re.search(
+        r"at most (\d+) series, and (\d+) more", (ROOT / "docs/reference/metrics.md").read_text()
+    )
     assert 0.9 * int(stated[1]) < counts.pop(None) <= int(stated[1])
     assert set(counts.values()) == {int(stated[2]) - 1}  # the last comes when the segment's alert fires
 

@@ -30,7 +30,7 @@ def test_saving_writes_what_was_read(file, tmp_path):
 
 @pytest.mark.parametrize("file", [LOGISTIC, POINTS])
 def test_both_recipes_of_the_manual_apply_the_map(file, tmp_path, monkeypatch):
-    manual = (TESTS.parent / "docs" / "recalibration.md").read_text(encoding="utf-8")
+    manual = (TESTS.parent / "docs" / "guide" / "recalibration.md").read_text(encoding="utf-8")
     with_package, without = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     shutil.copy(file, tmp_path / "map.json")
     monkeypatch.chdir(tmp_path)

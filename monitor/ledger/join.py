@@ -1,4 +1,7 @@
-"""The rules by which outcomes label predictions, as sorted as-of searches. docs/concepts.md states them."""
+"""The rules by which outcomes label predictions, as sorted as-of searches.
+
+docs/guide/concepts.md states them.
+"""
 
 from typing import NamedTuple
 

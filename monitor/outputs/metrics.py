@@ -1,4 +1,4 @@
-"""The name, meaning and labels of every metric. docs/metrics.md is made from this."""
+"""The name, meaning and labels of every metric. docs/reference/metrics.md is made from this."""
 
 from typing import NamedTuple
 

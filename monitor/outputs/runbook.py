@@ -1,4 +1,7 @@
-"""What each alert means and what to do about it: the source of the rules, docs/alerts.md and /runbook."""
+"""What each alert means and what to do about it.
+
+This is the source of the rules, docs/reference/alerts.md and /runbook.
+"""
 
 import functools
 import importlib.resources

@@ -1,7 +1,7 @@
 """The page rule: evidence of miscalibration that stays valid however often it is read.
 
 The budget of false pages is paid into a purse, and a page fires when bets against "within tolerance" have
-raised the purse to 1. docs/page-rule.md has the proof.
+raised the purse to 1. docs/methods/page-rule.md has the proof.
 """
 
 import base64

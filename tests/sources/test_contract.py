@@ -99,7 +99,7 @@ def test_the_json_schema_holds_the_rules_of_the_model():
 
 
 def test_the_table_of_rejections_has_every_reason_and_no_other():
-    page = (Path(__file__).parents[2] / "docs/events.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/events.md").read_text()
     table = page.partition("| Reason | Cause |")[2].partition("\n\n")[0]
     listed = re.findall(r"`(\w+)`", " ".join(re.findall(r"(?m)^\|([^|]*)", table)))
     assert sorted(listed) == sorted([*get_args(Reason), *REFUSALS])

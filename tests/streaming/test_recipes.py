@@ -10,8 +10,10 @@ from tests.streaming.topics import Topics
 from tests.support import Daemon, cli, eventually
 from tests.test_manual import ROOT, blocks
 
-READMISSION, FRAUD = blocks(ROOT / "docs/recipes.md", "toml")
-SHAPES = [list(map(json.loads, block.splitlines())) for block in blocks(ROOT / "docs/recipes.md", "json")]
+READMISSION, FRAUD = blocks(ROOT / "docs/guide/recipes.md", "toml")
+SHAPES = [
+    list(map(json.loads, block.splitlines())) for block in blocks(ROOT / "docs/guide/recipes.md", "json")
+]
 START = datetime(2024, 1, 1)
 
 
