@@ -37,6 +37,17 @@ def _metrics_page() -> str:
     return "".join(lines)
 
 
+def _alerts_page() -> str:
+    """The runbook, with links into the manual that the daemon's own copy cannot have."""
+    title, _, entries = runbook_markdown().partition("\n\n")
+    links = (
+        "If this is your first page, start with [When you are paged](../guide/on-call.md). The\n"
+        "[glossary](../glossary.md) explains the terms, and [Alert rules](../methods/alert-rules.md) says\n"
+        "exactly when each alert fires."
+    )
+    return f"<!-- {NOTICE} -->\n{title}\n\n{links}\n\n{entries}"
+
+
 def _demo_settings() -> str:
     tables = (
         f'\n[models.{model.name}]\nhorizon = "{format_duration(model.horizon)}"\n'
@@ -57,7 +68,7 @@ def files() -> dict[str, str]:
             f"grafana/dashboards/{name}.json": json.dumps(board, cls=JSONEncoder, indent=1) + "\n"
             for name, board in dashboards().items()
         },
-        "docs/reference/alerts.md": f"<!-- {NOTICE} -->\n{runbook_markdown()}",
+        "docs/reference/alerts.md": _alerts_page(),
         "docs/reference/metrics.md": _metrics_page(),
     }
 

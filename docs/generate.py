@@ -17,15 +17,9 @@ from monitor.config.spark import SparkSettings
 _INTRODUCTION = """\
 # Settings
 
-Flags override environment variables, which override a TOML file. A wrong or unknown key is refused, with its place.
+The daemon needs only one setting, `horizon`. Most teams also look at `absent`, `grace`, `tolerance` and `timezone`. [Concepts](../guide/concepts.md) explains these, and the [glossary](../glossary.md) has the other terms.
 
-| Way | Example |
-|---|---|
-| A file, named by `--config` or `CDI_CONFIG` | `brokers = "kafka:9092"` under `[kafka]` |
-| A variable: `CDI_`, then the key, with `__` for a dot | `CDI_KAFKA__BROKERS=kafka:9092` |
-| A flag, or `--set` for any key | `--set kafka.brokers=kafka:9092` |
-
-A duration is a number and a unit: `s`, `m`, `h`, `d`, `w` or `y`. Lists are written as in TOML everywhere: `--set thresholds=[0.1,0.3]`. Relative paths start from the working directory.
+This file gives every model a horizon of 30 days, except for the model `mortality`:
 
 ```toml
 horizon = "30d"
@@ -38,7 +32,22 @@ stratum = "year"
 developed = 2026-01-15
 ```
 
-What stands under `[models.NAME]` wins over what is set for all models, even by a flag. [Operations](../guide/operations.md#changing-settings) says what a change does to stored results.
+You can give a setting in three ways. A flag overrides a variable, and a variable overrides the file.
+
+| Way | Example |
+|---|---|
+| In a TOML file, named by `--config` or `CDI_CONFIG` | `brokers = "kafka:9092"` under `[kafka]` |
+| In an environment variable: `CDI_`, then the key, with `__` for a dot | `CDI_KAFKA__BROKERS=kafka:9092` |
+| With its own flag, or with `--set` for any key | `--set kafka.brokers=kafka:9092` |
+
+- A setting under `[models.NAME]` wins over one for all models, even if that one was given by a flag.
+- A duration is a number and a unit: `s`, `m`, `h`, `d`, `w` or `y`.
+- A list is written as in TOML everywhere, as in `--set thresholds=[0.1,0.3]`.
+- A relative path starts from the working directory.
+- The **place** of a field is [its column, or its path in the event](../guide/data.md#if-your-fields-have-other-names).
+- A wrong value or an unknown key is refused, and the message says where it stands.
+
+Restart the daemon to apply a change. [Operations](../guide/operations.md#changing-settings) says what a change does to past results.
 """  # noqa: E501
 
 

@@ -1,6 +1,6 @@
 """The rules by which outcomes label predictions, as sorted as-of searches.
 
-docs/guide/concepts.md states them.
+docs/reference/joining.md states them.
 """
 
 from typing import NamedTuple

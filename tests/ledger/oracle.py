@@ -1,7 +1,4 @@
-"""The join, written row by row from the section "Joining" of docs/guide/concepts.md.
-
-It shares no code with it.
-"""
+"""The join, written row by row from docs/reference/joining.md. It shares no code with it."""
 
 import math
 from collections import namedtuple
