@@ -67,7 +67,7 @@ def section() -> str:
     return f"""## Recalibration schedules
 
 Models of the simulated hospital, each over {YEARS} years with {ROWS_PER_YEAR:,} rows a year,
-under the [schedules](../guide/recalibration.md#schedules) of the assessment.
+under the [schedules](../methods/recalibration.md#schedules) of the assessment.
 The table gives the mean yearly ECE, and
 the number of refits in brackets. The calibrated model's ECE under "Never" is the noise floor. The features
 are planted to drift in step with the decay, which flatters "On MMD", and Platt's map can mend every

@@ -21,7 +21,7 @@ TOLERANCE = 0.05
 YEARS = np.arange(10) + 0.5
 INTRODUCTION = f"""# Validation
 
-How the [methods](../methods/calibration.md) do where the truth is known, and on real data.
+How the [methods](../README.md#methods) do where the truth is known, and on real data.
 This page is written by
 
     python benchmarks/validation.py [FOLDER]
