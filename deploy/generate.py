@@ -28,13 +28,24 @@ def _yaml(document: object) -> str:
 
 
 def _metrics_page() -> str:
-    lines = [(ROOT / "docs/metrics.md").read_text(encoding="utf-8").partition(_MARK)[0] + _MARK]
+    lines = [(ROOT / "docs/reference/metrics.md").read_text(encoding="utf-8").partition(_MARK)[0] + _MARK]
     for title, families in SECTIONS.items():
         lines.append(f"\n## {title}\n\n| Metric | Own labels | Meaning |\n|---|---|---|\n")
         lines += [
             f"| `{name}` | {', '.join(each.labels)} | {each.text} |\n" for name, each in families.items()
         ]
     return "".join(lines)
+
+
+def _alerts_page() -> str:
+    """The runbook, with links into the manual that the daemon's own copy cannot have."""
+    title, _, entries = runbook_markdown().partition("\n\n")
+    links = (
+        "If this is your first page, start with [When you are paged](../guide/on-call.md). The\n"
+        "[glossary](../glossary.md) explains the terms, and [Alert rules](../methods/alert-rules.md) says\n"
+        "exactly when each alert fires."
+    )
+    return f"<!-- {NOTICE} -->\n{title}\n\n{links}\n\n{entries}"
 
 
 def _demo_settings() -> str:
@@ -57,8 +68,8 @@ def files() -> dict[str, str]:
             f"grafana/dashboards/{name}.json": json.dumps(board, cls=JSONEncoder, indent=1) + "\n"
             for name, board in dashboards().items()
         },
-        "docs/alerts.md": f"<!-- {NOTICE} -->\n{runbook_markdown()}",
-        "docs/metrics.md": _metrics_page(),
+        "docs/reference/alerts.md": _alerts_page(),
+        "docs/reference/metrics.md": _metrics_page(),
     }
 
 
