@@ -111,8 +111,8 @@ class FeedStatus:
 def by_sender(rows: Bools, senders: Ints | int) -> Iterator[tuple[int, int, int]]:
     """Each sender among the chosen rows, with its first row and its count."""
     chosen = np.flatnonzero(rows)
-    for sender, some in groups(np.broadcast_to(senders, len(rows))[chosen]):
-        yield sender, int(chosen[some[0]]), len(some)
+    for sender, own in groups(np.broadcast_to(senders, len(rows))[chosen]):
+        yield sender, int(chosen[own[0]]), len(own)
 
 
 def merge_rejections(rejections: Iterable[Rejection]) -> list[Rejection]:
@@ -124,11 +124,11 @@ def merge_rejections(rejections: Iterable[Rejection]) -> list[Rejection]:
     return list(merged.values())
 
 
-def note_weights(batch: Batch, heaviest: dict[str, float]) -> None:
+def note_weights(batch: Batch, max_weights: dict[str, float]) -> None:
     """Raise each model's largest weight to the batch's."""
     weights = batch.predictions["weight"].to_numpy()
     for model, rows in rows_by_value(batch.predictions["model"]):
-        heaviest[model] = max(heaviest.get(model, 0), float(weights[rows].max()))
+        max_weights[model] = max(max_weights.get(model, 0), float(weights[rows].max()))
 
 
 def encode(column: pa.ChunkedArray | pa.Array) -> tuple[list[str], Ints]:

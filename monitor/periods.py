@@ -22,10 +22,10 @@ ROLLING_PERIODS = 3
 Unit = StratumUnit | Literal["5min"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_PART_OF_DAY = {"5min": HOUR // 12, "hour": HOUR}
+_SUBDAY_LENGTHS = {"5min": HOUR // 12, "hour": HOUR}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _DAYS = {"day": 1, "week": 7}
-_BATCH_DAYS = 64
+_CACHE_BLOCK_DAYS = 64
 
 
 def to_micros(value: datetime | timedelta) -> int:
@@ -37,9 +37,9 @@ def from_micros(time: float) -> datetime:
     return _EPOCH + timedelta(microseconds=int(time))
 
 
-def is_among(times: Ints, rising: Ints) -> Bools:
+def is_among(times: Ints, sorted_times: Ints) -> Bools:
     """As `np.isin`, which is slow for not knowing the order."""
-    return rising.searchsorted(times) < rising.searchsorted(times, side="right")
+    return sorted_times.searchsorted(times) < sorted_times.searchsorted(times, side="right")
 
 
 @functools.cache
@@ -67,18 +67,18 @@ class Calendar:
         """The mean length of a period."""
         if self.unit in _MONTHS:
             return _MONTHS[self.unit] * YEAR // 12
-        return _PART_OF_DAY.get(self.unit) or _DAYS[self.unit] * DAY
+        return _SUBDAY_LENGTHS.get(self.unit) or _DAYS[self.unit] * DAY
 
     def spans(self, times: Ints) -> tuple[Ints, Ints]:
         """The start and the end of the period that holds each time."""
         if not len(times):
             return times, times
         # Rounded outward, so that most calls find their edges made.
-        first, last = (int(time) // (_BATCH_DAYS * DAY) for time in (times.min(), times.max()))
-        edges = _edges(self, first * _BATCH_DAYS - 1, (last + 1) * _BATCH_DAYS)
+        first, last = (int(time) // (_CACHE_BLOCK_DAYS * DAY) for time in (times.min(), times.max()))
+        edges = _edges(self, first * _CACHE_BLOCK_DAYS - 1, (last + 1) * _CACHE_BLOCK_DAYS)
         index = edges.searchsorted(times, side="right")
         start, end = edges[index - 1], edges[index]
-        if step := _PART_OF_DAY.get(self.unit):
+        if step := _SUBDAY_LENGTHS.get(self.unit):
             start = times - (times - start) % step
             end = np.minimum(end, start + step)
         return start, end
@@ -89,15 +89,15 @@ class Calendar:
 
 
 @functools.lru_cache(maxsize=256)
-def _edges(calendar: Calendar, low: int, high: int) -> Ints:
-    """The midnights at which periods start, from one by day `low` to one after day `high`."""
+def _edges(calendar: Calendar, first_day: int, last_day: int) -> Ints:
+    """The midnights at which periods start, from one by day `first_day` to one after day `last_day`."""
     if step := _MONTHS.get(calendar.unit):
-        low, high = np.array([low, high], "M8[D]").astype("M8[M]").astype(np.int64)
-        months = np.arange(low - low % step, high + step + 1, step)
+        first_month, last_month = np.array([first_day, last_day], "M8[D]").astype("M8[M]").astype(np.int64)
+        months = np.arange(first_month - first_month % step, last_month + step + 1, step)
         days = months.astype("M8[M]").astype("M8[D]").astype(np.int64)
     else:
         step = _DAYS.get(calendar.unit, 1)
-        days = np.arange(low - (low + 3) % step, high + step + 1, step)  # day 0 is a Thursday
+        days = np.arange(first_day - (first_day + 3) % step, last_day + step + 1, step)  # day 0 is a Thursday
     return np.array([_midnight(calendar.zone, day) for day in days.tolist()])
 
 

@@ -104,7 +104,7 @@ def profile_input(batches: Iterable[Batch], settings: Settings) -> InputProfile:
 def selection(features: list[str], model: str, settings: Settings) -> Selection:
     """The features that drift would watch, were these rows the reference."""
     limit, min_count = settings.of(model).max_features, min(settings.min_count, len(features))
-    return select(features, limit=limit, min_count=min_count, choices=filters_for(model, settings))
+    return select(features, limit=limit, min_count=min_count, filters=filters_for(model, settings))
 
 
 def _profile_model(

@@ -11,17 +11,17 @@ from monitor.config.base import Group
 from monitor.config.time_units import parse_time_unit
 
 
-def _known_source(place: str) -> str:
-    if not re.fullmatch(r"[^\x00-\x1f]{1,1000}", place):
+def _valid_field_path(field_path: str) -> str:
+    if not re.fullmatch(r"[^\x00-\x1f]{1,1000}", field_path):
         raise ValueError(
             "give a column or a path, such as outputs[0].data[1], in up to 1,000 printable characters"
         )
-    if place.startswith("kafka:") and not re.fullmatch(r"kafka:(key|timestamp|header:.+)", place):
+    if field_path.startswith("kafka:") and not re.fullmatch(r"kafka:(key|timestamp|header:.+)", field_path):
         raise ValueError("give kafka:key, kafka:timestamp or kafka:header:NAME")
-    return place
+    return field_path
 
 
-def _known_time_format(text: str) -> str:
+def _valid_time_format(text: str) -> str:
     if not parse_time_unit(text) and not re.fullmatch(r"[^\x00%]*%[^\x00]+", text):
         raise ValueError(
             'give a pattern such as "%d/%m/%Y %H:%M", a unit and an origin such as "days since 1970-01-01" '
@@ -30,61 +30,61 @@ def _known_time_format(text: str) -> str:
     return text
 
 
-def _listed(value: object) -> object:
+def _split_commas(value: object) -> object:
     """The environment and the command line give a list as text with commas."""
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
-def _label(value: object) -> object:
+def _label_from_text(value: object) -> object:
     return int(value) if value in ("0", "1") else value
 
 
-Place = Annotated[str, AfterValidator(_known_source)]
-Places = Annotated[tuple[Place, ...], BeforeValidator(_listed)]
-TimeFormat = Annotated[str, AfterValidator(_known_time_format)]
+FieldPath = Annotated[str, AfterValidator(_valid_field_path)]
+FieldPaths = Annotated[tuple[FieldPath, ...], BeforeValidator(_split_commas)]
+TimeFormat = Annotated[str, AfterValidator(_valid_time_format)]
 
 
 class InputSettings(Group):
     """A field's place is a column, a path such as `outputs[0].data[1]`, `fixed:VALUE`, `kafka:key`,
     `kafka:timestamp` or `kafka:header:NAME`."""
 
-    id: Place = "id"
+    id: FieldPath = "id"
     """The place of the id that outcomes are keyed by."""
-    time: Place = "time"
+    time: FieldPath = "time"
     """The place of the event's time."""
-    probability: Place = "probability"
+    probability: FieldPath = "probability"
     """The place of the score."""
-    model: Place = "model"
+    model: FieldPath = "model"
     """The place of the model's name. `fixed:NAME` gives every event the same one."""
-    version: Place = "version"
+    version: FieldPath = "version"
     """The place of the model's version."""
-    weight: Place = "weight"
+    weight: FieldPath = "weight"
     """The place of a prediction's sampling weight. `fixed:1` frees a column of that name to be a feature."""
-    outcome: Place = "outcome"
+    outcome: FieldPath = "outcome"
     """The place of the outcome. `fixed:1` suits a feed in which every record is an event."""
-    outcome_id: Place | None = None
+    outcome_id: FieldPath | None = None
     """The place of an outcome's id, if it is not where a prediction's is."""
-    outcome_time: Place = "outcome_time"
+    outcome_time: FieldPath = "outcome_time"
     """The place of an outcome's time. If not set, an outcome with no `outcome_time` is dated by `time`."""
-    outcome_type: Place = "outcome_type"
+    outcome_type: FieldPath = "outcome_type"
     """The place of an outcome's type."""
-    segments: Places = ()
+    segments: FieldPaths = ()
     """Columns or paths whose values are assessed apart."""
-    features_in: Place = "features"
+    features_in: FieldPath = "features"
     """The place of the object or list that holds the features. `.` takes an event's other fields."""
-    features: Places | None = None
+    features: FieldPaths | None = None
     """The only features to store and watch, even if they look like ids, times or text. All if not set."""
-    ignore: Places = ()
+    ignore: FieldPaths = ()
     """Features that are neither stored nor watched. A topic's list, or that of `load`, adds to this one."""
-    categorical: Places = ()
+    categorical: FieldPaths = ()
     """Features whose numbers are codes, not amounts. A topic's list, or that of `load`, adds to this one."""
 
     scale: Literal["probability", "percent", "logit"] = "probability"
     """How scores are written. It is never guessed."""
     unbatched: bool = False
     """Each event is one prediction, even if its score stands in a list that looks like a batch."""
-    outcome_values: dict[str, Annotated[Literal[0, 1, "censored"], BeforeValidator(_label)]] = Field(
-        default_factory=dict
+    outcome_values: dict[str, Annotated[Literal[0, 1, "censored"], BeforeValidator(_label_from_text)]] = (
+        Field(default_factory=dict)
     )
     """Further spellings of outcomes, such as `{ died = 1, alive = 0, lost = "censored" }`."""
     date_order: Literal["dmy", "mdy"] | None = None
@@ -94,7 +94,7 @@ class InputSettings(Group):
     or `epoch_s`, `epoch_ms`, `epoch_us`, `epoch_ns` or `excel`."""
     outcome_time_format: TimeFormat | None = None
     """How the times of outcomes are written, if not as `time_format` says."""
-    missing: Annotated[tuple[str, ...], BeforeValidator(_listed)] = (
+    missing: Annotated[tuple[str, ...], BeforeValidator(_split_commas)] = (
         *("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N"),
     )
     """Text that means no value, as a blank does."""

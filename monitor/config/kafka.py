@@ -64,7 +64,7 @@ class KafkaSettings(Group):
 
     @field_validator("brokers")
     @classmethod
-    def _addresses(cls, brokers: str | None) -> str | None:
+    def _valid_addresses(cls, brokers: str | None) -> str | None:
         if brokers is None:
             return None
         addresses = [address.strip() for address in brokers.split(",")]
@@ -75,13 +75,13 @@ class KafkaSettings(Group):
 
     @field_validator("topics")
     @classmethod
-    def _distinct(cls, topics: tuple[Topic, ...]) -> tuple[Topic, ...]:
+    def _distinct_topics(cls, topics: tuple[Topic, ...]) -> tuple[Topic, ...]:
         if not topics or len({topic.name for topic in topics}) < len(topics):
             raise ValueError('name one topic or more, each once; one with two kinds has holds = "both"')
         return topics
 
     @model_validator(mode="after")
-    def _coherent(self) -> Self:
+    def _consistent_credentials(self) -> Self:
         needs_password = self.sasl_mechanism in ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
         password = self.password or self.password_file
         if needs_password and not (self.username and password):

@@ -14,9 +14,9 @@ from monitor.config.base import Group
 from monitor.config.settings import Settings
 from monitor.errors import UsageError
 
-_MOST_FAULTS = 20
+_MAX_ERRORS_SHOWN = 20
 # pydantic would print the regular expression that these settings must match.
-_FORMS = {
+_PATTERN_ADVICE = {
     "listen": "give HOST:PORT, such as 127.0.0.1:9464",
     "public_url": "give an address that starts with http:// or https://",
     "delimiter": "give a tab, or one printable ASCII character other than the double quote",
@@ -33,26 +33,28 @@ def load_settings(
 ) -> Settings:
     """Merge the three sources. Keys of `flags` are dotted, such as `kafka.brokers`."""
     values = _read_toml(file) if file else {}
-    places: dict[tuple[str, ...], str] = {(): str(file or "the settings")}
-    given = [
+    origins: dict[tuple[str, ...], str] = {(): str(file or "the settings")}
+    overrides = [
         (tuple(name.removeprefix("CDI_").lower().split("__")), parse_value(value), f"the variable {name}")
         for name, value in environment.items()
         if _is_setting(name)
     ]
-    given += [(tuple(key.split(".")), value, "the options") for key, value in (flags or {}).items()]
-    for path, value, place in given:
+    overrides += [(tuple(key.split(".")), value, "the options") for key, value in (flags or {}).items()]
+    for path, value, origin in overrides:
         table = values
         for key in path[:-1]:
             table = table.setdefault(key, {})
             if not isinstance(table, dict):
-                raise UsageError(f"{key} must be a table of settings, to take {path[-1]} from {place}")
+                raise UsageError(f"{key} must be a table of settings, to take {path[-1]} from {origin}")
         table[path[-1]] = _merged(table.get(path[-1]), value)
-        places[path] = place
+        origins[path] = origin
     try:
         return Settings.model_validate(values)
-    except ValidationError as error:
+    except ValidationError as invalid:
         raise UsageError(
-            "\n".join(_describe(dict(fault), values, places) for fault in error.errors()[:_MOST_FAULTS])
+            "\n".join(
+                _describe(dict(error), values, origins) for error in invalid.errors()[:_MAX_ERRORS_SHOWN]
+            )
         ) from None
 
 
@@ -90,26 +92,26 @@ def _read_toml(file: Path) -> dict[str, Any]:
         raise UsageError(f"cannot read the settings in {file}: a value is too long or too deep") from None
 
 
-def _as_given(path: tuple[str, ...], value: object) -> tuple[str, ...]:
+def _written_keys(path: tuple[str, ...], value: object) -> tuple[str, ...]:
     """The keys that the user wrote. pydantic adds its own name for each type that it tried."""
     if isinstance(value, list | tuple):
         value = {str(position): item for position, item in enumerate(value)}
     if path and isinstance(value, dict) and path[0] in value:
-        return (path[0], *_as_given(path[1:], value[path[0]]))
+        return (path[0], *_written_keys(path[1:], value[path[0]]))
     return ()
 
 
-def _describe(fault: dict[str, Any], values: object, places: Mapping[tuple[str, ...], str]) -> str:
-    path = tuple(map(str, fault["loc"]))
-    if fault["type"] != "missing":
-        path = _as_given(path, values)
-    place = next(places[path[:depth]] for depth in range(len(path), -1, -1) if path[:depth] in places)
-    problem = fault["msg"].removeprefix("Value error, ")
-    if fault["type"] == "string_pattern_mismatch":
-        problem = _FORMS.get(path[-1], "is not in the form that the manual's page of settings gives")
-    elif fault["type"] == "extra_forbidden":
+def _describe(error: dict[str, Any], values: object, origins: Mapping[tuple[str, ...], str]) -> str:
+    path = tuple(map(str, error["loc"]))
+    if error["type"] != "missing":
+        path = _written_keys(path, values)
+    origin = next(origins[path[:depth]] for depth in range(len(path), -1, -1) if path[:depth] in origins)
+    problem = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "string_pattern_mismatch":
+        problem = _PATTERN_ADVICE.get(path[-1], "is not in the form that the manual's page of settings gives")
+    elif error["type"] == "extra_forbidden":
         groups: list[type[Group]] = [Settings, *Group.__subclasses__()]
         known = {key for group in groups for key in group.model_fields}
         guesses = difflib.get_close_matches(path[-1], known - {path[-1]}, n=1, cutoff=0.75)
         problem = "unknown setting" + "".join(f"; did you mean {guess}?" for guess in guesses)
-    return f"{'.'.join(path)} in {place}: {problem}"
+    return f"{'.'.join(path)} in {origin}: {problem}"

@@ -24,11 +24,11 @@ DECLARED = "#code:"
 """What precedes a number from a column whose type says that it holds categories."""
 
 _SPARE_COLUMNS = 256
-_MOST_SLOTS = 2**12  # of a sparse vector, where no width is given
-_LONGEST_COMPOSED = 1000
+_MAX_VECTOR_SLOTS = 2**12  # of a sparse vector, where no width is given
+_MAX_COMPOSED_CHARACTERS = 1000
 _VECTOR_KEYS = {"type", "size", "indices", "values"}
 _BLANKS = {"", "na", "n/a", "null"}
-_TRUTHS = {"true": 1.0, "false": 0.0}
+_BOOLEANS = {"true": 1.0, "false": 0.0}
 
 
 class Feature(NamedTuple):
@@ -52,23 +52,27 @@ class FeatureFilter(NamedTuple):
     categorical: tuple[str, ...] = ()
 
     def lists(self, name: str) -> bool:
-        return _is_among(name, self.only or ())
+        return _is_named_by(name, self.only or ())
 
     def spells_out(self, name: str) -> bool:
         """Whether this very name is listed, so that it comes from the settings and cannot be data."""
         return fold(name) in map(fold, self.only or ())
 
     def declares_codes(self, name: str) -> bool:
-        return _is_among(name, self.categorical)
+        return _is_named_by(name, self.categorical)
 
     def keeps(self, name: str) -> bool:
-        return (self.only is None or self.lists(name)) and not _is_among(name, self.ignore)
+        return (self.only is None or self.lists(name)) and not _is_named_by(name, self.ignore)
 
 
-def _is_among(name: str, names: Sequence[str]) -> bool:
+def _is_named_by(name: str, names: Sequence[str]) -> bool:
     """A name with no position, such as `contacts.phone`, stands for each item of its list."""
-    ways = (f"{fold(name)}.", re.sub(r"\[\d+]", "", f"{fold(name)}."))
-    return any(way.startswith((f"{fold(other)}.", f"{fold(other)}[")) for other in names for way in ways)
+    spellings = (f"{fold(name)}.", re.sub(r"\[\d+]", "", f"{fold(name)}."))
+    return any(
+        spelling.startswith((f"{fold(other)}.", f"{fold(other)}["))
+        for other in names
+        for spelling in spellings
+    )
 
 
 @functools.lru_cache(maxsize=4096)
@@ -83,7 +87,7 @@ def fold(name: str) -> str:
 
 def composed(text: str) -> str:
     """Text with one spelling for each accent. A long one stays as it is, since the work is quadratic."""
-    return text if len(text) > _LONGEST_COMPOSED else unicodedata.normalize("NFC", text)
+    return text if len(text) > _MAX_COMPOSED_CHARACTERS else unicodedata.normalize("NFC", text)
 
 
 def width_for(max_features: int) -> int:
@@ -125,8 +129,8 @@ def spread(texts: Sequence[str], width: int | None = None) -> list[Row]:
     [{'pulse': 70, 'ecg[0]': 1, '#cut': 4}]
     """
     if width and any(_is_wide(text, width) for text in texts):
-        return [_cut(_objects([text])[0], width) for text in texts]
-    rows, joined = _objects(texts), "".join(texts)
+        return [_cut_to_width(_parse_objects([text])[0], width) for text in texts]
+    rows, joined = _parse_objects(texts), "".join(texts)
     may_nest = "[" in joined or joined.count("{") != len(texts)
     if may_nest and {dict, list} & set(map(type, chain.from_iterable(map(dict.values, rows)))):
         return [dict(_columns(row)) for row in rows]
@@ -147,73 +151,73 @@ def _is_wide(text: str, width: int) -> bool:
     return (len(text) > width and text.count(",") >= width) or '"indices"' in text
 
 
-def _objects(texts: Sequence[str]) -> list[dict[str, Any]]:
+def _parse_objects(texts: Sequence[str]) -> list[dict[str, Any]]:
     try:
         rows = from_json(f"[{','.join(texts)}]", cache_strings="keys")
     except ValueError:
-        return [{}] if len(texts) == 1 else [row for text in texts for row in _objects([text])]
+        return [{}] if len(texts) == 1 else [row for text in texts for row in _parse_objects([text])]
     return [row if isinstance(row, dict) else {} for row in rows]
 
 
-def _columns(nested: dict[str, Any], items: int | None = None) -> Iterator[tuple[str, Value]]:
-    return _members("", nested, items)
+def _columns(nested: dict[str, Any], max_items: int | None = None) -> Iterator[tuple[str, Value]]:
+    return _members("", nested, max_items)
 
 
-def _members(prefix: str, nested: dict[str, Any], items: int | None) -> Iterator[tuple[str, Value]]:
-    if "values" in nested and (slots := _vector(nested, items or _MOST_SLOTS)):
+def _members(prefix: str, nested: dict[str, Any], max_items: int | None) -> Iterator[tuple[str, Value]]:
+    if "values" in nested and (slots := _spark_vector(nested, max_items or _MAX_VECTOR_SLOTS)):
         values, lost = slots
         yield from ((f"{prefix}values[{slot}]", value) for slot, value in values.items())
         if lost:
             yield CUT, lost
     else:
         for key, inner in nested.items():
-            yield from _leaves(prefix + key, inner, items)
+            yield from _leaves(prefix + key, inner, max_items)
 
 
-def _vector(nested: dict[str, Any], items: int) -> tuple[dict[int, Value], int] | None:
+def _spark_vector(nested: dict[str, Any], max_items: int) -> tuple[dict[int, Value], int] | None:
     """The first slots of a sparse or dense vector as Spark writes it, and the count of the others.
 
-    >>> _vector({"type": 0, "size": 9, "indices": [1, 7], "values": [0.5, 2]}, 3)
+    >>> _spark_vector({"type": 0, "size": 9, "indices": [1, 7], "values": [0.5, 2]}, 3)
     ({0: 0, 1: 0.5, 2: 0}, 6)
     """
     values, indices, size = map(nested.get, ("values", "indices", "size"))
     if not isinstance(values, list) or nested.keys() - _VECTOR_KEYS or {dict, list} & set(map(type, values)):
         return None
     if nested.get("type") == 1 and indices is None:
-        return dict(enumerate(values[:items])), max(len(values) - items, 0)
+        return dict(enumerate(values[:max_items])), max(len(values) - max_items, 0)
     if not isinstance(indices, list) or len(indices) != len(values) or set(map(type, indices)) - {int}:
         return None
-    filled = {slot: value for slot, value in zip(indices, values, strict=True) if 0 <= slot < items}
+    filled = {slot: value for slot, value in zip(indices, values, strict=True) if 0 <= slot < max_items}
     if type(size) is not int or not 0 <= size < 2**31:
         return filled, len(values) - len(filled)
-    return dict.fromkeys(range(min(size, items)), 0) | filled, max(size - items, 0)
+    return dict.fromkeys(range(min(size, max_items)), 0) | filled, max(size - max_items, 0)
 
 
-def _leaves(name: str, value: Any, items: int | None) -> Iterator[tuple[str, Value]]:
+def _leaves(name: str, value: Any, max_items: int | None) -> Iterator[tuple[str, Value]]:
     if isinstance(value, dict):
-        yield from _members(f"{name}.", value, items)
+        yield from _members(f"{name}.", value, max_items)
     elif isinstance(value, list):
-        for position, inner in enumerate(value[:items]):
-            yield from _leaves(f"{name}[{position}]", inner, items)
-        if items and len(value) > items:
-            yield CUT, len(value) - items
+        for position, inner in enumerate(value[:max_items]):
+            yield from _leaves(f"{name}[{position}]", inner, max_items)
+        if max_items and len(value) > max_items:
+            yield CUT, len(value) - max_items
     else:
         yield name, value
 
 
-def _cut(nested: dict[str, Any], width: int) -> Row:
+def _cut_to_width(nested: dict[str, Any], width: int) -> Row:
     leaves = list(_columns(nested, width))
     row = dict(leaves)
     lost = sum(count for name, count in leaves if name == CUT and isinstance(count, int | float))
     if len(row) <= width:
         return row
     row.pop(CUT, None)
-    kept = sorted(row, key=_precedence)[: width - 1]
+    kept = sorted(row, key=_keeping_order)[: width - 1]
     return {name: row[name] for name in kept} | {CUT: lost + len(row) - len(kept)}
 
 
 @functools.lru_cache(maxsize=4096)
-def _precedence(name: str) -> tuple[list[int], int, str]:
+def _keeping_order(name: str) -> tuple[list[int], int, str]:
     """By position, and not by list, so that a long list cannot crowd out a short one."""
     return list(map(int, re.findall(r"\[(\d{1,9})]", name))), name.count("."), name
 
@@ -242,7 +246,7 @@ def canonical(value: Value) -> Value:
         return None
     except ValueError:
         text = composed(str(value).strip())
-        return None if text.lower() in _BLANKS else _TRUTHS.get(text.lower(), text)
+        return None if text.lower() in _BLANKS else _BOOLEANS.get(text.lower(), text)
     return number + 0.0 if math.isfinite(number) else None  # adding 0 turns −0 into 0
 
 

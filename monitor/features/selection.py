@@ -32,10 +32,12 @@ from monitor.util.arrays import Floats
 IgnoreReason = Literal["blank", "id", "time", "text", "unsent"]
 SCRUBBED_REASONS: tuple[IgnoreReason, ...] = ("id", "time", "text")
 
-_MOSTLY = 0.9
-_NUMBERED = "row|record|account|order|seq|patient|encounter|member|customer|client|case|claim|policy|loan"
+_LARGE_SHARE = 0.9
+_NUMBERED_THINGS = (
+    "row|record|account|order|seq|patient|encounter|member|customer|client|case|claim|policy|loan"
+)
 _ID_NAME = re.compile(
-    rf"(.*_)?(id|uuid|guid|key|mrn|nbr|({_NUMBERED})_?(no|nr|num|number))|row|record|account|order|seq"
+    rf"(.*_)?(id|uuid|guid|key|mrn|nbr|({_NUMBERED_THINGS})_?(no|nr|num|number))|row|record|account|order|seq"
 )
 _TIME_NAME = re.compile(
     r"(year|quarter|month|week|doy|(month|week|day)_?of_?year)(_(sin|cos|name))?"
@@ -65,22 +67,22 @@ class SampleColumns:
         ids: Sequence[int] | None,
         limit: int,
         min_count: int,
-        choices: Sequence[FeatureFilter],
+        filters: Sequence[FeatureFilter],
     ) -> None:
         spelled = spread(texts, width_for(limit))
         self.rows = folded(spelled)
         self._spellings = {fold(name): name for name in sorted(names_in(spelled))}
         self._ids = ids if ids and len(set(ids)) < len(ids) else None
-        self._min_count, self._choices = min_count, choices
+        self._min_count, self._filters = min_count, filters
 
     def names(self) -> list[str]:
         """In the order in which they are taken. A key that few cases have may be data, and is left out."""
-        rows, cases = _count(self.rows, None), _count(self.rows, self._ids)
+        rows, cases = _count_cases(self.rows, None), _count_cases(self.rows, self._ids)
         names = [
             name
             for name in rows
             if (rows if self._spells_out(name) else cases)[name] >= self._min_count
-            and any(choice.keeps(name) for choice in self._choices)
+            and any(each.keeps(name) for each in self._filters)
         ]
         # A long list must not crowd out the rest.
         return sorted(names, key=lambda name: ("[" in name, -rows[name], name))
@@ -92,26 +94,26 @@ class SampleColumns:
             # A record number is no category for being sent with each of a patient's scores.
             values = [value for _, value in dict.fromkeys(zip(self._ids, values, strict=True))]
         numeric, reason = _classify(self._spellings.get(name, name), values, self._min_count)
-        numeric = numeric and not any(choice.declares_codes(name) for choice in self._choices)
+        numeric = numeric and not any(each.declares_codes(name) for each in self._filters)
         is_lost = reason == "blank" or not set(SCRUBBED.values()).isdisjoint(values)
         return numeric, reason if is_lost or not self.is_listed(name) else None
 
     def is_listed(self, name: str) -> bool:
         """Whether the settings overrule the verdict on a column."""
-        return any(choice.lists(name) for choice in self._choices)
+        return any(each.lists(name) for each in self._filters)
 
     def filled(self, name: str) -> int:
         """The cases that have a value in a column."""
         cases = zip(self._ids or range(len(self.rows)), column(self.rows, name), strict=True)
         return len({case for case, value in cases if value is not None})
 
-    def cut(self) -> int:
+    def cut_columns(self) -> int:
         """How many columns `min_count` rows, or more, have lost for being too wide."""
         counts = np.sort(np.nan_to_num(as_numbers(column(self.rows, CUT))))
         return int(counts[-self._min_count]) if len(counts) >= self._min_count > 0 else 0
 
     def _spells_out(self, name: str) -> bool:
-        return any(choice.spells_out(name) for choice in self._choices)
+        return any(each.spells_out(name) for each in self._filters)
 
 
 def select(
@@ -120,11 +122,11 @@ def select(
     *,
     limit: int,
     min_count: int,
-    choices: Sequence[FeatureFilter] = (FeatureFilter(),),
+    filters: Sequence[FeatureFilter] = (FeatureFilter(),),
     unsent: Sequence[str] = (),
 ) -> Selection:
     """Choose at most `limit` features from the reference's JSON objects."""
-    columns = SampleColumns(texts, ids, limit, min_count, choices)
+    columns = SampleColumns(texts, ids, limit, min_count, filters)
     names = columns.names()
     features: list[Feature] = []
     ignored: dict[str, IgnoreReason] = {}
@@ -138,7 +140,7 @@ def select(
             ignored[name] = reason
         else:
             features.append(Feature(name, numeric))
-    return Selection(features, ignored, len(names) - len(features) - len(ignored) + columns.cut())
+    return Selection(features, ignored, len(names) - len(features) - len(ignored) + columns.cut_columns())
 
 
 def newcomers(
@@ -150,26 +152,31 @@ def newcomers(
 ) -> list[str]:
     """The names that recent cases fill and the reference all but lacks, by more than chance would."""
     names = names_in(recent) - {feature.name for feature in watched}
-    before, now = _count(_filled(reference, names), None), _count(_filled(recent, names), recent_ids)
-    return sorted(name for name in now if before[name] < min_count <= now[name] - 3 * before[name])
+    before, recently = (
+        _count_cases(_filled_names(reference, names), None),
+        _count_cases(_filled_names(recent, names), recent_ids),
+    )
+    return sorted(name for name in recently if before[name] < min_count <= recently[name] - 3 * before[name])
 
 
 def never_sent(reference: Sequence[Row], predictions: Sequence[Row]) -> list[str]:
     """The columns of a reference that no prediction fills, such as the label of a training table."""
     names = names_in(reference)
-    return sorted(_count(_filled(reference, names.difference(*_filled(predictions, names))), None))
+    return sorted(
+        _count_cases(_filled_names(reference, names.difference(*_filled_names(predictions, names))), None)
+    )
 
 
-def _filled(rows: Iterable[Row], names: set[str]) -> list[list[str]]:
+def _filled_names(rows: Iterable[Row], names: set[str]) -> list[list[str]]:
     return [[name for name in row.keys() & names if row[name] is not None] for row in rows]
 
 
-def _count(keys: Sequence[Iterable[str]], ids: Sequence[int] | None) -> Counter[str]:
+def _count_cases(keys: Sequence[Iterable[str]], ids: Sequence[int] | None) -> Counter[str]:
     """How many ids have each name, given each row's keys. Keys that are no names are left out."""
     if ids is not None:
         by_id: dict[int, set[str]] = {}
-        for case, some in zip(ids, keys, strict=True):
-            by_id.setdefault(case, set()).update(some)
+        for case, own in zip(ids, keys, strict=True):
+            by_id.setdefault(case, set()).update(own)
         keys = list(by_id.values())
     counts = Counter(chain.from_iterable(keys))
     return Counter({name: count for name, count in counts.items() if name != CUT and not is_hidden(name)})
@@ -187,7 +194,7 @@ def _classify(name: str, values: list[Value], min_count: int) -> tuple[bool, Ign
     numbers = np.sort(at_single_precision(numbers[~unread]))
     filled, distinct = len(numbers) + texts.total(), len(np.unique(numbers))
     # Numbers may come with a few words, such as "<5". Codes such as "4" and "4B" are categories.
-    mostly_numbers = len(numbers) > _MOSTLY * filled or distinct > 10 * len(texts)
+    mostly_numbers = len(numbers) > _LARGE_SHARE * filled or distinct > 10 * len(texts)
     numeric = mostly_numbers and distinct > 2
     words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", name).lower().strip("_")
     if filled < max(min_count, 2):
@@ -201,7 +208,7 @@ def _classify(name: str, values: list[Value], min_count: int) -> tuple[bool, Ign
         is_named = is_discrete and _CODE_NAME.fullmatch(words)
         are_codes = is_named or any(map(is_declared, set(values))) or _are_scattered(numbers)
         return not are_codes, "id" if _are_serial(numbers) else None
-    return False, _against_texts(texts, filled)
+    return False, _reason_to_ignore_texts(texts, filled)
 
 
 def _names_a_time(words: str, numbers: Floats, texts: int) -> bool:
@@ -217,7 +224,7 @@ def _are_scattered(numbers: Floats) -> bool:
     values, counts = np.unique(numbers, return_counts=True)
     is_common = counts >= max(len(numbers) / 100, 5)
     common = values[is_common]
-    if len(common) < 3 or counts[is_common].sum() < _MOSTLY * len(numbers) or (values % 1).any():
+    if len(common) < 3 or counts[is_common].sum() < _LARGE_SHARE * len(numbers) or (values % 1).any():
         return False
     gaps = [int(high) - int(low) for low, high in pairwise(common)]
     return sum(gaps) // math.gcd(*gaps) > 3 * len(common)
@@ -245,10 +252,10 @@ def _are_serial(ordered: Floats) -> bool:
     return bool(not repeats and (neighbours >= 20 or unevenness < 0.08))
 
 
-def _against_texts(texts: Counter[str], filled: int) -> IgnoreReason | None:
-    if sum(count for text, count in texts.items() if traits_of(text).is_date) > _MOSTLY * filled:
+def _reason_to_ignore_texts(texts: Counter[str], filled: int) -> IgnoreReason | None:
+    if sum(count for text, count in texts.items() if traits_of(text).is_date) > _LARGE_SHARE * filled:
         return "time"
     once = [text for text, count in texts.items() if count == 1]
     if len(once) > 0.3 * filled and sum(traits_of(text).spaces for text in once) >= 3 * len(once):
         return "text"
-    return "id" if len(once) > _MOSTLY * texts.total() > filled / 2 else None
+    return "id" if len(once) > _LARGE_SHARE * texts.total() > filled / 2 else None

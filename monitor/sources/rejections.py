@@ -35,7 +35,7 @@ class RowErrors:
 
     def __init__(self, rows: int) -> None:
         self.valid: Bools = np.ones(rows, bool)
-        self._found: list[tuple[Bools, RejectionReason, str, str]] = []
+        self._errors: list[tuple[Bools, RejectionReason, str, str]] = []
 
     def __len__(self) -> int:
         return len(self.valid)
@@ -44,14 +44,14 @@ class RowErrors:
         rows = rows & self.valid
         if rows.any():
             self.valid = self.valid & ~rows
-            self._found.append((rows, reason, field, advice))
+            self._errors.append((rows, reason, field, advice))
 
     def among(self, rows: Bools) -> "RowErrors":
         """A copy in which all other rows are neither valid nor at fault."""
         part = RowErrors(len(self))
         part.valid = rows
-        for fault in self._found:
-            part.add(*fault)
+        for error in self._errors:
+            part.add(*error)
         part.valid = part.valid & self.valid
         return part
 
@@ -60,7 +60,7 @@ class RowErrors:
     ) -> list[Rejection]:
         found = {
             first: Rejection(kind, reason, field, count, locate(first), advice, sender)
-            for rows, reason, field, advice in self._found
+            for rows, reason, field, advice in self._errors
             for sender, first, count in by_sender(rows, senders)
         }
         return [found[first] for first in sorted(found)]

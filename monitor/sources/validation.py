@@ -21,21 +21,21 @@ from monitor.util.arrays import Bools, Floats
 MAX_ID = 512
 MIN_WEIGHT, MAX_WEIGHT = 1e-50, 1e50
 FIXED = "fixed:"
-WHY_DATED = (
+WHY_OUTCOME_TIME = (
     "A horizon needs the time of each outcome, to tell an event within it from a later one. "
     "If the labels already cover just the model's window, set no horizon, and they are joined by id."
 )
-SPELLINGS = {
+_OUTCOME_SPELLINGS = {
     **dict.fromkeys(("1", "true", "t", "yes", "y"), EVENT),
     **dict.fromkeys(("0", "false", "f", "no", "n"), NON_EVENT),
     "censored": CENSORED,
 }
-_ROUNDING = 1e-6  # a few steps of float32, in which many models sum their scores
-_BATCHED = (
+_SCORE_TOLERANCE = 1e-6  # a few steps of float32, in which many models sum their scores
+_BATCHED_ADVICE = (
     "is one of a batch of scores, and the others would be lost; send one event for each prediction, "
     "or set input.unbatched if the list does belong to a single one"
 )
-_SCORES = {
+_SCORE_ADVICE = {
     "probability": "must be a number from 0 to 1; for other scales set input.scale to percent or logit",
     "percent": "must be a number from 0 to 100, since input.scale is percent",
     "logit": "must be a finite number, since input.scale is logit",
@@ -45,46 +45,57 @@ NOT_AN_ID = CONTROL + r'|^\s*(\{["}]|\[)|^\s*-?\d(\.\d+[eE]\+?|[eE]\+)\d+\s*$'
 NOT_A_NAME = CONTROL + r'|^\s*(\{["}]|\[["\d\]{])'
 
 
-def places(form: InputSettings, kind: Kind) -> dict[str, list[str]]:
+def field_paths_of(input_settings: InputSettings, kind: Kind) -> dict[str, list[str]]:
     """Where each field is looked for, under the name of its setting. The first place with a value wins."""
     if kind == "outcomes":
         return {
-            "outcome_id" if form.outcome_id else "id": [form.outcome_id or form.id],
-            "outcome_time": [form.outcome_time, *([] if form.is_set("outcome_time") else [form.time])],
-            "outcome": [form.outcome],
-            "outcome_type": [form.outcome_type],
-            "model": [form.model],
-            "heartbeat": ["model" if form.model.startswith(FIXED) else form.model],
+            "outcome_id" if input_settings.outcome_id else "id": [
+                input_settings.outcome_id or input_settings.id
+            ],
+            "outcome_time": [
+                input_settings.outcome_time,
+                *([] if input_settings.is_set("outcome_time") else [input_settings.time]),
+            ],
+            "outcome": [input_settings.outcome],
+            "outcome_type": [input_settings.outcome_type],
+            "model": [input_settings.model],
+            "heartbeat": ["model" if input_settings.model.startswith(FIXED) else input_settings.model],
         }
     fields = ("id", "time", "probability", "model", "version", "weight", "outcome", "outcome_time")
-    found = {field: [getattr(form, field)] for field in fields} | {"segments": ["segments"]}
-    if form.outcome.startswith(FIXED):  # it describes the outcome feed, and must not label every prediction
+    found = {field: [getattr(input_settings, field)] for field in fields} | {"segments": ["segments"]}
+    if input_settings.outcome.startswith(
+        FIXED
+    ):  # it describes the outcome feed, and must not label every prediction
         found["outcome"] = []
-    for place in form.segments:
-        found[f"segments.{place}"] = [place, f"{form.features_in}.{place}", f"segments.{place}"]
+    for field_path in input_settings.segments:
+        found[f"segments.{field_path}"] = [
+            field_path,
+            f"{input_settings.features_in}.{field_path}",
+            f"segments.{field_path}",
+        ]
     return found
 
 
 @dataclass
 class Validation:
-    """The reading of one batch as events of one kind. What is wrong is noted in `faults`."""
+    """The reading of one batch as events of one kind. What is wrong is noted in `row_errors`."""
 
     kind: Kind
     find: Callable[[str], pa.Array | None]
     """The column at a place."""
-    faults: RowErrors
-    form: InputSettings
+    row_errors: RowErrors
+    input_settings: InputSettings
     settings: Settings
-    now: float
+    now_s: float
 
     def events(self, needs_id: bool = True) -> pa.Table:
         """The valid events."""
-        self._places = places(self.form, self.kind)
+        self._field_paths = field_paths_of(self.input_settings, self.kind)
         table = self._predictions(needs_id) if self.kind == "predictions" else self._outcomes()
-        return table if self.faults.valid.all() else table.filter(self.faults.valid)
+        return table if self.row_errors.valid.all() else table.filter(self.row_errors.valid)
 
     def _predictions(self, needs_id: bool) -> pa.Table:
-        everywhere = np.ones(len(self.faults), bool)
+        everywhere = np.ones(len(self.row_errors), bool)
         ids = self._ids("id", everywhere & needs_id)
         time = self._times("time", self._column("time", typed=True), everywhere).start
         columns = [
@@ -108,16 +119,16 @@ class Validation:
         return pa.Table.from_arrays(columns, schema=PREDICTIONS)
 
     def _outcomes(self) -> pa.Table:
-        id_field = "outcome_id" if self.form.outcome_id else "id"
+        id_field = "outcome_id" if self.input_settings.outcome_id else "id"
         outcome = self._outcome()
         labelled = cells.present(outcome)
-        beat = ~labelled
-        if beat.any():
-            beat &= cells.present(self._column("heartbeat")) & ~cells.present(self._column(id_field))
-        ids = self._ids(id_field, ~beat)
-        self._require("outcome", outcome, ~beat)
+        heartbeat = ~labelled
+        if heartbeat.any():
+            heartbeat &= cells.present(self._column("heartbeat")) & ~cells.present(self._column(id_field))
+        ids = self._ids(id_field, ~heartbeat)
+        self._require("outcome", outcome, ~heartbeat)
         models, written = self._name("model"), self._column("outcome_time", typed=True)
-        undated = self._undated(~beat & ~cells.present(written), models)
+        undated = self._undated(~heartbeat & ~cells.present(written), models)
         start, until, _ = self._times("outcome_time", written, ~undated)
         start[undated], until[undated] = UNDATED
         columns = [models, self._name("outcome_type"), ids, start, until, outcome]
@@ -125,32 +136,42 @@ class Validation:
 
     def _undated(self, timeless: Bools, models: pa.Array) -> Bools:
         """Which of the outcomes that have no time need none, since no horizon applies to them."""
-        if not timeless.any() or self.form.is_set("outcome_time"):  # then a time was promised
+        if not timeless.any() or self.input_settings.is_set("outcome_time"):  # then a time was promised
             return np.zeros(len(timeless), bool)
         settings = self.settings
         any_horizon = any(each.horizon for each in (settings, *settings.models.values()))
         has_horizon = cells.each_distinct(models, lambda name: bool(settings.of(name).horizon), pa.bool_())
         needs_time = cells.to_mask(has_horizon.fill_null(any_horizon))
-        advice = f"is missing or blank; if it is not at {self.form.time}, set input.outcome_time. {WHY_DATED}"
-        self.faults.add(timeless & needs_time, "missing_field", "time", advice)
+        advice = (
+            f"is missing or blank; if it is not at {self.input_settings.time}, set input.outcome_time. "
+            + WHY_OUTCOME_TIME
+        )
+        self.row_errors.add(timeless & needs_time, "missing_field", "time", advice)
         return timeless & ~needs_time
 
     def _column(self, field: str, typed: bool = False) -> pa.Array:
         """A field as text; or, if `typed`, as the floats or times that the source holds."""
-        rows = len(self.faults)
+        rows = len(self.row_errors)
         found: list[pa.Array] = [
-            pa.repeat(place.removeprefix(FIXED), rows) if place.startswith(FIXED) else self.find(place)
-            for place in self._places[field]
+            pa.repeat(field_path.removeprefix(FIXED), rows)
+            if field_path.startswith(FIXED)
+            else self.find(field_path)
+            for field_path in self._field_paths[field]
         ]
         found = [column for column in found if column is not None and column.null_count < rows]
         if not found:
             return pa.nulls(rows, pa.string())
-        keeps = pa.types.is_temporal if field.endswith("time") else pa.types.is_floating
-        if typed and len(found) == 1 and keeps(found[0].type) and found[0].type.id not in _NO_MOMENT:
+        is_wanted_type = pa.types.is_temporal if field.endswith("time") else pa.types.is_floating
+        if (
+            typed
+            and len(found) == 1
+            and is_wanted_type(found[0].type)
+            and found[0].type.id not in _NOT_POINTS_IN_TIME
+        ):
             return cells.null_outside(found[0], ~cells.to_mask(found[0].is_null(nan_is_null=True)))
-        return pc.coalesce(*(cells.text(column, self.form.missing) for column in found))
+        return pc.coalesce(*(cells.text(column, self.input_settings.missing) for column in found))
 
-    def _label(self, field: str) -> str:
+    def _event_field(self, field: str) -> str:
         """The field's name in the event format."""
         return (
             field.removeprefix("outcome_") if self.kind == "outcomes" and field != "outcome_type" else field
@@ -158,15 +179,17 @@ class Validation:
 
     def _require(self, field: str, column: pa.Array, rows: Bools) -> None:
         if column.null_count:
-            advice = f"is missing or blank; if it is not at {self._places[field][-1]}, set input.{field}"
-            self.faults.add(rows & ~cells.present(column), "missing_field", self._label(field), advice)
+            advice = f"is missing or blank; if it is not at {self._field_paths[field][-1]}, set input.{field}"
+            self.row_errors.add(
+                rows & ~cells.present(column), "missing_field", self._event_field(field), advice
+            )
 
     def _ids(self, field: str, required: Bools) -> pa.Array:
         ids = self._column(field)
         self._require(field, ids, required)
         bad = cells.matches(ids, NOT_AN_ID) | cells.to_mask(pc.greater(pc.utf8_length(ids), MAX_ID))
         advice = f"must be an integer with all its digits, or text of at most {MAX_ID} printable characters"
-        self.faults.add(bad, "bad_id", "id", advice)
+        self.row_errors.add(bad, "bad_id", "id", advice)
         return cells.without_zero_fraction(ids)
 
     def _name(self, field: str) -> pa.Array:
@@ -176,67 +199,74 @@ class Validation:
             bad = cells.matches(names, NOT_A_NAME)
             bad |= cells.to_mask(pc.greater(pc.utf8_length(names), MAX_NAME))
             advice = f"must be text of at most {MAX_NAME} printable characters"
-            self.faults.add(bad[index], "bad_name", field, advice)
+            self.row_errors.add(bad[index], "bad_name", field, advice)
         return column
 
     def _times(self, field: str, column: pa.Array, rows: Bools) -> Times:
-        form, label = self.form, self._label(field)
-        if field == "outcome_time" and form.outcome_time_format:
-            form = form.model_copy(update={"time_format": form.outcome_time_format})
+        input_settings, event_field = self.input_settings, self._event_field(field)
+        if field == "outcome_time" and input_settings.outcome_time_format:
+            input_settings = input_settings.model_copy(
+                update={"time_format": input_settings.outcome_time_format}
+            )
         self._require(field, column, rows)
-        times = read_times(column, form, self.settings.timezone)
+        times = read_times(column, input_settings, self.settings.timezone)
         if (unread := rows & ~times.readable).any():
-            if not form.date_order and not form.time_format:
+            if not input_settings.date_order and not input_settings.time_format:
                 advice = (
                     "is ambiguous, since the day or the month could come first; "
                     "set input.date_order to dmy or mdy, or give a pattern in input.time_format"
                 )
-                self.faults.add(unread & has_year_last(column), "ambiguous_time", label, advice)
+                self.row_errors.add(unread & has_year_last(column), "ambiguous_time", event_field, advice)
             advice = (
                 "must be a time from 1900 on, such as 2026-03-01T12:00:00Z, 2026-03-01 or epoch seconds; "
                 f'for other forms set input.{field}_format to a pattern, "days since 1970-01-01" or excel'
             )
-            self.faults.add(unread, "bad_time", label, advice)
-        future = rows & (times.start > self.now * SECOND + DAY)
-        self.faults.add(future, "future_time", label, "is more than a day ahead of this machine's clock")
+            self.row_errors.add(unread, "bad_time", event_field, advice)
+        future = rows & (times.start > self.now_s * SECOND + DAY)
+        self.row_errors.add(
+            future, "future_time", event_field, "is more than a day ahead of this machine's clock"
+        )
         return times
 
     def _probability(self) -> Floats:
-        column, scale = self._column("probability", typed=True), self.form.scale
-        batched = BatchedScores(self.form).rows(self.find, len(column))
-        self.faults.add(batched, "batched_scores", "probability", _BATCHED)
-        self._require("probability", column, self.faults.valid)
+        column, scale = self._column("probability", typed=True), self.input_settings.scale
+        batched = BatchedScores(self.input_settings).rows(self.find, len(column))
+        self.row_errors.add(batched, "batched_scores", "probability", _BATCHED_ADVICE)
+        self._require("probability", column, self.row_errors.valid)
         score = cells.numbers(column)
         if column.type == pa.string() and np.isnan(score).any():
             # No score reaches a thousand, so a comma in one can only be its decimal mark.
             column = pc.replace_substring(column, ",", ".")
             score = cells.numbers(pc.utf8_rtrim(column, "% \xa0\u202f"))
             if scale != "percent":
-                percent = _hundredth(score) if scale == "probability" else np.nan
+                percent = _from_percent(score) if scale == "probability" else np.nan
                 score = np.where(cells.matches(column, "%$"), percent, score)
         if scale == "logit":
             score = np.where(np.isfinite(score), 1 / (1 + np.exp(-score.clip(-700, 700))), np.nan)
         elif scale == "percent":
-            score = _hundredth(score)
-        in_range = (score >= -_ROUNDING) & (score <= 1 + _ROUNDING)
-        self.faults.add(~in_range, "bad_probability", "probability", _SCORES[scale])
+            score = _from_percent(score)
+        in_range = (score >= -_SCORE_TOLERANCE) & (score <= 1 + _SCORE_TOLERANCE)
+        self.row_errors.add(~in_range, "bad_probability", "probability", _SCORE_ADVICE[scale])
         return np.asarray(score.clip(0, 1) + 0.0, float)  # turns -0 into 0
 
     def _weight(self) -> Floats:
         column = self._column("weight", typed=True)
         if column.null_count == len(column):
             return np.ones(len(column))
-        weight = np.where(cells.present(column), cells.numbers(column, self.form.decimal), 1.0)
+        weight = np.where(cells.present(column), cells.numbers(column, self.input_settings.decimal), 1.0)
         in_range = (weight >= MIN_WEIGHT) & (weight <= MAX_WEIGHT)
-        self.faults.add(~in_range, "bad_weight", "weight", "must be a number from 1e-50 to 1e50")
+        self.row_errors.add(~in_range, "bad_weight", "weight", "must be a number from 1e-50 to 1e50")
         return weight
 
     def _outcome(self) -> pa.Array:
         column = self._column("outcome")
         if column.null_count == len(column):
             return pa.nulls(len(column), pa.int8())
-        own = {text.lower(): SPELLINGS[str(value)] for text, value in self.form.outcome_values.items()}
-        spellings = SPELLINGS | own
+        own = {
+            text.lower(): _OUTCOME_SPELLINGS[str(value)]
+            for text, value in self.input_settings.outcome_values.items()
+        }
+        spellings = _OUTCOME_SPELLINGS | own
 
         def read(text: str) -> int | None:
             if text.lower() in spellings:
@@ -248,21 +278,29 @@ class Validation:
 
         outcome = cells.each_distinct(column, read, pa.int8())
         advice = "must be 0 or 1, true or false, yes or no, or censored; map others in input.outcome_values"
-        self.faults.add(cells.present(column) & ~cells.present(outcome), "bad_outcome", "outcome", advice)
+        self.row_errors.add(cells.present(column) & ~cells.present(outcome), "bad_outcome", "outcome", advice)
         return outcome
 
     def _segments(self) -> pa.Array:
-        named = {segment_name(place): self._column(f"segments.{place}") for place in self.form.segments}
-        return read_segments(self._column("segments"), named, self.form.missing, self.faults)
+        named = {
+            _segment_name(field_path): self._column(f"segments.{field_path}")
+            for field_path in self.input_settings.segments
+        }
+        return read_segments(self._column("segments"), named, self.input_settings.missing, self.row_errors)
 
 
-_NO_MOMENT = {pa.time32("s").id, pa.time64("us").id, pa.duration("s").id, pa.month_day_nano_interval().id}
+_NOT_POINTS_IN_TIME = {
+    pa.time32("s").id,
+    pa.time64("us").id,
+    pa.duration("s").id,
+    pa.month_day_nano_interval().id,
+}
 
 
-def segment_name(place: str) -> str:
-    return place.removeprefix("kafka:header:").removeprefix("features.").removeprefix("segments.")
+def _segment_name(field_path: str) -> str:
+    return field_path.removeprefix("kafka:header:").removeprefix("features.").removeprefix("segments.")
 
 
-def _hundredth(percent: Floats) -> Floats:
+def _from_percent(percent: Floats) -> Floats:
     """Rounded, so that 0.7% is the same number as 0.007 and falls in the same bin."""
     return np.asarray((percent.clip(-1, 101) / 100).round(15), float)

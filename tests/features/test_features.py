@@ -105,12 +105,12 @@ def test_honest_features_stay_and_do_not_drift_by_themselves(name, numeric, draw
 
 def test_settings_overrule_the_guess():
     rows = rows_of(month=[1, 2, 3] * 20, age=[30, 40, 50] * 20, lab=[{"a": 1, "b": 2}] * 60)
-    assert [feature.name for feature in choose(rows, choices=[FeatureFilter(("Month", "lab"))]).features] == [
+    assert [feature.name for feature in choose(rows, filters=[FeatureFilter(("Month", "lab"))]).features] == [
         "lab.a",
         "lab.b",
         "month",
     ]
-    assert choose(rows, choices=[FeatureFilter(ignore=("lab",))]) == (
+    assert choose(rows, filters=[FeatureFilter(ignore=("lab",))]) == (
         [Feature("age", True)],
         {"month": "time"},
         0,

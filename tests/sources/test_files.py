@@ -67,8 +67,8 @@ SPARSE = [{"time": "2024-01-01", "probability": i / 20, f"key{i}": 1} for i in r
     ],
     ids=["csv", "json lines"],
 )
-@pytest.mark.parametrize("limit", ["BLOCK", "MAX_CELLS"])
-def test_the_size_of_pieces_changes_nothing(save, monkeypatch, content, counts, limit):
+@pytest.mark.parametrize("limit", ["BLOCK_CHARACTERS", "MAX_CELLS"])
+def test_the_size_of_chunks_changes_nothing(save, monkeypatch, content, counts, limit):
     found, rejected = events(save(content))
     assert (len(found), rejected) == counts
     for module in (opening, csv_rows, json_rows):

@@ -25,7 +25,7 @@ from monitor.config.kafka import KafkaSettings
 from monitor.config.loading import parse_value
 from monitor.errors import UsageError
 from monitor.sources.messages.decoder import Body, Decoder, Messages
-from monitor.sources.parsing.paths import values_at
+from monitor.sources.parsing.paths import values_at_steps
 from monitor.sources.parsing.times import read_times
 from monitor.sources.tables.read import read_reference, read_tables
 
@@ -103,9 +103,9 @@ documents = st.recursive(
     ),
     max_leaves=8,
 )
-places = made_of(*STEPS, *KEYS, ".", ".", "[0]", "[1]", "[-1]", *SIGNS, "fixed:", "kafka:key") | st.lists(
-    st.sampled_from([*STEPS, "features"]), min_size=1, max_size=4
-).map(".".join)
+field_paths = made_of(
+    *STEPS, *KEYS, ".", ".", "[0]", "[1]", "[-1]", *SIGNS, "fixed:", "kafka:key"
+) | st.lists(st.sampled_from([*STEPS, "features"]), min_size=1, max_size=4).map(".".join)
 time_formats = made_of(*(f"%{code}" for code in "YmdHMSfzZjyIpbcUn%"), "-", " ") | st.sampled_from(
     ["excel", "epoch_ns", "days since 1960", "hours since 9999-12-31T23:00-23:59", "seconds since 0001-01-01"]
 )
@@ -158,8 +158,8 @@ def from_file(content, chosen):
 
 @fuzz
 @given(records, reading)
-def test_a_message_is_read_as_if_it_were_alone(record, form):
-    chosen, good = Settings(input=form), json.dumps(GOOD).encode()
+def test_a_message_is_read_as_if_it_were_alone(record, input_settings):
+    chosen, good = Settings(input=input_settings), json.dumps(GOOD).encode()
     (neighbour,), alone = (from_messages([each], chosen) for each in (good, record))
     together = from_messages([good, record, good], chosen)
     assert sorted(together, key=repr) == sorted([neighbour, neighbour, *alone], key=repr)
@@ -231,8 +231,8 @@ def packed(text):
     ),
     reading,
 )
-def test_a_damaged_file(content, form):
-    chosen = Settings(input=form)
+def test_a_damaged_file(content, input_settings):
+    chosen = Settings(input=input_settings)
     with saved(content) as file:
         with contextlib.suppress(UsageError):
             assert all(json.loads(row) is not None for row in read_reference(file, chosen).features)
@@ -263,17 +263,17 @@ def test_a_path_finds_what_was_put_there(way, other):
     path = ("top", *(str(step) for step, _ in way))
     if not re.search("[\0-\x1f]", "".join(path)):
         texts = pa.array([json.dumps({"top": value}), "{}"])
-        assert values_at(texts, [path])[0][path].to_pylist() == ["found", None]
+        assert values_at_steps(texts, [path])[0][path].to_pylist() == ["found", None]
 
 
-PLACED = ("id", "time", "probability", "model", "weight", "outcome", "outcome_time", "features_in")
+PATH_SETTINGS = ("id", "time", "probability", "model", "weight", "outcome", "outcome_time", "features_in")
 LISTED = ("segments", "features", "ignore", "missing")
 
 
 @fuzz
 @given(
-    st.dictionaries(st.sampled_from(PLACED), places, max_size=1),
-    st.dictionaries(st.sampled_from(LISTED), st.lists(places, max_size=2), max_size=1),
+    st.dictionaries(st.sampled_from(PATH_SETTINGS), field_paths, max_size=1),
+    st.dictionaries(st.sampled_from(LISTED), st.lists(field_paths, max_size=2), max_size=1),
     events,
 )
 def test_any_place(fields, lists, event):

@@ -13,9 +13,9 @@ NOON = 1772366400_000000
 GOOD = {"id": "a", "time": "2026-03-01T12:00:00Z", "probability": 0.25}
 
 
-def decode(*events, holds="predictions", timezone="UTC", metadata=None, **form):
+def decode(*events, holds="predictions", timezone="UTC", metadata=None, **input_settings):
     values = [json.dumps(event).encode() if isinstance(event, dict) else event for event in events]
-    decoder = Decoder(Settings(timezone=timezone, input=form), holds)
+    decoder = Decoder(Settings(timezone=timezone, input=input_settings), holds)
     return decoder.decode(Messages(values, str, **(metadata or {})), NOW)
 
 
@@ -102,8 +102,10 @@ def test_rounding_error_in_a_score_is_clipped(scale, score, read):
     ],
 )
 def test_a_time_counted_from_an_origin(time_format, count, written):
-    def read(time, **form):
-        return decode({"id": 1, "time": time, "outcome": 1}, holds="outcomes", timezone="Asia/Tokyo", **form)
+    def read(time, **input_settings):
+        return decode(
+            {"id": 1, "time": time, "outcome": 1}, holds="outcomes", timezone="Asia/Tokyo", **input_settings
+        )
 
     (row,) = read(count, time_format=time_format).outcomes.to_pylist()
     assert [row] == read(written).outcomes.to_pylist()

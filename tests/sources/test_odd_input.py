@@ -16,9 +16,9 @@ HEADER, LINE = "time,probability,note\n", "2024-01-05,0.25,fine\n"
 EVENT = {"id": 1, "Time": "2024-01-05", "probability": 0.25}
 
 
-def counts(file, **form):
+def counts(file, **input_settings):
     """The rows that are accepted, and those that are rejected."""
-    batches = list(read_tables(file, None, Settings(input=form), 1.8e9))
+    batches = list(read_tables(file, None, Settings(input=input_settings), 1.8e9))
     rejected = sum(rejection.events for batch in batches for rejection in batch.rejections)
     return sum(len(batch.predictions) for batch in batches), rejected
 
@@ -76,9 +76,9 @@ def test_a_refusal_names_its_cause(save, cause):
         counts(save(REFUSALS[cause]))
 
 
-@pytest.mark.parametrize("form", [{"features": ["fixed:a"]}, {"features_in": "fixed:a"}])
-def test_a_fixed_place_for_features(save, form):
-    assert counts(save(HEADER + LINE), **form) == (1, 0)
+@pytest.mark.parametrize("input_settings", [{"features": ["fixed:a"]}, {"features_in": "fixed:a"}])
+def test_a_fixed_path_for_features(save, input_settings):
+    assert counts(save(HEADER + LINE), **input_settings) == (1, 0)
 
 
 def test_a_time_pattern_with_a_code_that_is_not_ascii(save):

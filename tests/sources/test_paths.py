@@ -20,8 +20,8 @@ TIME = "2026-03-01T12:00:00Z"
 def read(request, save):
     """The scores, the features and the reasons for rejection that one source makes of events."""
 
-    def run(events, **form):
-        settings = Settings(input=form)
+    def run(events, **input_settings):
+        settings = Settings(input=input_settings)
         events = [{"id": number, "time": TIME} | event for number, event in enumerate(events)]
         if request.param == "messages":
             messages = Messages([json.dumps(event).encode() for event in events], str)
@@ -89,7 +89,7 @@ def test_one_score_is_never_taken_out_of_a_batch(read, answer):
 
 
 @pytest.mark.parametrize(
-    ("event", "form"),
+    ("event", "input_settings"),
     [
         ({"risks": [0.1, 0.25, 0.3]}, {"probability": "risks[1]"}),
         ({"by_day": [[30, 0.1], [90, 0.25]]}, {"probability": "by_day[1][1]"}),
@@ -99,8 +99,8 @@ def test_one_score_is_never_taken_out_of_a_batch(read, answer):
         ({"predictions": [0.1, 0.25]}, {"probability": "predictions[1]", "unbatched": True}),
     ],
 )
-def test_other_lists_are_no_batch(read, event, form):
-    assert read([event], **form)[0] == [0.25]
+def test_other_lists_are_no_batch(read, event, input_settings):
+    assert read([event], **input_settings)[0] == [0.25]
 
 
 def test_check_names_a_batch_as_the_cause(command, save):
@@ -143,11 +143,11 @@ def test_a_path_goes_on_into_json_in_a_string(read, chosen, features):
 
 
 def test_a_string_may_hold_a_list_or_the_features_themselves(read):
-    form = {
+    input_settings = {
         "probability": "captureData.endpointOutput.data[1]",
         "features_in": "captureData.endpointInput.data",
     }
-    assert read([captured('{"age": 70}', "[0.75, 0.25]")], **form) == ([0.25], [{"age": 70}], [])
+    assert read([captured('{"age": 70}', "[0.75, 0.25]")], **input_settings) == ([0.25], [{"age": 70}], [])
 
 
 def test_a_path_that_leads_nowhere_in_a_table_is_still_refused(save):

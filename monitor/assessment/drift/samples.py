@@ -127,7 +127,7 @@ class DriftComparer:
                 self._sample.ids.tolist(),
                 limit=limit,
                 min_count=self._min_count,
-                choices=self._choices,
+                filters=self._choices,
                 unsent=self._unsent,
             )
             return _Selected(selection=chosen)

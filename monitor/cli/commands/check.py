@@ -15,7 +15,7 @@ from monitor.events import Batch, Kind
 from monitor.outputs.terminal.summary import console, facts, plain
 from monitor.sources.tables.read import read_reference, read_tables
 from monitor.sources.tables.suggestions import how_to_name, likely_columns
-from monitor.sources.validation import places
+from monitor.sources.validation import field_paths_of
 
 RECORDS_A_TOPIC = 100_000
 ROWS_A_TABLE = 2_000_000
@@ -66,7 +66,7 @@ def _fields(holds: str, form: InputSettings) -> str:
         f"{kind}, with "
         + ", ".join(
             name if where == [name] else f"{name} from {' or '.join(where)}"
-            for name, where in places(form, kind).items()
+            for name, where in field_paths_of(form, kind).items()
             if name in _SHOWN_FIELDS and where and (name in _NEEDED[kind] or form.is_set(name))
         )
         for kind in kinds

@@ -9,8 +9,10 @@ from monitor.sources.kafka.clients.base import Offsets, Partition, TopicMetadata
 log = logging.getLogger(__name__)
 
 
-def partitions_of(layouts: Mapping[str, TopicMetadata]) -> list[Partition]:
-    return [(topic, number) for topic, layout in layouts.items() for number in range(layout.partitions)]
+def partitions_of(metadata: Mapping[str, TopicMetadata]) -> list[Partition]:
+    return [
+        (topic, number) for topic, described in metadata.items() for number in range(described.partitions)
+    ]
 
 
 class Cursors:
@@ -27,35 +29,38 @@ class Cursors:
         # One assignment, since other threads may be reading.
         self._next = kept | {position[:3]: position.offset for position in positions}
 
-    def note_ends(self, layouts: Mapping[str, TopicMetadata], ends: Offsets) -> None:
+    def note_ends(self, metadata: Mapping[str, TopicMetadata], ends: Offsets) -> None:
         """Remember how long the partitions are, to count what is lost if a topic is deleted."""
-        self._ends |= {(topic, layouts[topic].id, number): end for (topic, number), end in ends.items()}
+        self._ends |= {(topic, metadata[topic].id, number): end for (topic, number), end in ends.items()}
 
-    def offsets(self, layouts: Mapping[str, TopicMetadata]) -> Offsets:
+    def offsets(self, metadata: Mapping[str, TopicMetadata]) -> Offsets:
         """The cursors that lie in these topics as they are now."""
         return {
             (topic, number): offset
-            for (topic, identity, number), offset in self._next.items()
-            if topic in layouts and layouts[topic].id == identity
+            for (topic, topic_id, number), offset in self._next.items()
+            if topic in metadata and metadata[topic].id == topic_id
         }
 
-    def changes(self, layouts: Mapping[str, TopicMetadata], offsets: Offsets) -> Sequence[Position]:
+    def changes(self, metadata: Mapping[str, TopicMetadata], offsets: Offsets) -> Sequence[Position]:
         """The moves that lead to these offsets."""
-        now = self.offsets(layouts)
+        current = self.offsets(metadata)
         return [
-            Position(topic, layouts[topic].id, number, offset)
+            Position(topic, metadata[topic].id, number, offset)
             for (topic, number), offset in offsets.items()
-            if now.get((topic, number)) != offset
+            if current.get((topic, number)) != offset
         ]
 
     def resume(
-        self, layouts: Mapping[str, TopicMetadata], starts: Offsets, refused: Collection[Position]
+        self, metadata: Mapping[str, TopicMetadata], starts: Offsets, out_of_range: Collection[Position]
     ) -> tuple[Offsets, int]:
-        """Where to read, and how many records are gone unread. The broker lacks the offsets in `refused`."""
-        now = self.offsets(layouts)
-        followed = {topic for topic, _, _ in self._next} & set(layouts)
+        """The offset at which to read each partition, and how many records were deleted unread.
+
+        `starts` are the first offsets that the broker has, and `out_of_range` the positions that it refused.
+        """
+        current = self.offsets(metadata)
+        followed = {topic for topic, _, _ in self._next} & set(metadata)
         offsets, lost = {}, 0
-        for topic in sorted(followed - {topic for topic, _ in now}):
+        for topic in sorted(followed - {topic for topic, _ in current}):
             old = {key: offset for key, offset in self._next.items() if key[0] == topic}
             unread = sum(max(0, self._ends.get(key, 0) - offset) for key, offset in old.items())
             message = "The topic %s was recreated, with %d or more records unread. Reading it from its start."
@@ -63,14 +68,14 @@ class Cursors:
             lost += unread
         for (topic, number), start in starts.items():
             # What a topic shed before the monitor ever saw it is no loss. What it shed since, is.
-            offset = now.get((topic, number), 0 if topic in followed else start)
-            place = f"{topic} partition {number}"
+            offset = current.get((topic, number), 0 if topic in followed else start)
+            name = f"{topic} partition {number}"
             if offset < start:
                 message = "Lost %d records of %s: the broker deleted offsets %d to %d before they were read."
-                log.error(message, start - offset, place, offset, start - 1)
+                log.error(message, start - offset, name, offset, start - 1)
                 lost += start - offset
-            elif Position(topic, layouts[topic].id, number, offset) in refused:
-                log.error("The broker has rolled %s back from offset %d. Reading it again.", place, offset)
+            elif Position(topic, metadata[topic].id, number, offset) in out_of_range:
+                log.error("The broker has rolled %s back from offset %d. Reading it again.", name, offset)
                 offset = start
             offsets[topic, number] = max(offset, start)
         return offsets, lost

@@ -16,11 +16,11 @@ class TopicDecoders:
         self.detailed = {topic for topic, decoder in self._decoders.items() if decoder.needs_metadata}
         """The topics whose keys, headers and timestamps are needed."""
 
-    def decode(self, topic: str, records: Records, now: float) -> Batch:
+    def decode(self, topic: str, records: Records, now_s: float) -> Batch:
         def locate(row: int) -> str:
             return f"{topic} partition {records.partitions[row]} offset {records.offsets[row]}"
 
         details = (records.keys, records.headers, records.timestamps) if topic in self.detailed else ()
-        messages = Messages(pa.concat_arrays(records.pieces), locate, *details)
+        messages = Messages(pa.concat_arrays(records.value_chunks), locate, *details)
         messages.topic = topic
-        return self._decoders[topic].decode(messages, now)
+        return self._decoders[topic].decode(messages, now_s)

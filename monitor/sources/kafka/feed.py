@@ -43,14 +43,14 @@ class KafkaFeed:
         read_through, watermarks = self._read_through, self._reader.watermarks
         return FeedStatus(
             waiting_for=next(filter(None, self._waiting_for.values()), self._reader.waiting_for),
-            lag=watermarks.lag(self._reader.stored.offsets(watermarks.latest.layouts)),
+            lag=watermarks.lag(self._reader.stored.offsets(watermarks.latest.metadata)),
             read_through=read_through,
         )
 
     def catch_up(self, seconds: float, stop: threading.Event) -> bool:
         """Wait until all that the brokers now hold is stored. Says whether that took under `seconds`."""
         now, deadline = time.time(), time.monotonic() + seconds
-        self._reader.hurry.set()
+        self._reader.poll_now.set()
         while (self._read_through or 0) < now:
             if time.monotonic() > deadline or stop.wait(0.02):
                 return False
@@ -66,10 +66,10 @@ class KafkaFeed:
             with suppress(InterruptedError), ThreadPoolExecutor(1, "kafka-writer") as writer:
                 kept = writer.submit(lambda: None)
                 while not stop.is_set():
-                    parcel = self._next()
-                    batches = self._when_available("the schema registry", stop, self._batches, parcel)
+                    polled = self._next()
+                    batches = self._when_available("the schema registry", stop, self._batches, polled)
                     kept.result()
-                    kept = writer.submit(self._keep, batches, parcel.read_through, stop)
+                    kept = writer.submit(self._keep, batches, polled.read_through, stop)
                 kept.result()
         finally:
             sys.setswitchinterval(switch_interval)
@@ -79,7 +79,7 @@ class KafkaFeed:
         if self._reader.failure:
             raise self._reader.failure
         try:
-            return self._reader.parcels.get(timeout=ROUND_SECONDS / 4)
+            return self._reader.results.get(timeout=ROUND_SECONDS / 4)
         except queue.Empty:
             return PollResult()
 
@@ -103,10 +103,10 @@ class KafkaFeed:
         self._waiting_for[part] = None
         return result
 
-    def _batches(self, parcel: PollResult) -> list[Batch]:
-        if not (parcel.records or parcel.positions or parcel.lost):
+    def _batches(self, polled: PollResult) -> list[Batch]:
+        if not (polled.records or polled.positions or polled.lost):
             return []
         now = time.time()
-        batches = [self._decoders.decode(topic, records, now) for topic, records in parcel.records.items()]
+        batches = [self._decoders.decode(topic, records, now) for topic, records in polled.records.items()]
         last = batches.pop() if batches else Batch()
-        return [*batches, replace(last, positions=parcel.positions, lost=parcel.lost)]
+        return [*batches, replace(last, positions=polled.positions, lost=polled.lost)]

@@ -21,13 +21,13 @@ from monitor.sources.kafka.clients.base import (
     TopicMetadata,
 )
 from monitor.sources.kafka.cursors import Cursors, partitions_of
-from monitor.sources.kafka.watermarks import Mark, Watermarks, reached
+from monitor.sources.kafka.watermarks import EndOffsets, Watermarks, reached
 
 log = logging.getLogger(__name__)
 
 ROUND_SECONDS = 1.0
-PARCEL_RECORDS = 100_000
-PARCEL_BYTES = 16 * 2**20
+MAX_ROUND_RECORDS = 100_000
+MAX_ROUND_BYTES = 16 * 2**20
 _POLL_RECORDS = 1000  # few enough that their objects are gone before the garbage collector looks
 _POLL_SECONDS = 0.05
 
@@ -42,76 +42,76 @@ class PollResult:
     read_through: float | None = None
 
 
-def gather(client: Client, ends: Offsets, limit: int = PARCEL_RECORDS) -> Mapping[str, Records]:
+def poll_records(client: Client, ends: Offsets, limit: int = MAX_ROUND_RECORDS) -> Mapping[str, Records]:
     """Poll until `ends` are reached, a parcel is full or time is up."""
     records: dict[str, Records] = defaultdict(Records)
     count = size = 0
     step = 16  # records may be a megabyte each, so see some before asking for many
     deadline = time.monotonic() + 3 * ROUND_SECONDS  # full parcels spread the cost of a commit
-    while count < limit and size < PARCEL_BYTES and time.monotonic() < deadline:
+    while count < limit and size < MAX_ROUND_BYTES and time.monotonic() < deadline:
         polled, polled_size = client.poll(records, min(step, limit - count), _POLL_SECONDS)
         count, size = count + polled, size + polled_size
         if polled < step and reached(client.positions(), ends):
             break
         if polled:
-            step = max(1, min(_POLL_RECORDS, polled * PARCEL_BYTES // 4 // max(polled_size, 1)))
+            step = max(1, min(_POLL_RECORDS, polled * MAX_ROUND_BYTES // 4 // max(polled_size, 1)))
     return records
 
 
 class Poller(threading.Thread):
-    """Fills `parcels`. After any trouble or change it connects anew, and goes on from the last parcel."""
+    """Fills `results`. After any trouble or change it connects anew, and goes on from the last parcel."""
 
     def __init__(
         self, settings: KafkaSettings, connect: Callable[[], Client], positions: Sequence[Position]
     ) -> None:
         super().__init__(name="kafka-reader", daemon=True)  # a frozen broker must not hold up an exit
-        self.parcels: queue.Queue[PollResult] = queue.Queue(maxsize=1)
+        self.results: queue.Queue[PollResult] = queue.Queue(maxsize=1)
         self.stored = Cursors(positions)
-        self.hurry = threading.Event()
+        self.poll_now = threading.Event()
         """Set it to begin the next round at once."""
-        self._finish = threading.Event()
+        self._closing = threading.Event()
         self.failure: BaseException | None = None
         self.waiting_for: str | None = f"the broker at {settings.brokers}"
         self._settings, self._connect = settings, connect
         self._topics = [topic.name for topic in settings.topics]
         self.watermarks = Watermarks(self._topics)
-        self._handed = Cursors(positions)
-        self._refused: Sequence[Position] = ()
+        self._queued = Cursors(positions)
+        self._out_of_range: Sequence[Position] = ()
         self._committed: Offsets = {}
         self._commit_after, self._failed_commits = 0.0, 0
-        self._said: tuple[str | None, float] = None, 0
+        self._last_warning: tuple[str | None, float] = None, 0
 
     def run(self) -> None:
         try:
-            while not self._finish.is_set():
+            while not self._closing.is_set():
                 try:
                     with closing(self._connect()) as client:
                         self._read(client)
                 except BrokerError as error:
                     self._wait_for(f"the broker at {self._settings.brokers}", f": {error}")
-                    self._finish.wait(ROUND_SECONDS)
+                    self._closing.wait(ROUND_SECONDS)
         except BaseException as error:
             self.failure = error
 
     def close(self) -> None:
-        self._finish.set()
-        self.hurry.set()
+        self._closing.set()
+        self.poll_now.set()
         self.join(1.5 * ROUND_SECONDS)
 
     def _read(self, client: Client) -> None:
         """Read for as long as the topics stay as they are."""
-        layouts = self._begin(client)
+        metadata = self._assign(client)
         moved_at = time.monotonic()
-        while not self._finish.is_set():
+        while not self._closing.is_set():
             began = time.monotonic()
-            self.hurry.clear()
-            mark = self._mark(client)
-            ends = mark.stable
-            if mark.layouts != layouts or (read := self._round(client, layouts, ends)) is None:
+            self.poll_now.clear()
+            end_offsets = self._fetch_end_offsets(client)
+            ends = end_offsets.stable
+            if end_offsets.metadata != metadata or (read := self._poll_round(client, metadata, ends)) is None:
                 return
             records, offsets = read
-            positions = self._handed.changes(layouts, offsets)
-            self._hand_over(
+            positions = self._queued.changes(metadata, offsets)
+            self._enqueue(
                 client, PollResult(records, positions, read_through=self.watermarks.advance(offsets))
             )
             if positions or offsets == ends:
@@ -122,51 +122,51 @@ class Poller(threading.Thread):
             if time.monotonic() >= self._commit_after:
                 self._commit(client)
             if reached(offsets, ends):  # a trickle is fetched and stored once a round, not record by record
-                self.hurry.wait(began + ROUND_SECONDS - time.monotonic())
+                self.poll_now.wait(began + ROUND_SECONDS - time.monotonic())
 
-    def _round(
-        self, client: Client, layouts: Mapping[str, TopicMetadata], ends: Offsets
+    def _poll_round(
+        self, client: Client, metadata: Mapping[str, TopicMetadata], ends: Offsets
     ) -> tuple[Mapping[str, Records], Offsets] | None:
         """The next records and the offsets after them, or None if reading must begin anew."""
-        before = self._handed.offsets(layouts)
+        before = self._queued.offsets(metadata)
         if before == ends:
             return {}, before
         try:
-            records, offsets = gather(client, ends), client.positions()
+            records, offsets = poll_records(client, ends), client.positions()
         except OutOfRange as error:
-            self._refused = [Position(t, layouts[t].id, n, before[t, n]) for t, n in error.partitions]
+            self._out_of_range = [Position(t, metadata[t].id, n, before[t, n]) for t, n in error.partitions]
             return None
         # The libraries carry on in a recreated topic at the old offset, so records count only once
         # their topic is known to have outlived the poll.
-        return (records, offsets) if client.describe(self._topics) == layouts else None
+        return (records, offsets) if client.describe(self._topics) == metadata else None
 
-    def _begin(self, client: Client) -> Mapping[str, TopicMetadata]:
-        layouts = client.describe(self._topics)
-        starts = client.offsets(partitions_of(layouts), "start")
-        offsets, lost = self._handed.resume(layouts, starts, self._refused)
-        self._hand_over(client, PollResult(positions=self._handed.changes(layouts, offsets), lost=lost))
-        self._refused = ()
+    def _assign(self, client: Client) -> Mapping[str, TopicMetadata]:
+        metadata = client.describe(self._topics)
+        starts = client.offsets(partitions_of(metadata), "start")
+        offsets, lost = self._queued.resume(metadata, starts, self._out_of_range)
+        self._enqueue(client, PollResult(positions=self._queued.changes(metadata, offsets), lost=lost))
+        self._out_of_range = ()
         client.assign(offsets)
-        return layouts
+        return metadata
 
-    def _mark(self, client: Client) -> Mark:
-        mark = self.watermarks.mark(client, time.time())
-        self._handed.note_ends(mark.layouts, mark.high)
-        return mark
+    def _fetch_end_offsets(self, client: Client) -> EndOffsets:
+        end_offsets = self.watermarks.mark(client, time.time())
+        self._queued.note_ends(end_offsets.metadata, end_offsets.high)
+        return end_offsets
 
-    def _hand_over(self, client: Client, parcel: PollResult) -> None:
-        while not self._finish.is_set():
+    def _enqueue(self, client: Client, polled: PollResult) -> None:
+        while not self._closing.is_set():
             try:
-                self.parcels.put(parcel, timeout=ROUND_SECONDS)
+                self.results.put(polled, timeout=ROUND_SECONDS)
             except queue.Full:
-                self._mark(client)  # so that the lag is seen to grow
+                self._fetch_end_offsets(client)  # so that the lag is seen to grow
             else:
-                self._handed.move(parcel.positions)
+                self._queued.move(polled.positions)
                 return
 
     def _commit(self, client: Client) -> None:
         """Show the stored offsets to lag tools. Nothing else depends on them."""
-        offsets = self.stored.offsets(self.watermarks.latest.layouts)
+        offsets = self.stored.offsets(self.watermarks.latest.metadata)
         if offsets == self._committed or not offsets:
             return
         try:
@@ -180,10 +180,10 @@ class Poller(threading.Thread):
 
     def _wait_for(self, what: str | None, cause: str = "") -> None:
         self.waiting_for = what and what + cause
-        said, said_at = self._said
-        if what and (what != said or time.monotonic() > said_at + 60):
+        warned_of, warned_at = self._last_warning
+        if what and (what != warned_of or time.monotonic() > warned_at + 60):
             log.warning("Waiting for %s", self.waiting_for)
-            self._said = what, time.monotonic()
-        elif said and not what:
+            self._last_warning = what, time.monotonic()
+        elif warned_of and not what:
             log.info("Reading from Kafka again.")
-            self._said = None, 0
+            self._last_warning = None, 0

@@ -12,7 +12,7 @@ from monitor.sources.kafka.clients.base import TIMEOUT_SECONDS, BrokerError, Cli
 from monitor.sources.kafka.clients.connect import connector
 from monitor.sources.kafka.cursors import partitions_of
 from monitor.sources.kafka.decoding import TopicDecoders
-from monitor.sources.kafka.poller import gather
+from monitor.sources.kafka.poller import poll_records
 from monitor.sources.kafka.watermarks import reached
 from monitor.sources.messages.decoder import Unavailable
 
@@ -49,7 +49,7 @@ def _oldest(client: Client, topic: str, limit: int) -> Iterator[Records]:
     client.assign(client.offsets(partitions, "start"))
     count, deadline = 0, time.monotonic() + TIMEOUT_SECONDS
     while count < limit and not reached(client.positions(), ends):
-        if polled := gather(client, ends, limit - count).get(topic):
+        if polled := poll_records(client, ends, limit - count).get(topic):
             yield polled
             count, deadline = count + len(polled.offsets), time.monotonic() + TIMEOUT_SECONDS
         elif time.monotonic() > deadline:

@@ -6,19 +6,20 @@ from typing import NamedTuple
 
 from monitor.sources.kafka.clients.base import Client, Offsets, Partition, TopicMetadata
 from monitor.sources.kafka.cursors import partitions_of
+from monitor.util.text import first_few
 
 OPEN_TRANSACTION_SECONDS = 480
 """Stream processors keep a transaction open from one checkpoint to the next, so a younger one is no fault.
 An older one is named before ConsumerLagging would fire without a cause."""
-_MAX_MARKS = 1000
+_MAX_UNREAD = 1000
 _NAMED_PARTITIONS = 3
 
 
-class Mark(NamedTuple):
+class EndOffsets(NamedTuple):
     """Where the partitions ended, at least, at a wall time in seconds."""
 
-    time: float
-    layouts: Mapping[str, TopicMetadata]
+    time_s: float
+    metadata: Mapping[str, TopicMetadata]
     high: Offsets
     """The high watermarks: the ends of all that was written."""
     stable: Offsets
@@ -34,27 +35,29 @@ class Watermarks:
     """Marks that wait to be read to their high watermarks. Other threads may use `latest` and `lag`."""
 
     def __init__(self, topics: Sequence[str]) -> None:
-        self.latest = Mark(0, {}, {}, {})
+        self.latest = EndOffsets(0, {}, {}, {})
         self._topics = topics
-        self._unread: deque[Mark] = deque()
+        self._unread: deque[EndOffsets] = deque()
 
-    def mark(self, client: Client, now: float) -> Mark:
-        """Ask the brokers where the partitions end. `now` was read before the call."""
-        layouts = client.describe(self._topics)
-        partitions = partitions_of(layouts)
-        mark = Mark(now, layouts, client.offsets(partitions, "high"), client.offsets(partitions, "stable"))
-        if layouts != self.latest.layouts or not reached(mark.high, self.latest.high):
+    def mark(self, client: Client, now_s: float) -> EndOffsets:
+        """Ask the brokers where the partitions end. `now_s` was read before the call."""
+        metadata = client.describe(self._topics)
+        partitions = partitions_of(metadata)
+        ends = EndOffsets(
+            now_s, metadata, client.offsets(partitions, "high"), client.offsets(partitions, "stable")
+        )
+        if metadata != self.latest.metadata or not reached(ends.high, self.latest.high):
             self._unread.clear()  # a log that was replaced or cut short may never reach them
-        self.latest = mark
-        if not self.missing_topics and len(self._unread) < _MAX_MARKS:
-            self._unread.append(mark)
-        return mark
+        self.latest = ends
+        if not self.missing_topics and len(self._unread) < _MAX_UNREAD:
+            self._unread.append(ends)
+        return ends
 
     def advance(self, offsets: Offsets) -> float | None:
         """Drop the marks that these offsets have reached, and give the time of the last, if any."""
         read_through = None
         while self._unread and reached(offsets, self._unread[0].high):
-            read_through = self._unread.popleft().time
+            read_through = self._unread.popleft().time_s
         return read_through
 
     def lag(self, offsets: Offsets) -> dict[Partition, int]:
@@ -64,7 +67,7 @@ class Watermarks:
     @property
     def missing_topics(self) -> list[str]:
         """The topics that the brokers lacked at the latest mark."""
-        return [topic for topic in self._topics if topic not in self.latest.layouts]
+        return [topic for topic in self._topics if topic not in self.latest.metadata]
 
     @property
     def waiting_for(self) -> str | None:
@@ -73,9 +76,7 @@ class Watermarks:
             return f"the topic{'s' * (len(missing) > 1)} {', '.join(missing)}"
         oldest, latest = self._unread[0] if self._unread else self.latest, self.latest
         blocked = sorted(key for key, end in oldest.high.items() if latest.stable[key] < end)
-        if not blocked or latest.time - oldest.time < OPEN_TRANSACTION_SECONDS:
+        if not blocked or latest.time_s - oldest.time_s < OPEN_TRANSACTION_SECONDS:
             return None
-        places = ", ".join(f"{topic} partition {number}" for topic, number in blocked[:_NAMED_PARTITIONS])
-        if len(blocked) > _NAMED_PARTITIONS:
-            places += f" and {len(blocked) - _NAMED_PARTITIONS} more"
-        return f"a producer to commit or abort the transaction that it left open on {places}"
+        names = first_few([f"{topic} partition {number}" for topic, number in blocked], _NAMED_PARTITIONS)
+        return f"a producer to commit or abort the transaction that it left open on {names}"

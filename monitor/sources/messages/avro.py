@@ -12,30 +12,30 @@ from monitor.errors import UsageError
 from monitor.sources.messages.schema_registry import RegistryClient, Unavailable, UnusableSchema
 from monitor.sources.rejections import RejectionReason, RowErrors
 
-__all__ = ["Registry", "Unavailable"]
-
-_ID_FRAME = 5  # a zero byte, then the schema's id in four
-_GUID_FRAME = 17  # a one, then its GUID in sixteen
+_ID_FRAME_BYTES = 5  # a zero byte, then the schema's id in four
+_GUID_FRAME_BYTES = 17  # a one, then its GUID in sixteen
 _MAX_FAILED_LOOKUPS = 100  # in one batch: bytes of another format can name a new id in every record
 
 _Read = Callable[[bytes], bytes]
 
 
-class Registry:
+class AvroConverter:
     """Reads records by the schemas that they name, for one thread. Only an outage raises: Unavailable."""
 
-    def __init__(self, form: InputSettings) -> None:
+    def __init__(self, input_settings: InputSettings) -> None:
         if not find_spec("fastavro"):
             raise UsageError("input.schema_registry needs the extra: pip install '.[avro]' in a clone")
-        self._client = RegistryClient(str(form.schema_registry), form.schema_registry_auth)
-        self._max_bytes = form.max_event_bytes
+        self._client = RegistryClient(
+            str(input_settings.schema_registry), input_settings.schema_registry_auth
+        )
+        self._max_bytes = input_settings.max_event_bytes
         self._readers: dict[tuple[bytes, str | None], _Read] = {}
 
     def to_json(
         self,
         values: Sequence[bytes | None],
         frames: Sequence[bytes | None],
-        faults: RowErrors,
+        row_errors: RowErrors,
         subject: str | None = None,
     ) -> list[bytes | None]:
         """A record's schema is named by its header in `frames`, or else by its own first bytes.
@@ -48,28 +48,28 @@ class Registry:
         bodies: dict[bytes, dict[int, bytes]] = defaultdict(dict)
         for row, (value, frame) in enumerate(zip(values, frames, strict=True)):
             if value and (frame or value[0] == 0) and len(value) <= self._max_bytes:
-                bodies[frame or value[:_ID_FRAME]][row] = value if frame else value[_ID_FRAME:]
+                bodies[frame or value[:_ID_FRAME_BYTES]][row] = value if frame else value[_ID_FRAME_BYTES:]
         records, failed_lookups = list(values), 0
-        refused: dict[tuple[RejectionReason, str], list[int]] = defaultdict(list)
+        rejected: dict[tuple[RejectionReason, str], list[int]] = defaultdict(list)
         # Real schemas have many records or low ids, so they are looked up before junk reaches the limit.
         for frame in sorted(bodies, key=lambda frame: (-len(bodies[frame]), frame[0] == 0, frame)):
             try:
                 read = self._reader(frame, subject, may_ask=failed_lookups < _MAX_FAILED_LOOKUPS)
             except UnusableSchema as advice:
-                refused["bad_avro", str(advice)] += bodies[frame]
+                rejected["bad_avro", str(advice)] += bodies[frame]
                 failed_lookups += 1
                 continue
             for row, body in bodies[frame].items():
                 try:
                     records[row] = read(body)
                 except TooLarge:
-                    refused["too_large", "would be too large as JSON"].append(row)
+                    rejected["too_large", "would be too large as JSON"].append(row)
                 except RecursionError:
-                    refused["too_deep", "is nested too deep"].append(row)
+                    rejected["too_deep", "is nested too deep"].append(row)
                 except Exception:  # fastavro fails on damaged bytes in many ways
-                    refused["bad_avro", "does not fit its schema"].append(row)
-        for (reason, words), rows in refused.items():
-            faults.add(np.isin(np.arange(len(records)), rows), reason, "event", words)
+                    rejected["bad_avro", "does not fit its schema"].append(row)
+        for (reason, words), rows in rejected.items():
+            row_errors.add(np.isin(np.arange(len(records)), rows), reason, "event", words)
         return records
 
     def _reader(self, frame: bytes, subject: str | None, may_ask: bool) -> _Read:
@@ -95,8 +95,10 @@ class Registry:
 
 
 def _schema_key(frame: bytes) -> int | uuid.UUID:
-    if (frame[0], len(frame)) == (1, _GUID_FRAME):
+    if (frame[0], len(frame)) == (1, _GUID_FRAME_BYTES):
         return uuid.UUID(bytes=frame[1:])
-    if (frame[0], len(frame)) == (0, _ID_FRAME) and (number := int.from_bytes(frame[1:], signed=True)) >= 0:
+    if (frame[0], len(frame)) == (0, _ID_FRAME_BYTES) and (
+        number := int.from_bytes(frame[1:], signed=True)
+    ) >= 0:
         return number
     raise UnusableSchema("has no valid schema id in its first bytes or its header")

@@ -67,21 +67,23 @@ class RecordReader:
             fields = [{"name": str(f["name"]), "type": self._prepared(f["type"])} for f in schema["fields"]]
             shortest = [json.dumps({f["name"]: None if f["type"] == "null" else 0}) for f in fields]
             characters = sum(map(len, shortest)) or len("{}")
-            return _hooked(kept, partial(self._count, characters), type="record", fields=fields)
+            return _hooked(kept, partial(self._spend_characters, characters), type="record", fields=fields)
         if kind == "enum":
             symbols = {f"_{number}": str(text) for number, text in enumerate(schema["symbols"])}
-            return _hooked(kept, lambda key: self._count(len(symbols[key]), symbols[key]), symbols=[*symbols])
+            return _hooked(
+                kept, lambda key: self._spend_characters(len(symbols[key]), symbols[key]), symbols=[*symbols]
+            )
         if kind == "array":
             if (items := self._prepared(schema["items"])) == "null":
-                items = _hooked({"type": "null"}, partial(self._count, len("null, ")))
+                items = _hooked({"type": "null"}, partial(self._spend_characters, len("null, ")))
             return {"type": kind, "items": items}
         if kind == "map":
             return {"type": kind, "values": self._prepared(schema["values"])}
         if convert := LOGICAL_READERS.get(f"{kind}-{schema.get('logicalType')}"):
-            return _hooked(kept, partial(_logical, convert, schema))
+            return _hooked(kept, partial(_logical_as_text, convert, schema))
         return kept if kind == "fixed" else self._prepared(kind)
 
-    def _count(self, characters: int, value: object) -> object:
+    def _spend_characters(self, characters: int, value: object) -> object:
         self._characters_left -= characters
         if self._characters_left < 0:
             raise TooLarge
@@ -92,17 +94,17 @@ def _hooked(schema: dict[str, Any], hook: Callable[[Any], object], **changes: ob
     return {**schema, **changes, "logicalType": _HOOK, _HOOK: hook}
 
 
-def _logical(convert: Callable[..., object], schema: dict[str, Any], value: object) -> str:
+def _logical_as_text(convert: Callable[..., object], schema: dict[str, Any], value: object) -> str:
     """A value of a logical type as text. One that the type cannot hold is refused only if it is mapped."""
     try:
         if not (isinstance(value, bytes) and len(value) > _MAX_DECIMAL_BYTES):
-            return _plain(convert(value, schema, None))
+            return _as_text(convert(value, schema, None))
     except (ArithmeticError, LookupError, TypeError, ValueError):
         pass
     return value if isinstance(value, str) else "out of range"
 
 
-def _plain(value: object) -> str:
+def _as_text(value: object) -> str:
     """Bytes and logical types as text."""
     if isinstance(value, (date, time)):
         return value.isoformat()
@@ -111,4 +113,4 @@ def _plain(value: object) -> str:
     return value.hex() if isinstance(value, bytes) else ""
 
 
-_encode = json.JSONEncoder(default=_plain, check_circular=False).encode
+_encode = json.JSONEncoder(default=_as_text, check_circular=False).encode

@@ -14,13 +14,14 @@ from monitor.config.settings import Settings
 from monitor.errors import UsageError
 from monitor.events import OUTCOMES, PREDICTIONS, Batch, Kind, Rejection
 from monitor.features.filters import filter_of
-from monitor.sources.messages.avro import Registry, Unavailable
+from monitor.sources.messages.avro import AvroConverter
+from monitor.sources.messages.schema_registry import Unavailable
 from monitor.sources.parsing import cells, features, json_columns
 from monitor.sources.parsing.batched_scores import BatchedScores
-from monitor.sources.parsing.paths import at_places
+from monitor.sources.parsing.paths import values_at_paths
 from monitor.sources.parsing.times import check_formats
 from monitor.sources.rejections import RowErrors
-from monitor.sources.validation import FIXED, Validation, places
+from monitor.sources.validation import FIXED, Validation, field_paths_of
 from monitor.util.arrays import Ints
 
 __all__ = ["Body", "Decoder", "Messages", "Unavailable"]
@@ -66,7 +67,7 @@ class Body(NamedTuple):
         if lines:
             records, numbers = json_columns.lines(data)
             return cls(records, lambda row: f"line {numbers[row] + 1}")
-        if len(records := json_columns.elements(data)) > MAX_EVENTS:
+        if len(records := json_columns.array_items(data)) > MAX_EVENTS:
             raise UsageError(_TOO_MANY)
         return cls(records, lambda row: f"event {row + 1}")
 
@@ -80,33 +81,42 @@ class Decoder:
         holds: Literal["predictions", "outcomes", "both"],
         input: InputSettings | None = None,
     ) -> None:
-        self._form = form = settings.input.under(input) if input else settings.input
-        check_formats(form)
+        self._input_settings = input_settings = settings.input.under(input) if input else settings.input
+        check_formats(input_settings)
         self._settings = settings
         self._kinds: tuple[Kind, ...] = ("predictions", "outcomes") if holds == "both" else (holds,)
-        wanted = {place for kind in self._kinds for found in places(form, kind).values() for place in found}
-        self._paths = sorted(place for place in wanted if not place.startswith((FIXED, _KAFKA)))
-        self._batch_signs = BatchedScores(form).places if holds != "outcomes" else []
-        self._metadata = [place for place in wanted if place.startswith(_KAFKA)]
-        self._registry = Registry(form) if form.schema_registry else None
+        wanted = {
+            field_path
+            for kind in self._kinds
+            for found in field_paths_of(input_settings, kind).values()
+            for field_path in found
+        }
+        self._json_paths = sorted(
+            field_path for field_path in wanted if not field_path.startswith((FIXED, _KAFKA))
+        )
+        self._batch_paths = BatchedScores(input_settings).field_paths if holds != "outcomes" else []
+        self._kafka_paths = [field_path for field_path in wanted if field_path.startswith(_KAFKA)]
+        self._avro = AvroConverter(input_settings) if input_settings.schema_registry else None
 
     @property
     def needs_metadata(self) -> bool:
         """Whether keys, headers and timestamps must be collected."""
-        return bool(self._metadata or self._registry)
+        return bool(self._kafka_paths or self._avro)
 
-    def decode(self, messages: Messages, now: float) -> Batch:
+    def decode(self, messages: Messages, now_s: float) -> Batch:
         """Raises `Unavailable` if the same messages should be tried again later."""
-        faults = RowErrors(len(messages.values))
+        row_errors = RowErrors(len(messages.values))
         values = pa.array(messages.values, pa.binary())
-        if self._registry:
+        if self._avro:
             frames = messages.header("__value_schema_id")
-            texts = self._registry.to_json(values.to_pylist(), frames, faults, messages.subject("value"))
+            texts = self._avro.to_json(values.to_pylist(), frames, row_errors, messages.subject("value"))
             values = pa.array(texts, pa.binary())
-        metadata = {place: self._from_record(place, messages) for place in self._metadata}
-        return self._batch(values, metadata, faults, messages.locate, now)
+        kafka_columns = {
+            field_path: self._kafka_column(field_path, messages) for field_path in self._kafka_paths
+        }
+        return self._batch(values, kafka_columns, row_errors, messages.locate, now_s)
 
-    def decode_bodies(self, bodies: Sequence[Body], now: float) -> Batch:
+    def decode_bodies(self, bodies: Sequence[Body], now_s: float) -> Batch:
         """One batch, in which each body is a sender."""
         senders = np.repeat(np.arange(len(bodies)), [len(body.records) for body in bodies])
 
@@ -115,81 +125,101 @@ class Decoder:
             return bodies[sender].locate(row - int(senders.searchsorted(sender)))
 
         records = pa.concat_arrays([body.records for body in bodies])
-        return self._batch(records, {}, RowErrors(len(records)), locate, now, senders)
+        return self._batch(records, {}, RowErrors(len(records)), locate, now_s, senders)
 
-    def _from_record(self, place: str, messages: Messages) -> pa.Array | None:
-        if place == "kafka:timestamp":
+    def _kafka_column(self, field_path: str, messages: Messages) -> pa.Array | None:
+        if field_path == "kafka:timestamp":
             stamps = pa.array(messages.timestamps or [None] * len(messages.values), pa.int64())
             return cells.null_outside(stamps, cells.to_mask(pc.greater_equal(stamps, 0))).cast(
                 pa.timestamp("ms", "UTC")
             )
         values = (
-            messages.keys if place == "kafka:key" else messages.header(place.removeprefix("kafka:header:"))
+            messages.keys
+            if field_path == "kafka:key"
+            else messages.header(field_path.removeprefix("kafka:header:"))
         )
         if not values:
             return None
-        if place == "kafka:key" and self._registry:  # a key that cannot be read stays as it is
+        if field_path == "kafka:key" and self._avro:  # a key that cannot be read stays as it is
             frames = messages.header("__key_schema_id")
-            values = self._registry.to_json(values, frames, RowErrors(len(values)), messages.subject("key"))
+            values = self._avro.to_json(values, frames, RowErrors(len(values)), messages.subject("key"))
         # A producer that writes keys as JSON puts quotes around them.
         return pc.utf8_trim(cells.text(pa.array(values, pa.binary()), ()), '"')
 
     def _batch(
         self,
         records: pa.Array,
-        metadata: dict[str, pa.Array | None],
-        faults: RowErrors,
+        kafka_columns: dict[str, pa.Array | None],
+        row_errors: RowErrors,
         locate: Callable[[int], str],
-        now: float,
+        now_s: float,
         senders: Ints | int = 0,
     ) -> Batch:
         if not len(records):
             return Batch()
-        texts = json_columns.screen(records, faults, self._form.max_event_bytes)
-        columns, parsed = at_places(texts, [*self._paths, *self._batch_signs])
-        faults.add(~parsed, "bad_json", "event", json_columns.BAD_JSON)
-        columns |= metadata
+        texts = json_columns.checked_texts(records, row_errors, self._input_settings.max_event_bytes)
+        columns, parsed = values_at_paths(texts, [*self._json_paths, *self._batch_paths])
+        row_errors.add(~parsed, "bad_json", "event", json_columns.BAD_JSON)
+        columns |= kafka_columns
 
-        def find(place: str) -> pa.Array | None:
-            return columns[place] if place in columns else at_places(texts, [place])[0][place]
+        def find(field_path: str) -> pa.Array | None:
+            return (
+                columns[field_path]
+                if field_path in columns
+                else values_at_paths(texts, [field_path])[0][field_path]
+            )
 
         tables = {"predictions": _NO_PREDICTIONS, "outcomes": _NO_OUTCOMES}
         rejections: list[Rejection] = []
         kept = np.empty(0, np.int64)
-        for kind, part in self._by_kind(columns, faults):
+        for kind, part in self._by_kind(columns, row_errors):
             if part.valid.any():
-                tables[kind] = Validation(kind, find, part, self._form, self._settings, now).events()
+                tables[kind] = Validation(
+                    kind, find, part, self._input_settings, self._settings, now_s
+                ).events()
             rejections += part.rejections(kind, locate, senders)
             if kind == "predictions":
                 kept = np.flatnonzero(part.valid)
 
-        def chosen(rows: Ints) -> Sequence[str]:
-            return features.storable(self._features(texts.take(kept[rows])), self._form) if len(rows) else []
+        def features_of(rows: Ints) -> Sequence[str]:
+            return (
+                features.without_ignored(self._features(texts.take(kept[rows])), self._input_settings)
+                if len(rows)
+                else []
+            )
 
-        senders = senders if isinstance(senders, int) else senders[faults.valid]
-        return Batch(tables["predictions"], tables["outcomes"], chosen, rejections, senders=senders)
+        senders = senders if isinstance(senders, int) else senders[row_errors.valid]
+        return Batch(tables["predictions"], tables["outcomes"], features_of, rejections, senders=senders)
 
-    def _by_kind(self, columns: dict[str, pa.Array], faults: RowErrors) -> Iterable[tuple[Kind, RowErrors]]:
+    def _by_kind(
+        self, columns: dict[str, pa.Array], row_errors: RowErrors
+    ) -> Iterable[tuple[Kind, RowErrors]]:
         """On a topic with both kinds, an event with a score is a prediction."""
         if len(self._kinds) == 1:
-            return [(self._kinds[0], faults)]
-        score = columns.get(self._form.probability)
-        scored = ~faults.valid | (False if score is None else cells.present(score))
-        return [("predictions", faults.among(scored)), ("outcomes", faults.among(~scored))]
+            return [(self._kinds[0], row_errors)]
+        score = columns.get(self._input_settings.probability)
+        scored = ~row_errors.valid | (False if score is None else cells.present(score))
+        return [("predictions", row_errors.among(scored)), ("outcomes", row_errors.among(~scored))]
 
     def _features(self, texts: pa.Array) -> pa.Array:
-        form = self._form
-        names = filter_of(form).only
+        input_settings = self._input_settings
+        names = filter_of(input_settings).only
         if names is None:
-            if form.features_in == ".":
-                return features.from_json(texts, [], self._paths, form)
-            objects = at_places(texts, [form.features_in])[0][form.features_in]
-            return features.from_json(objects, [], features.fields_among(self._paths, form), form)
+            if input_settings.features_in == ".":
+                return features.from_json(texts, [], self._json_paths, input_settings)
+            objects = values_at_paths(texts, [input_settings.features_in])[0][input_settings.features_in]
+            return features.from_json(
+                objects, [], features.fields_among(self._json_paths, input_settings), input_settings
+            )
         if not names:
             return pa.repeat("{}", len(texts))
-        found, _ = at_places(texts, [*names, *(f"{form.features_in}.{name}" for name in names)])
-        chosen = {name: pc.coalesce(found[f"{form.features_in}.{name}"], found[name]) for name in names}
-        return features.from_columns(chosen, len(texts), form)
+        found, _ = values_at_paths(
+            texts, [*names, *(f"{input_settings.features_in}.{name}" for name in names)]
+        )
+        chosen = {
+            name: pc.coalesce(found[f"{input_settings.features_in}.{name}"], found[name]) for name in names
+        }
+        return features.from_columns(chosen, len(texts), input_settings)
 
 
 _NO_PREDICTIONS, _NO_OUTCOMES = (pa.Table.from_batches([], schema) for schema in (PREDICTIONS, OUTCOMES))

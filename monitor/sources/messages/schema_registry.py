@@ -16,7 +16,7 @@ from pydantic import SecretStr
 
 _TIMEOUT_SECONDS = 10
 _ATTEMPTS = 4
-_OUTAGES = {401, 407, 408, 429, 502, 503, 504}
+_OUTAGE_STATUSES = {401, 407, 408, 429, 502, 503, 504}
 _NOT_FOUND = re.compile(rb'"error_code"\s*:\s*404\d\d')  # a proxy or a wrong URL gives a 404 without it
 _CONTEXT = re.compile(r":\.[^:]*:")
 
@@ -64,7 +64,10 @@ class RegistryClient:
             answer, query = self._get_schema(path), {}  # subjects need not be named after topics
         if (kind := answer.get("schemaType") or "AVRO") != "AVRO" or not answer.get("references"):
             return Schema(kind, [answer["schema"]])
-        return Schema(kind, self._texts(answer, answer.get("subject") or self._owner(path, query), set()))
+        return Schema(
+            kind,
+            self._texts_with_references(answer, answer.get("subject") or self._owner(path, query), set()),
+        )
 
     def _owner(self, path: str, query: dict[str, str]) -> str:
         """A subject or a context that holds the schema. A registry without contexts may not tell."""
@@ -74,7 +77,7 @@ class RegistryClient:
             return str(self._get(f"{path}/subjects", deleted="true", **query)[0])
         return ""
 
-    def _texts(self, answer: dict[str, Any], owner: str, seen: set[str]) -> list[str]:
+    def _texts_with_references(self, answer: dict[str, Any], owner: str, seen: set[str]) -> list[str]:
         texts = []
         for reference in answer.get("references") or ():
             subject = reference["subject"]
@@ -82,7 +85,7 @@ class RegistryClient:
                 subject = context[0] + subject
             if (path := f"subjects/{quote(subject, safe='')}/versions/{reference['version']}") not in seen:
                 seen.add(path)
-                texts += self._texts(self._get_schema(path, deleted="true"), subject, seen)
+                texts += self._texts_with_references(self._get_schema(path, deleted="true"), subject, seen)
         return [*texts, answer["schema"]]
 
     def _get_schema(self, path: str, **query: str) -> dict[str, Any]:
@@ -117,7 +120,7 @@ class RegistryClient:
                     return json.load(response)
             except urllib.error.HTTPError as error:
                 with error:
-                    if error.code in _OUTAGES:
+                    if error.code in _OUTAGE_STATUSES:
                         raise
                     if error.code == HTTPStatus.NOT_FOUND and _NOT_FOUND.search(error.read(10_000)):
                         raise UnusableSchema(

@@ -20,9 +20,9 @@ from monitor.config.input import InputSettings
 from monitor.sources.parsing import cells, json_columns
 from monitor.util.arrays import Bools, Floats
 
-_LISTS = ("predictions", "ndarray", "results")  # V1 and its like, Seldon, and TensorFlow Serving
+_BATCH_LIST_KEYS = ("predictions", "ndarray", "results")  # V1 and its like, Seldon, and TensorFlow Serving
 # The key of a tensor's values, and the path from beside it to the tensor's shape.
-_TENSORS = {
+_SHAPE_PATHS = {
     r"data|values|contents\.\w+": "shape",
     r"(float|double)Val": "tensorShape.dim",
     r"(float|double)_val": "tensor_shape.dim",
@@ -31,57 +31,68 @@ _SUM_TOLERANCE = 0.011  # for probabilities that were rounded to two places
 
 
 class BatchedScores:
-    """Tells which events hold a batch. `places` are those that it reads, so that one parse can serve all."""
+    """Detects the events that hold a batch of scores.
 
-    def __init__(self, form: InputSettings) -> None:
-        self._total = 100 if form.scale == "percent" else 1
-        self._steps = steps = [] if form.unbatched else json_columns.steps(form.probability)
+    `field_paths` are the paths that it reads, so that the caller can extract them in its own parse.
+    """
+
+    def __init__(self, input_settings: InputSettings) -> None:
+        self._total = 100 if input_settings.scale == "percent" else 1
+        self._steps = steps = (
+            [] if input_settings.unbatched else json_columns.steps(input_settings.probability)
+        )
         # Each of the following is keyed by the step at which the path takes an item from a list.
         lists = {at: ".".join(steps[:at]) for at, step in enumerate(steps) if at and step.isdigit()}
         self._tensors = {
-            at: (place, (match["tensor"] or "") + shape)
-            for at, place in lists.items()
-            for values, shape in _TENSORS.items()
-            if (match := re.fullmatch(rf"(?P<tensor>.*\.)?({values})", place))
+            at: (field_path, (match["tensor"] or "") + shape)
+            for at, field_path in lists.items()
+            for values, shape in _SHAPE_PATHS.items()
+            if (match := re.fullmatch(rf"(?P<tensor>.*\.)?({values})", field_path))
         }
-        self._lists = {at: place for at, place in lists.items() if steps[at - 1].lower() in _LISTS}
+        self._lists = {
+            at: field_path for at, field_path in lists.items() if steps[at - 1].lower() in _BATCH_LIST_KEYS
+        }
         self._matrices = {
-            at: place
-            for at, place in lists.items()
+            at: field_path
+            for at, field_path in lists.items()
             if at + 1 in lists and at + 2 == len(steps) and at not in self._lists
         }
         shapes = [shape for _, shape in self._tensors.values()]
-        self.places = [*shapes, *self._lists.values(), *self._matrices.values()]
+        self.field_paths = [*shapes, *self._lists.values(), *self._matrices.values()]
 
     def rows(self, find: Callable[[str], pa.Array | None], count: int) -> Bools:
         """Which of `count` events hold a batch. `find` gives the column at a place."""
 
-        def text(place: str) -> pa.Array:
-            return pa.nulls(count, pa.string()) if (column := find(place)) is None else cells.text(column, ())
+        def text(field_path: str) -> pa.Array:
+            return (
+                pa.nulls(count, pa.string())
+                if (column := find(field_path)) is None
+                else cells.text(column, ())
+            )
 
         batched = np.zeros(count, bool)
         for at, (values, shape) in self._tensors.items():
             first, second = _dimensions(text(shape))
             batched |= (first > 1) & (second > 1)
             if (vectors := (first > 1) & ~batched).any():  # some servers give a vector the shape [n, 1]
-                batched |= self._hold_several(cells.null_outside(text(values), vectors), at)
-        for at, place in self._lists.items():
-            batched |= self._hold_several(text(place), at)
-        for place in self._matrices.values():
-            if (several := _lengths(matrices := text(place)) > 1).any():
+                batched |= self._hold_several_predictions(cells.null_outside(text(values), vectors), at)
+        for at, field_path in self._lists.items():
+            batched |= self._hold_several_predictions(text(field_path), at)
+        for field_path in self._matrices.values():
+            if (several := _lengths(matrices := text(field_path)) > 1).any():
                 (top, below), _ = json_columns.extract(cells.null_outside(matrices, several), ["/0", "/1"])
                 width = _lengths(top)
-                batched |= (width == _lengths(below)) & ((width == 1) | self._add_up(top, []))
+                batched |= (width == _lengths(below)) & ((width == 1) | self._sum_to_one(top, []))
         return batched
 
-    def _hold_several(self, lists: pa.Array, at: int) -> Bools:
+    def _hold_several_predictions(self, lists: pa.Array, at: int) -> Bools:
         """Whether the lists that the path enters at step `at` hold more than one prediction."""
         several, rest = _lengths(lists) > 1, self._steps[at + 1 :]
         if several.any() and not any(map(str.isdigit, rest)):  # or each item has a vector of its own
-            several &= ~self._add_up(cells.null_outside(lists, several), rest)
+            several &= ~self._sum_to_one(cells.null_outside(lists, several), rest)
         return several
 
-    def _add_up(self, lists: pa.Array, keys: list[str]) -> Bools:
+    def _sum_to_one(self, lists: pa.Array, keys: list[str]) -> Bools:
         """Whether the numbers at `keys` in a list's items are the probabilities of all classes."""
         path = "$[*]" + "".join('."' + re.sub(r'["\\]', r"\\\g<0>", key) + '"' for key in keys)
         total = f"try(list_sum(try_cast(json_extract_string(x, {cells.literal(path)}) AS DOUBLE[])))"

@@ -16,25 +16,25 @@ from monitor.sources.parsing import cells, json_columns
 _JSON_NUMBER = r"^-?(0|[1-9]\d{0,29})(\.\d+)?([eE][-+]?\d\d?)?$"
 
 
-def fields_among(mapped: Iterable[str], form: InputSettings) -> list[str]:
+def fields_among(mapped: Iterable[str], input_settings: InputSettings) -> list[str]:
     """The places of fields that stand among the features, such as an id. They are no features."""
-    return [name for place in mapped if (name := short_name(place, form)) != place]
+    return [name for field_path in mapped if (name := short_name(field_path, input_settings)) != field_path]
 
 
-def storable(objects: pa.Array, form: InputSettings) -> list[str]:
+def without_ignored(objects: pa.Array, input_settings: InputSettings) -> list[str]:
     """The sampled rows' objects, less what is ignored, however it is spelled or nested."""
     texts: list[str] = objects.to_pylist()
-    if not form.ignore:
+    if not input_settings.ignore:
         return texts
-    keeps = functools.cache(FeatureFilter(ignore=filter_of(form).ignore).keeps)
+    keeps = functools.cache(FeatureFilter(ignore=filter_of(input_settings).ignore).keeps)
     rows = (spread([text])[0] for text in texts)  # one at a time, since they may be wide
     return [dump({name: value for name, value in row.items() if keeps(name)}).decode() for row in rows]
 
 
-def _json_values(column: pa.Array, form: InputSettings) -> pa.Array:
+def _json_values(column: pa.Array, input_settings: InputSettings) -> pa.Array:
     """Each cell of a table's column as JSON."""
     if cells.is_categorical(column):
-        values = _json_values(cells.combined(column), form)
+        values = _json_values(cells.combined(column), input_settings)
         return pc.replace_substring_regex(values, r"^(-?\d.*)$", rf'"{DECLARED}\1"')
     if cells.is_number(column):
         return (
@@ -42,14 +42,17 @@ def _json_values(column: pa.Array, form: InputSettings) -> pa.Array:
             .cast(pa.string())
             .fill_null("null")
         )
-    column = cells.text(column, form.missing)
-    if form.decimal == "," or (cells.present(column) & ~cells.matches(column, _JSON_NUMBER)).any():
+    column = cells.text(column, input_settings.missing)
+    if input_settings.decimal == "," or (cells.present(column) & ~cells.matches(column, _JSON_NUMBER)).any():
         values, index = cells.distinct(column)
-        values = cells.with_decimal_point(values, form.decimal)
+        values = cells.with_decimal_point(values, input_settings.decimal)
         spelled = [cells.null_outside(values, cells.matches(values, _JSON_NUMBER))]
         if (nested := cells.matches(values, r"^[{\[]") & ~json_columns.too_deep(values)).any():
             spelled.append(
-                _blanked(cells.eval_sql("try(json(x))::VARCHAR", cells.null_outside(values, nested)), form)
+                _with_blanks_as_null(
+                    cells.eval_sql("try(json(x))::VARCHAR", cells.null_outside(values, nested)),
+                    input_settings,
+                )
             )
         if not (cells.present(pc.coalesce(*spelled)) == cells.present(values)).all():
             spelled.append(cells.eval_sql("to_json(x)::VARCHAR", values))
@@ -57,23 +60,27 @@ def _json_values(column: pa.Array, form: InputSettings) -> pa.Array:
     return column.fill_null("null")
 
 
-def _blanked(objects: pa.Array, form: InputSettings) -> pa.Array:
+def _with_blanks_as_null(objects: pa.Array, input_settings: InputSettings) -> pa.Array:
     """Minified JSON, with null for each value that spells a blank."""
-    blanks = "|".join(re.escape(json.dumps(text, ensure_ascii=False)[1:-1]) for text in form.missing)
+    blanks = "|".join(
+        re.escape(json.dumps(text, ensure_ascii=False)[1:-1]) for text in input_settings.missing
+    )
     return pc.replace_substring_regex(objects, rf':" *(?:{blanks}|) *"', ":null")
 
 
-def from_columns(columns: Mapping[str, pa.Array], rows: int, form: InputSettings) -> pa.Array:
+def from_columns(columns: Mapping[str, pa.Array], rows: int, input_settings: InputSettings) -> pa.Array:
     """One object for each row of a table."""
     if not columns:
         return pa.repeat("{}", rows)
     pieces: list[str | pa.Array] = []
     for name, column in columns.items():
-        pieces += [("," if pieces else "{") + json.dumps(name) + ":", _json_values(column, form)]
+        pieces += [("," if pieces else "{") + json.dumps(name) + ":", _json_values(column, input_settings)]
     return pc.binary_join_element_wise(*pieces, "}", "")
 
 
-def from_json(texts: pa.Array, at: Sequence[str], without: Sequence[str], form: InputSettings) -> pa.Array:
+def from_json(
+    texts: pa.Array, at: Sequence[str], without: Sequence[str], input_settings: InputSettings
+) -> pa.Array:
     """The object that stands `at` some keys in each record, less the paths in `without`."""
     found = cells.eval_sql(
         f"try(json_extract(x, {cells.literal(json_columns.pointer(at) or '$')}))::VARCHAR", texts
@@ -86,10 +93,10 @@ def from_json(texts: pa.Array, at: Sequence[str], without: Sequence[str], form: 
     found = cells.null_outside(found, cells.matches(found, r"^\{") & ~json_columns.too_deep(found)).fill_null(
         "{}"
     )
-    return _blanked(_without(found, without) if without else found, form)
+    return _with_blanks_as_null(_without_paths(found, without) if without else found, input_settings)
 
 
-def _without(objects: pa.Array, paths: Sequence[str]) -> pa.Array:
+def _without_paths(objects: pa.Array, paths: Sequence[str]) -> pa.Array:
     """Delete the paths. One that enters a list deletes all of the list."""
     objects = cells.eval_sql(
         f"json_merge_patch(x, {cells.literal(json.dumps(dict.fromkeys(paths)))})", objects

@@ -30,24 +30,24 @@ def pointer(keys: Sequence[str]) -> str:
     return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys)
 
 
-def screen(records: pa.Array, faults: RowErrors, max_bytes: int) -> pa.Array:
+def checked_texts(records: pa.Array, row_errors: RowErrors, max_bytes: int) -> pa.Array:
     """Records of bytes as text, with null and a fault for each that must not be parsed."""
     size = np.asarray(pc.binary_length(records).fill_null(0))
-    faults.add(size == 0, "empty_record", "event", "is null or empty")
-    faults.add(size > max_bytes, "too_large", "event", f"is over input.max_event_bytes ({max_bytes:,})")
-    records = cells.null_outside(records, faults.valid).cast(pa.binary())
+    row_errors.add(size == 0, "empty_record", "event", "is null or empty")
+    row_errors.add(size > max_bytes, "too_large", "event", f"is over input.max_event_bytes ({max_bytes:,})")
+    records = cells.null_outside(records, row_errors.valid).cast(pa.binary())
     is_object = cells.to_mask(pc.starts_with(records, "{"))
     if not is_object.all():
         is_object = cells.matches(records, r"^\s*\{")
         advice = "looks like Avro; set input.schema_registry"
-        faults.add(cells.to_mask(pc.starts_with(records, "\0")), "bad_json", "event", advice)
+        row_errors.add(cells.to_mask(pc.starts_with(records, "\0")), "bad_json", "event", advice)
     texts = cells.utf8(records)
-    faults.add(
+    row_errors.add(
         ~cells.present(texts), "bad_encoding", "event", "is not UTF-8; for Avro, set input.schema_registry"
     )
-    faults.add(~is_object, "bad_json", "event", BAD_JSON)
-    faults.add(too_deep(texts), "too_deep", "event", f"is nested more than {MAX_DEPTH} deep")
-    return cells.null_outside(texts, faults.valid)
+    row_errors.add(~is_object, "bad_json", "event", BAD_JSON)
+    row_errors.add(too_deep(texts), "too_deep", "event", f"is nested more than {MAX_DEPTH} deep")
+    return cells.null_outside(texts, row_errors.valid)
 
 
 def too_deep(texts: pa.Array) -> Bools:
@@ -56,8 +56,8 @@ def too_deep(texts: pa.Array) -> Bools:
         return deep
     _, offsets, data = texts.buffers()
     edges = np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4)
-    folded = np.frombuffer(data, np.uint8) | 0x20  # { and [ differ in that bit
-    opening = np.flatnonzero(np.equal(folded, ord("{"), out=folded.view(bool)))
+    brackets_as_braces = np.frombuffer(data, np.uint8) | 0x20  # { and [ differ in that bit
+    opening = np.flatnonzero(np.equal(brackets_as_braces, ord("{"), out=brackets_as_braces.view(bool)))
     suspects = np.flatnonzero(np.diff(opening.searchsorted(edges)) > MAX_DEPTH)
     if len(suspects):
         brackets = pc.replace_substring_regex(texts.take(suspects), r'"(?:[^"\\]|\\.)*"?|[^"\[\]{}]+', "")
@@ -67,7 +67,7 @@ def too_deep(texts: pa.Array) -> Bools:
     return deep
 
 
-def shallow(texts: pa.Array) -> pa.Array:
+def without_too_deep(texts: pa.Array) -> pa.Array:
     """The texts, with null for those that are nested too deep to be parsed."""
     return cells.null_outside(texts, ~too_deep(texts))
 
@@ -87,7 +87,7 @@ def keys(texts: pa.Array) -> pa.Array:
     return cells.eval_sql("try(json_keys(x))", texts)
 
 
-def elements(document: bytes) -> pa.Array:
+def array_items(document: bytes) -> pa.Array:
     """The items of a JSON array as records. Anything else is one record."""
     record = pa.array([document], pa.binary())
     if re.match(rb"\s*\[", document):

@@ -21,7 +21,7 @@ _ADVICE = (
 
 
 def read_segments(
-    objects: pa.Array, named: Mapping[str, pa.Array], missing: Sequence[str], faults: RowErrors
+    objects: pa.Array, named: Mapping[str, pa.Array], missing: Sequence[str], row_errors: RowErrors
 ) -> pa.Array:
     """Sorted lists of "name=value". The work is done once for each distinct combination."""
     columns = [objects, *named.values()]
@@ -34,14 +34,21 @@ def read_segments(
     example = np.zeros(combination.max() + 1, np.int64)
     example[combination] = np.arange(len(combination))
     rows = zip(*(column.take(example).to_pylist() for column in columns), strict=True)
-    lists = [_segments(own, dict(zip(named, values, strict=True)), missing) for own, *values in rows]
-    faults.add(np.array([found is None for found in lists])[combination], "bad_segments", "segments", _ADVICE)
+    lists = [
+        _segments_of_row(object_text, dict(zip(named, values, strict=True)), missing)
+        for object_text, *values in rows
+    ]
+    row_errors.add(
+        np.array([found is None for found in lists])[combination], "bad_segments", "segments", _ADVICE
+    )
     return pa.array([found or None for found in lists], pa.list_(pa.string())).take(combination)
 
 
-def _segments(own: str | None, named: dict[str, str | None], missing: Sequence[str]) -> list[str] | None:
+def _segments_of_row(
+    object_text: str | None, named: dict[str, str | None], missing: Sequence[str]
+) -> list[str] | None:
     try:
-        pairs = json.loads(own or "{}", parse_int=str, parse_float=str, parse_constant=str)
+        pairs = json.loads(object_text or "{}", parse_int=str, parse_float=str, parse_constant=str)
     except (ValueError, RecursionError):
         return None
     if not isinstance(pairs, dict):

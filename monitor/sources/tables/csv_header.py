@@ -28,25 +28,25 @@ def find_header(text: str, expected: Collection[str], delimiter: str | None) -> 
     """The first row that names most of the expected columns; failing that, the first as wide as the data."""
     head = text[:_HEAD_CHARACTERS]
     candidates = delimiter or _DELIMITERS + " " * _may_be_spaced(head.partition("\n")[0], expected)
-    return max((_ranked(head, expected, each) for each in candidates), key=lambda found: found[0])[1]
+    return max((_scored_header(head, expected, each) for each in candidates), key=lambda found: found[0])[1]
 
 
 def _may_be_spaced(line: str, expected: Collection[str]) -> bool:
     """R puts spaces between cells, but so does every sentence, so the first line must give a sign."""
-    return bool(re.fullmatch(r'"[^"]*"( "[^"]*")+', line)) or _known(line.split(" "), expected) > 1
+    return bool(re.fullmatch(r'"[^"]*"( "[^"]*")+', line)) or _count_expected(line.split(" "), expected) > 1
 
 
-def _known(names: list[str], expected: Collection[str]) -> int:
+def _count_expected(names: list[str], expected: Collection[str]) -> int:
     return len({fold(name) for name in names if len(name) <= MAX_COLUMN_NAME}.intersection(expected))
 
 
-def _ranked(head: str, expected: Collection[str], delimiter: str) -> tuple[tuple[int, ...], Header]:
+def _scored_header(head: str, expected: Collection[str], delimiter: str) -> tuple[tuple[int, ...], Header]:
     """The header if this is the delimiter, and how well that reading fits."""
     reader = csv.reader(io.StringIO(head), delimiter=delimiter, skipinitialspace=True)
     written = (Header(row, delimiter, reader.line_num) for row in reader if "".join(row).strip())
     rows = list(itertools.islice(written, _HEAD_ROWS)) or [Header([""], delimiter, 1)]
     width, agreeing = Counter(len(row.names) for row in reversed(rows)).most_common(1)[0]
-    known = [_known(row.names, expected) for row in rows]
+    known = [_count_expected(row.names, expected) for row in rows]
     if max(known):
         at = known.index(max(known))
     else:

@@ -15,7 +15,7 @@ from monitor.sources.rejections import RowErrors
 from monitor.sources.tables.csv_header import Header, find_header
 from monitor.sources.tables.mapping import MAX_CELLS, MAX_COLUMN_NAME, MAX_COLUMNS, TableChunk
 
-_LONGEST_ROW = 2**20
+_MAX_ROW_CHARACTERS = 2**20
 
 
 def read_delimited(
@@ -31,7 +31,7 @@ def read_delimited(
         raise UsageError(
             f"{name} has a column's name of over {MAX_COLUMN_NAME:,} characters; check its quotes"
         )
-    blocks = _shortened(
+    blocks = _split_long_blocks(
         itertools.chain(iter([block.split("\n", header.lines)[-1]]), blocks), len(header.names)
     )
     block = next(blocks)
@@ -47,22 +47,22 @@ def read_delimited(
         block = block[cut:] + following
 
 
-def _shortened(blocks: Iterator[str], width: int) -> Iterator[str]:
+def _split_long_blocks(blocks: Iterator[str], width: int) -> Iterator[str]:
     """A short or empty line still takes a whole row of cells, so a block of them is cut up."""
-    most = MAX_CELLS // max(width, 16)
+    max_lines = MAX_CELLS // max(width, 16)
     for block in blocks:
-        if block.count("\n") <= most:
+        if block.count("\n") <= max_lines:
             yield block
         else:
             lines = io.StringIO(block)
-            while part := "".join(itertools.islice(lines, most)):
+            while part := "".join(itertools.islice(lines, max_lines)):
                 yield part
 
 
 def _last_whole_row(block: str) -> int:
     """Where to cut, so that a quoted cell with line breaks stays in one piece."""
     quotes, end = '"' in block and block.count('"'), len(block)
-    while quotes % 2 and end and len(block) - end < _LONGEST_ROW:
+    while quotes % 2 and end and len(block) - end < _MAX_ROW_CHARACTERS:
         start = block.rfind("\n", 0, end - 1) + 1
         quotes -= block.count('"', start, end)
         end = start
@@ -90,18 +90,18 @@ def _parse(block: str, header: Header, name: str, lines: range) -> TableChunk:
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.string()), check_utf8=False),
     ).rename_columns(header.names)
     count = table.num_rows + len(ragged)
-    faults = RowErrors(count)
+    row_errors = RowErrors(count)
     if ragged:
-        sound, broken = np.ones(count, bool), np.zeros(count, bool)
-        sound[list(ragged)], broken[list(ragged)] = False, list(ragged.values())
-        table = table.take(pa.array(sound.cumsum() - 1, mask=~sound))
+        complete, broken = np.ones(count, bool), np.zeros(count, bool)
+        complete[list(ragged)], broken[list(ragged)] = False, list(ragged.values())
+        table = table.take(pa.array(complete.cumsum() - 1, mask=~complete))
         advice = (
             f"does not have the {len(numbered)} cells of the header; check its quotes and input.delimiter"
         )
-        faults.add(broken, "bad_row", "row", advice)
+        row_errors.add(broken, "bad_row", "row", advice)
     starts = range(count) if count == len(lines) else _first_lines(block, header, name, lines.start)
     return TableChunk(
-        table, lambda row: f"{name} line {lines.start + starts[min(row, len(starts) - 1)]}", faults
+        table, lambda row: f"{name} line {lines.start + starts[min(row, len(starts) - 1)]}", row_errors
     )
 
 

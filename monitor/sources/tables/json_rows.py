@@ -19,60 +19,60 @@ MAX_DOCUMENT = 2**26
 
 
 def read_json(
-    blocks: Iterator[str], name: str, by_line: bool, expected: Collection[str], form: InputSettings
+    blocks: Iterator[str], name: str, by_line: bool, expected: Collection[str], input_settings: InputSettings
 ) -> Iterator[TableChunk]:
     """`blocks` are runs of whole lines, and `expected` holds the folded names of the fields."""
 
-    def rows(records: pa.Array, numbers: Any) -> Iterator[TableChunk]:
-        faults = RowErrors(len(records))
-        texts, keys = _objects(records, faults, form.max_event_bytes)
+    def chunks(records: pa.Array, numbers: Any) -> Iterator[TableChunk]:
+        row_errors = RowErrors(len(records))
+        texts, keys = _objects(records, row_errors, input_settings.max_event_bytes)
         row = np.asarray(pc.list_parent_indices(keys), np.int64)
         names, column = _columns(keys.flatten(), row, expected)
         if len(names) > MAX_COLUMNS:
             raise UsageError(f"{name} has more than {MAX_COLUMNS:,} different keys")
         if len(records) * max(len(names), 16) > MAX_CELLS:  # a rare key still takes a cell in every row
             for half in (slice(len(records) // 2), slice(len(records) // 2, None)):
-                yield from rows(records[half], numbers[half])
+                yield from chunks(records[half], numbers[half])
             return
         table = _table(texts, names, row, column)
         yield TableChunk(
-            table, lambda at: f"{name} {'line' if by_line else 'event'} {numbers[at] + 1}", faults
+            table, lambda at: f"{name} {'line' if by_line else 'event'} {numbers[at] + 1}", row_errors
         )
 
     encoded = (block.encode(errors="surrogateescape") for block in blocks)
     if not by_line:
-        records = _array(encoded, name)
-        yield from rows(records, range(len(records)))
+        records = _array_records(encoded, name)
+        yield from chunks(records, range(len(records)))
         return
     line = 0
     for block in encoded:
         records, numbers = json_columns.lines(block)
-        yield from rows(records, numbers + line)
+        yield from chunks(records, numbers + line)
         line += block.count(b"\n")
 
 
-def _array(blocks: Iterator[bytes], name: str) -> pa.Array:
+def _array_records(blocks: Iterator[bytes], name: str) -> pa.Array:
     document = b""
     for block in blocks:
         if len(document := document + block) > MAX_DOCUMENT:
             raise UsageError(f"{name} is a JSON array of over {MAX_DOCUMENT >> 20} MB; save it as JSON Lines")
-    records = json_columns.elements(document)
+    records = json_columns.array_items(document)
     if len(records) == 1 and records[0].as_py() == document:
         raise UsageError(f"{name} starts as a JSON array, but is damaged, cut short or not UTF-8")
     return records
 
 
-def _objects(records: pa.Array, faults: RowErrors, max_bytes: int) -> tuple[pa.Array, pa.Array]:
+def _objects(records: pa.Array, row_errors: RowErrors, max_bytes: int) -> tuple[pa.Array, pa.Array]:
     """The records as text, and their keys. Both are null for a record that could be no row of a table."""
-    texts = json_columns.screen(records, faults, max_bytes)
+    texts = json_columns.checked_texts(records, row_errors, max_bytes)
     keys = json_columns.keys(texts)
-    faults.add(~cells.present(keys), "bad_json", "event", json_columns.BAD_JSON)
+    row_errors.add(~cells.present(keys), "bad_json", "event", json_columns.BAD_JSON)
     oversized = cells.to_mask(pc.greater(pc.list_value_length(keys), MAX_COLUMNS))
     if (long := cells.to_mask(pc.greater(pc.utf8_length(keys.flatten()), MAX_COLUMN_NAME))).any():
         oversized[np.asarray(pc.list_parent_indices(keys))[long]] = True
     advice = f"has over {MAX_COLUMNS:,} keys, or one of over {MAX_COLUMN_NAME:,} characters"
-    faults.add(oversized, "too_large", "event", advice)
-    return cells.null_outside(texts, faults.valid), cells.null_outside(keys, faults.valid)
+    row_errors.add(oversized, "too_large", "event", advice)
+    return cells.null_outside(texts, row_errors.valid), cells.null_outside(keys, row_errors.valid)
 
 
 def _columns(keys: pa.Array, row: Ints, fields: Collection[str]) -> tuple[list[str], Ints]:

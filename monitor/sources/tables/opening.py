@@ -28,11 +28,11 @@ from monitor.sources.tables.frames import open_frame
 from monitor.sources.tables.json_rows import MAX_DOCUMENT, read_json
 from monitor.sources.tables.mapping import TableChunk
 
-BLOCK = 2**23
+BLOCK_CHARACTERS = 2**23
 """Characters of text in one piece."""
-_CELLS, _ROWS = 2_000_000, 250_000
+_CHUNK_CELLS, _CHUNK_ROWS = 2_000_000, 250_000
 _NOT_TABLES = {b"\xd0\xcf\x11\xe0": "a spreadsheet", b"ARRO": "an Arrow file", b"Obj\x01": "an Avro file"}
-Pieces = Iterator[tuple[TableChunk, float]]
+Chunks = Iterator[tuple[TableChunk, float]]
 """Each piece, with the share of the table that has been read."""
 
 
@@ -45,20 +45,24 @@ class RowGroups(NamedTuple):
     rows_before: int
 
 
-def open_table(source: Any, name: str, expected: Collection[str], form: InputSettings) -> Pieces:
+def open_table(source: Any, name: str, expected: Collection[str], input_settings: InputSettings) -> Chunks:
     """`expected` holds the folded names by which a header row is known."""
     if not isinstance(source, Path | RowGroups):
         reader, total = open_frame(source, name)
-        yield from _pieces(reader, name, total, _piece_rows(reader.schema))
+        yield from _chunks(reader, name, total, _rows_per_chunk(reader.schema))
         return
     try:
         if isinstance(source, RowGroups):
-            yield from _parquet(source.file, name, source.constants, source.groups, source.rows_before)
+            yield from _open_parquet(source.file, name, source.constants, source.groups, source.rows_before)
         else:
-            yield from _folder(source) if source.is_dir() else _file(source, name, expected, form)
+            yield from (
+                _open_folder(source)
+                if source.is_dir()
+                else _open_file(source, name, expected, input_settings)
+            )
     except UnicodeError:
         raise UsageError(
-            f"{name} is not {form.encoding} text: save it as UTF-8, "
+            f"{name} is not {input_settings.encoding} text: save it as UTF-8, "
             "or name its encoding, as in --set input.encoding=cp1252 or utf-16"
         ) from None
     except NotImplementedError:
@@ -69,26 +73,30 @@ def open_table(source: Any, name: str, expected: Collection[str], form: InputSet
         raise UsageError(f"cannot read {name}: {cause}") from None
 
 
-def _piece_rows(schema: pa.Schema) -> int:
-    return max(1, min(_ROWS, _CELLS // max(len(schema), 1)))
+def _rows_per_chunk(schema: pa.Schema) -> int:
+    return max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // max(len(schema), 1)))
 
 
-def _pieces(batches: Iterable[pa.RecordBatch], name: str, total: int, size: int, done: int = 0) -> Pieces:
+def _chunks(
+    batches: Iterable[pa.RecordBatch], name: str, total: int, size: int, rows_before: int = 0
+) -> Chunks:
     """Cut large batches and gather small ones."""
     held: list[pa.RecordBatch] = []
-    waiting = 0
+    held_rows = 0
     parts = (batch.slice(start, size) for batch in batches for start in range(0, len(batch), size))
     for part in itertools.chain(parts, [None]):
         if part is not None:
             held.append(part)
-            waiting += len(part)
-        if held and (part is None or 2 * waiting > size):
+            held_rows += len(part)
+        if held and (part is None or 2 * held_rows > size):
             table = _without_views(pa.Table.from_batches(held))
-            rows = TableChunk(
-                table, _numbering(f"{name} row", range(done, done + waiting)), RowErrors(waiting)
+            chunk = TableChunk(
+                table,
+                _numbering(f"{name} row", range(rows_before, rows_before + held_rows)),
+                RowErrors(held_rows),
             )
-            held, done, waiting = [], done + waiting, 0
-            yield rows, done / total if total else 0.0
+            held, rows_before, held_rows = [], rows_before + held_rows, 0
+            yield chunk, rows_before / total if total else 0.0
 
 
 def _without_views(table: pa.Table) -> pa.Table:
@@ -105,28 +113,28 @@ def _numbering(prefix: str, numbers: Any) -> Callable[[int], str]:
     return lambda row: f"{prefix} {numbers[row] + 1}"
 
 
-def _parquet(
+def _open_parquet(
     file: IO[bytes] | Path,
     name: str,
     constants: dict[str, str],
     groups: list[int] | None = None,
-    done: int = 0,
-) -> Pieces:
+    rows_before: int = 0,
+) -> Chunks:
     import pyarrow.parquet
 
     with pyarrow.parquet.ParquetFile(file, buffer_size=2**16, pre_buffer=False) as parquet:
-        size = _piece_rows(parquet.schema)
+        size = _rows_per_chunk(parquet.schema)
         constants = {key: value for key, value in constants.items() if key not in parquet.schema_arrow.names}
         batches = parquet.iter_batches(size, groups, use_threads=False)
         categorical = _categorical_columns(parquet.metadata.metadata or {})
-        for rows, share in _pieces(batches, name, parquet.metadata.num_rows, size, done):
-            table = rows.table
+        for chunk, share in _chunks(batches, name, parquet.metadata.num_rows, size, rows_before):
+            table = chunk.table
             for index, key in enumerate(table.column_names):
                 if key in categorical:
                     table = table.set_column(index, key, table.column(index).dictionary_encode())
             for key, value in constants.items():
                 table = table.append_column(key, pa.repeat(value, len(table)))
-            yield TableChunk(table, rows.locate, rows.faults), share
+            yield TableChunk(table, chunk.locate, chunk.row_errors), share
 
 
 def _categorical_columns(metadata: dict[bytes, bytes]) -> set[str]:
@@ -137,11 +145,11 @@ def _categorical_columns(metadata: dict[bytes, bytes]) -> set[str]:
     return {field.name for field in schema if pa.types.is_dictionary(field.type)}
 
 
-def _folder(folder: Path) -> Pieces:
+def _open_folder(folder: Path) -> Chunks:
     files = list(parquet_files(folder))
     for number, (file, constants) in enumerate(files):
-        for rows, share in _parquet(file, str(folder / file.name), constants):
-            yield rows, (number + share) / len(files)
+        for chunk, share in _open_parquet(file, str(folder / file.name), constants):
+            yield chunk, (number + share) / len(files)
 
 
 def parquet_files(folder: Path) -> Iterator[tuple[Path, dict[str, str]]]:
@@ -161,42 +169,44 @@ def parquet_files(folder: Path) -> Iterator[tuple[Path, dict[str, str]]]:
         yield folder / path, {key: value for key, equals, value in pairs if equals}
 
 
-def _file(path: Path, name: str, expected: Collection[str], form: InputSettings) -> Pieces:
+def _open_file(path: Path, name: str, expected: Collection[str], input_settings: InputSettings) -> Chunks:
     with ExitStack() as stack:
         raw = _seekable(stack.enter_context(path.open("rb")), stack)
         size = raw.seek(0, io.SEEK_END)
         raw.seek(0)
-        stream = _unpacked(raw, name, stack)
+        stream = _decompressed(raw, name, stack)
         magic = stream.peek(4)[:4]
         if magic == b"PAR1":
-            yield from _parquet(raw if stream is raw else _spooled(stream, stack), name, {})
+            yield from _open_parquet(raw if stream is raw else _temporary_copy(stream, stack), name, {})
             return
         if magic in _NOT_TABLES:
             raise UsageError(f"{name} is {_NOT_TABLES[magic]}; save it as CSV, JSON Lines or Parquet")
         # Bytes that do not decode are kept, so that in JSON Lines they cost one event alone.
-        text = stack.enter_context(io.TextIOWrapper(stream, form.encoding, errors="surrogateescape"))
+        text = stack.enter_context(
+            io.TextIOWrapper(stream, input_settings.encoding, errors="surrogateescape")
+        )
         blocks = _blocks(text, name)
         first = next(blocks, "").removeprefix("\ufeff")
         if not first or first.isspace():
             return
-        layout, blocks = _layout(first), itertools.chain(iter([first]), blocks)
+        text_format, blocks = _text_format(first), itertools.chain(iter([first]), blocks)
         del first
-        if layout == "delimited":
-            pieces = read_delimited(blocks, name, expected, form.delimiter)
+        if text_format == "delimited":
+            chunks = read_delimited(blocks, name, expected, input_settings.delimiter)
         else:
-            pieces = read_json(blocks, name, layout == "lines", expected, form)
-        for rows in pieces:
-            yield rows, raw.tell() / size
+            chunks = read_json(blocks, name, text_format == "lines", expected, input_settings)
+        for chunk in chunks:
+            yield chunk, raw.tell() / size
 
 
-def _layout(start: str) -> Literal["lines", "array", "delimited"]:
+def _text_format(start: str) -> Literal["lines", "array", "delimited"]:
     """How text is laid out. JSON Lines stays so, whatever its first few lines are."""
     if re.match(r"\s*\[\s*[{\]]", start):  # in an array, a comma would stand between two objects
         return "lines" if re.match(r"(?:.*\n){1,5}\{.*\}\n\{", start) else "array"
     return "lines" if re.match(r'\s*\{|(?:.*\n){1,5}\{".*\}\n', start) else "delimited"
 
 
-def _spooled(stream: IO[bytes], stack: ExitStack) -> Any:
+def _temporary_copy(stream: IO[bytes], stack: ExitStack) -> Any:
     """A copy that has no name, so that it is gone however the process ends."""
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     shutil.copyfileobj(stream, copy)
@@ -205,10 +215,10 @@ def _spooled(stream: IO[bytes], stack: ExitStack) -> Any:
 
 
 def _seekable(stream: IO[bytes], stack: ExitStack) -> Any:
-    return stream if stream.seekable() else _spooled(stream, stack)
+    return stream if stream.seekable() else _temporary_copy(stream, stack)
 
 
-def _unpacked(raw: Any, name: str, stack: ExitStack) -> Any:
+def _decompressed(raw: Any, name: str, stack: ExitStack) -> Any:
     magic = raw.peek(10)
     if magic.startswith(b"PK\x03\x04"):
         archive = stack.enter_context(zipfile.ZipFile(raw))
@@ -229,7 +239,7 @@ def _unpacked(raw: Any, name: str, stack: ExitStack) -> Any:
 
 def _blocks(text: IO[str], name: str) -> Iterator[str]:
     """Runs of whole lines."""
-    while block := text.read(BLOCK):
+    while block := text.read(BLOCK_CHARACTERS):
         rest = text.readline(MAX_DOCUMENT)
         if len(rest) == MAX_DOCUMENT:
             raise UsageError(f"{name} has a line of over {MAX_DOCUMENT >> 20} MB")

@@ -22,7 +22,7 @@ from monitor.sources.tables.mapping import (
     decimal_mark,
 )
 from monitor.sources.tables.opening import open_table
-from monitor.sources.validation import places
+from monitor.sources.validation import field_paths_of
 from monitor.summaries.reservoir import Reservoir, lowest
 
 Table = Any
@@ -33,7 +33,7 @@ def read_tables(
     predictions: Table | None,
     outcomes: Table | None,
     settings: Settings,
-    now: float,
+    now_s: float,
     progress: Callable[[float], None] | None = None,
 ) -> Iterator[Batch]:
     """The events of one table or two. `progress` is told the share that has been read, from 0 to 1."""
@@ -43,17 +43,17 @@ def read_tables(
         source, name = _named(source, kind)
         reader = TableReader(settings, kind, name, joined=outcomes is not None)
         usable, rejections = 0, list[Rejection]()
-        for rows, share in open_table(source, name, expected_names(settings.input, kind), settings.input):
-            batch = reader.read_rows(rows, now)
+        for chunk, share in open_table(source, name, expected_names(settings.input, kind), settings.input):
+            batch = reader.read_rows(chunk, now_s)
             usable += len(batch.predictions) + len(batch.outcomes)
             rejections = merge_rejections([*rejections, *batch.rejections])
             yield batch
-            del rows, batch  # or two pieces would be in memory at once
+            del chunk, batch  # or two pieces would be in memory at once
             if progress:
                 progress((number + share) / len(given))
         if not usable:
             raise UsageError("\n".join([f"{name} has no usable row", *map(str, rejections)]))
-        if settings.input.outcomes_through and predictions is None and not reader.vouched:
+        if settings.input.outcomes_through and predictions is None and not reader.completed_models:
             raise UsageError(
                 f"{name} names no model, so say whose outcomes are complete: --set input.model=fixed:NAME"
             )
@@ -61,22 +61,24 @@ def read_tables(
 
 def read_reference(path: Table, settings: Settings) -> Reservoir:
     """A sample of a table's features that depends on its set of rows alone."""
-    (source, name), form = _named(path, "reference"), settings.input
-    sample, copies = Reservoir.total([]), row_ids.DuplicateCounter()
-    for rows, _ in open_table(source, name, expected_names(form, "predictions"), form):
-        for rejection in rows.faults.rejections("predictions", rows.locate):
+    (source, name), input_settings = _named(path, "reference"), settings.input
+    sample, duplicates = Reservoir.total([]), row_ids.DuplicateCounter()
+    for chunk, _ in open_table(source, name, expected_names(input_settings, "predictions"), input_settings):
+        for rejection in chunk.row_errors.rejections("predictions", chunk.locate):
             raise UsageError(str(rejection))  # a reference has no count of rejected rows to show them in
-        table = rows.table.filter(~blank_rows(rows.table, form))
+        table = chunk.table.filter(~blank_rows(chunk.table, input_settings))
         if not len(table):
             continue
-        columns = TableColumns(table, form)
+        columns = TableColumns(table, input_settings)
         check_names(columns, name)
-        form = form.model_copy(update={"decimal": form.decimal or decimal_mark(table)})
-        found = TableFeatures(table, form)
+        input_settings = input_settings.model_copy(
+            update={"decimal": input_settings.decimal or decimal_mark(table)}
+        )
+        found = TableFeatures(table, input_settings)
         if not found or columns.look_like_data():
             raise UsageError(f"{name} has no features. {columns.describe()}")
         hashes = found.hashes()
-        rank = row_ids.mix(hashes + row_ids.mix(copies.number(hashes).astype(np.uint64) + np.uint64(1)))
+        rank = row_ids.mix(hashes + row_ids.mix(duplicates.number(hashes).astype(np.uint64) + np.uint64(1)))
         kept = lowest(rank)
         sample = Reservoir.total([sample, Reservoir(rank[kept], found.json(kept))])
     if not len(sample):
@@ -90,5 +92,7 @@ def _named(source: Table, role: str) -> tuple[Table, str]:
     return source, f"the {role} table"
 
 
-def expected_names(form: InputSettings, kind: Kind) -> set[str]:
-    return {fold(place) for found in places(form, kind).values() for place in found}
+def expected_names(input_settings: InputSettings, kind: Kind) -> set[str]:
+    return {
+        fold(field_path) for found in field_paths_of(input_settings, kind).values() for field_path in found
+    }

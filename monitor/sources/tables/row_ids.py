@@ -38,16 +38,16 @@ def _number_hashes(column: pa.Array) -> Hashes:
     return np.where(np.isfinite(value), mix(~value.view(np.uint64)), np.uint64(0))
 
 
-def _cell_hashes(column: pa.Array, form: InputSettings) -> Hashes:
+def _cell_hashes(column: pa.Array, input_settings: InputSettings) -> Hashes:
     """A blank gives 0, so that it equals a feature that is left out."""
     column = cells.combined(column)
     if cells.is_number(column):
         return _number_hashes(column)
-    column = cells.text(column, form.missing)
-    if form.decimal != "," and (parsed := cells.cast_all(column, pa.float64())) is not None:
+    column = cells.text(column, input_settings.missing)
+    if input_settings.decimal != "," and (parsed := cells.cast_all(column, pa.float64())) is not None:
         return _number_hashes(parsed)
     values, index = cells.distinct(column)
-    number = cells.numbers(values, form.decimal)
+    number = cells.numbers(values, input_settings.decimal)
     words = cells.null_outside(
         values, np.isnan(number) & ~cells.matches(values, r"(?i)^[-+]?(nan|inf|infinity)$")
     )
@@ -58,19 +58,19 @@ def _cell_hashes(column: pa.Array, form: InputSettings) -> Hashes:
 
 
 def feature_hashes(
-    columns: Mapping[str, pa.Array], objects: pa.Array | None, rows: int, form: InputSettings
+    columns: Mapping[str, pa.Array], objects: pa.Array | None, rows: int, input_settings: InputSettings
 ) -> Hashes:
     """A hash of each row's features, whether they stand in columns or in JSON objects, in any order."""
     total = np.zeros(rows, np.uint64)
     for name, column in columns.items():
-        total += mix(_cell_hashes(column, form) * _name_hash(name))
+        total += mix(_cell_hashes(column, input_settings) * _name_hash(name))
     if objects is not None:
         keys = json_columns.keys(objects)
         names, index = cells.distinct(keys.flatten())
         factors = np.array([_name_hash(name) for name in names.to_pylist()], np.uint64)
         values = cells.eval_sql("json_extract_string(x, '$.*')", objects).flatten()
         parents = np.asarray(pc.list_parent_indices(keys))
-        np.add.at(total, parents, mix(_cell_hashes(values, form) * factors[index]))
+        np.add.at(total, parents, mix(_cell_hashes(values, input_settings) * factors[index]))
     return total
 
 

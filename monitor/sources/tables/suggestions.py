@@ -20,7 +20,7 @@ _USUAL_NAMES = {
 }
 
 
-def likely_columns(field: str, place: str, names: Iterable[str]) -> list[str]:
+def likely_columns(field: str, field_path: str, names: Iterable[str]) -> list[str]:
     """The columns that are likeliest, by name, to be `field`. Several are given if they are equally so.
 
     >>> likely_columns("probability", "probability", ["y_pred", "y_pred_proba", "age"])
@@ -30,7 +30,7 @@ def likely_columns(field: str, place: str, names: Iterable[str]) -> list[str]:
     """
     spelled = {_words(name): name for name in names}
     # A near miss among short names, such as `id` and `mid`, is chance.
-    if close := difflib.get_close_matches(_words(place), spelled, 1, 0.85):
+    if close := difflib.get_close_matches(_words(field_path), spelled, 1, 0.85):
         return [spelled[close[0]]]
     for usual in _USUAL_NAMES.get(field.replace("outcome_id", "id"), ()):
         found = [name for words, name in spelled.items() if re.search(rf"(^|_)({usual})(_|$)", words)]

@@ -33,7 +33,7 @@ def nowhere():
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(confluent, "TIMEOUT_SECONDS", 2)
-    monkeypatch.setitem(kafka_python._TUNING, "bootstrap_timeout_ms", 2500)
+    monkeypatch.setitem(kafka_python._DEFAULT_OPTIONS, "bootstrap_timeout_ms", 2500)
 
 
 @pytest.fixture(autouse=True)

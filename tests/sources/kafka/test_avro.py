@@ -14,8 +14,9 @@ import pytest
 
 from monitor.config import Settings
 from monitor.config.input import InputSettings
-from monitor.sources.messages.avro import Registry, Unavailable
+from monitor.sources.messages.avro import AvroConverter
 from monitor.sources.messages.decoder import Decoder, Messages
+from monitor.sources.messages.schema_registry import Unavailable
 from monitor.sources.rejections import RowErrors
 from tests.support.schema_registry import MockRegistry, avro, framed, record
 
@@ -32,11 +33,11 @@ def registry():
 
 def read(registry, values, frames=None, **subject):
     """Each record as its JSON value, or as its rejection."""
-    faults = RowErrors(len(values))
-    reader = Registry(InputSettings(**registry.input))
-    texts = reader.to_json(values, frames or [None] * len(values), faults, **subject)
-    refused = {int(each.position): each for each in faults.rejections("predictions", str)}
-    return [json.loads(text) if faults.valid[row] else refused.get(row) for row, text in enumerate(texts)]
+    row_errors = RowErrors(len(values))
+    reader = AvroConverter(InputSettings(**registry.input))
+    texts = reader.to_json(values, frames or [None] * len(values), row_errors, **subject)
+    refused = {int(each.position): each for each in row_errors.rejections("predictions", str)}
+    return [json.loads(text) if row_errors.valid[row] else refused.get(row) for row, text in enumerate(texts)]
 
 
 def decode(registry, values, **input):
@@ -203,17 +204,17 @@ def test_a_wide_record_of_nulls_is_read(registry):
 _UNDER_A_CAP = """
 import json, resource, sys
 from monitor.config.input import InputSettings
-from monitor.sources.avro import Registry
-from monitor.sources.rejections import Faults
+from monitor.sources.messages.avro import AvroConverter
+from monitor.sources.rejections import RowErrors
 
 input, cases = json.load(sys.stdin)
-registry = Registry(InputSettings(**input))
+converter = AvroConverter(InputSettings(**input))
 size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (size + 2**27,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
 for value in cases:
-    registry.to_json([bytes.fromhex(value)] * 20, [None] * 20, faults := Faults(20))
-    print(*[rejection.reason for rejection in faults.rejections("predictions", str)] or ["read"])
+    converter.to_json([bytes.fromhex(value)] * 20, [None] * 20, row_errors := RowErrors(20))
+    print(*[rejection.reason for rejection in row_errors.rejections("predictions", str)] or ["read"])
 """
 
 

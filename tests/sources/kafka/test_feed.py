@@ -83,18 +83,18 @@ def test_a_topic_recreated_between_runs_is_read_from_its_start(topics, settings,
 
 
 def test_a_topic_recreated_in_mid_poll_is_read_once(topics, settings, monkeypatch):
-    def gather_across_both(client, ends):
-        monkeypatch.setattr(poller, "gather", gather)
-        gather(client, ends)
+    def poll_across_both(client, ends):
+        monkeypatch.setattr(poller, "poll_records", poll_records)
+        poll_records(client, ends)
         topics.delete(topics.predictions)
         topics.create(topics.predictions).send(topics.predictions, predictions(range(6, 15)), partition=0)
-        return gather(client, {(topics.predictions, 0): 9})
+        return poll_records(client, {(topics.predictions, 0): 9})
 
-    gather = poller.gather
+    poll_records = poller.poll_records
     topics.send(topics.predictions, predictions(range(5)), partition=0)
     with Reading(settings) as reading:
         reading.catch_up()
-        monkeypatch.setattr(poller, "gather", gather_across_both)
+        monkeypatch.setattr(poller, "poll_records", poll_across_both)
         topics.send(topics.predictions, predictions([5]), partition=0)
         eventually(lambda: 6 in reading.ids)
         assert reading.catch_up().ids == [*range(5), *range(6, 15)]
@@ -177,8 +177,8 @@ def test_any_other_failure_ends_the_run(settings):
 
 
 def test_fields_can_come_from_the_key_a_header_and_the_timestamp(topics, client):
-    places = {"id": "kafka:key", "model": "kafka:header:model", "time": "kafka:timestamp"}
-    topic = {"name": topics.predictions, "holds": "predictions", "input": places}
+    field_paths = {"id": "kafka:key", "model": "kafka:header:model", "time": "kafka:timestamp"}
+    topic = {"name": topics.predictions, "holds": "predictions", "input": field_paths}
     record = {"key": "42", "headers": {"model": "sepsis"}, "timestamp": 1_700_000_000_000}
     topics.send(topics.predictions, [b'{"probability": 0.5}'], **record)
     (row,) = read_all(topics.settings(client, topics=[topic])).batches[-1].predictions.to_pylist()

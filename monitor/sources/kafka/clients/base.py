@@ -37,7 +37,7 @@ class TopicMetadata(NamedTuple):
 class Records:
     """Columns of the records read from one topic. The last three are filled only on request."""
 
-    pieces: list[pa.Array] = field(default_factory=list)
+    value_chunks: list[pa.Array] = field(default_factory=list)
     partitions: list[int] = field(default_factory=list)
     offsets: list[int] = field(default_factory=list)
     keys: list[bytes | None] = field(default_factory=list)
@@ -46,8 +46,8 @@ class Records:
 
     def add_values(self, values: list[bytes | None]) -> int:
         """Gives their size. They are packed at once, while they are still in the processor's cache."""
-        self.pieces.append(pa.array(values, pa.binary()))
-        return int(self.pieces[-1].total_values_length)
+        self.value_chunks.append(pa.array(values, pa.binary()))
+        return int(self.value_chunks[-1].total_values_length)
 
 
 class Client(Protocol):

@@ -21,7 +21,6 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 
 from monitor.config.kafka import KafkaSettings
 from monitor.errors import UsageError
-from monitor.sources.kafka.clients import options as connection
 from monitor.sources.kafka.clients.base import (
     FETCH_BYTES,
     TIMEOUT_SECONDS,
@@ -33,15 +32,22 @@ from monitor.sources.kafka.clients.base import (
     Records,
     TopicMetadata,
 )
+from monitor.sources.kafka.clients.options import (
+    brokers,
+    read_password,
+    security_protocol,
+    tls_context,
+    user_options,
+)
 
-_RULES = {
+_FIXED_OPTIONS = {
     "enable.auto.commit": False,
     "auto.offset.reset": "error",
     "isolation.level": "read_committed",
     "allow.auto.create.topics": False,
     "enable.partition.eof": True,
 }
-_TUNING = {
+_DEFAULT_OPTIONS = {
     "client.id": "cdi-monitor",
     "check.crcs": True,
     "socket.timeout.ms": TIMEOUT_SECONDS * 1000,
@@ -52,7 +58,7 @@ _TUNING = {
     "fetch.queue.backoff.ms": 20,  # the default idles for a second whenever the queue is full
     "enable.metrics.push": False,
 }
-_UNHEARD = logging.Logger("librdkafka", logging.CRITICAL + 1)  # it logs every retry
+_SILENT_LOGGER = logging.Logger("librdkafka", logging.CRITICAL + 1)  # it logs every retry
 
 
 def confluent_options(settings: KafkaSettings) -> dict[str, Any]:
@@ -60,22 +66,22 @@ def confluent_options(settings: KafkaSettings) -> dict[str, Any]:
     if settings.sasl_mechanism == "AWS_MSK_IAM" or settings.token_provider:
         raise UsageError('AWS_MSK_IAM and kafka.token_provider need kafka.client = "kafka-python"')
     if settings.encrypted:
-        connection.tls_context(settings)  # for its clear errors
+        tls_context(settings)  # for its clear errors
     own = {
-        "bootstrap.servers": connection.brokers(settings),
+        "bootstrap.servers": brokers(settings),
         "group.id": settings.group,
-        "security.protocol": connection.security_protocol(settings),
+        "security.protocol": security_protocol(settings),
         "ssl.ca.location": settings.ca_file,
         "ssl.certificate.location": settings.cert_file,
         "ssl.key.location": settings.key_file or settings.cert_file,
-        "ssl.key.password": connection.secret(settings.key_password, settings.key_password_file),
+        "ssl.key.password": read_password(settings.key_password, settings.key_password_file),
         "sasl.mechanism": settings.sasl_mechanism,
         "sasl.username": settings.username,
-        "sasl.password": connection.secret(settings.password, settings.password_file),
-        **_RULES,
+        "sasl.password": read_password(settings.password, settings.password_file),
+        **_FIXED_OPTIONS,
     }
-    extra = connection.user_options(settings, ".", reserved=own)
-    return {**_TUNING, **extra, **{name: value for name, value in own.items() if value is not None}}
+    extra = user_options(settings, ".", reserved=own)
+    return {**_DEFAULT_OPTIONS, **extra, **{name: value for name, value in own.items() if value is not None}}
 
 
 class ConfluentClient:
@@ -88,13 +94,13 @@ class ConfluentClient:
             if error.code() != KafkaError._ALL_BROKERS_DOWN:
                 causes[error.code()] = error.str()
 
-        options = {**confluent_options(settings), "logger": _UNHEARD, "error_cb": note}
+        options = {**confluent_options(settings), "logger": _SILENT_LOGGER, "error_cb": note}
         try:
             self._admin = AdminClient(options)
             self._consumer = Consumer(options)
         except KafkaException as error:
             problem = error.args[0].str()
-            for value in connection.user_options(settings, ".", reserved=()).values():
+            for value in user_options(settings, ".", reserved=()).values():
                 problem = problem.replace(f'"{value}"', "(hidden)")
             raise UsageError(f"confluent-kafka refuses its options: {problem}") from None
 
@@ -109,7 +115,7 @@ class ConfluentClient:
         self._causes.clear()
 
     def describe(self, topics: Sequence[str]) -> dict[str, TopicMetadata]:
-        layouts = {}
+        metadata = {}
         with self._broker_errors():
             asked = self._admin.describe_topics(
                 TopicCollection(list(topics)), request_timeout=TIMEOUT_SECONDS
@@ -121,11 +127,11 @@ class ConfluentClient:
                         topic.topic_id.get_most_significant_bits(),
                         topic.topic_id.get_least_significant_bits(),
                     )
-                    identity = uuid.UUID(bytes=b"".join(half.to_bytes(8, signed=True) for half in halves))
-                    layouts[name] = TopicMetadata(str(identity), len(topic.partitions))
+                    topic_id = uuid.UUID(bytes=b"".join(half.to_bytes(8, signed=True) for half in halves))
+                    metadata[name] = TopicMetadata(str(topic_id), len(topic.partitions))
                 elif failure.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                     raise failure
-        return layouts
+        return metadata
 
     def offsets(self, partitions: Collection[Partition], edge: Edge) -> Offsets:
         spec = OffsetSpec.earliest() if edge == "start" else OffsetSpec.latest()  # type: ignore[no-untyped-call]

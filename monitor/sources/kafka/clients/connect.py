@@ -12,10 +12,10 @@ from monitor.sources.kafka.clients.base import Client
 def connector(settings: KafkaSettings, detailed: Collection[str]) -> Callable[[], Client]:
     """Check the settings, and give a function that connects. `detailed` topics give keys and headers too."""
     if settings.client == "kafka-python":
-        from monitor.sources.kafka.clients.kafka_python import PythonClient, python_options
+        from monitor.sources.kafka.clients.kafka_python import KafkaPythonClient, python_options
 
         python_options(settings)
-        return partial(PythonClient, settings, detailed)
+        return partial(KafkaPythonClient, settings, detailed)
     if not find_spec("confluent_kafka"):
         raise UsageError('kafka.client = "confluent-kafka" needs cdi-monitor installed with the extra `fast`')
     from monitor.sources.kafka.clients.confluent import ConfluentClient, confluent_options

@@ -15,7 +15,6 @@ from pydantic import TypeAdapter, ValidationError
 
 from monitor.config.kafka import KafkaSettings
 from monitor.errors import UsageError
-from monitor.sources.kafka.clients import options as connection
 from monitor.sources.kafka.clients.base import (
     FETCH_BYTES,
     TIMEOUT_SECONDS,
@@ -27,15 +26,22 @@ from monitor.sources.kafka.clients.base import (
     Records,
     TopicMetadata,
 )
+from monitor.sources.kafka.clients.options import (
+    brokers,
+    read_password,
+    security_protocol,
+    tls_context,
+    user_options,
+)
 
-_RULES = {
+_FIXED_OPTIONS = {
     "group_id": None,  # the admin client commits, so that reading never waits for a coordinator
     "enable_auto_commit": False,
     "auto_offset_reset": "none",
     "isolation_level": "read_committed",
     "allow_auto_create_topics": False,
 }
-_TUNING = {
+_DEFAULT_OPTIONS = {
     "client_id": "cdi-monitor",
     "bootstrap_timeout_ms": 3000,
     "request_timeout_ms": TIMEOUT_SECONDS * 1000,
@@ -52,18 +58,18 @@ def python_options(settings: KafkaSettings) -> dict[str, Any]:
     if settings.sasl_mechanism == "AWS_MSK_IAM":
         _check_aws_region()
     own = {
-        "bootstrap_servers": connection.brokers(settings).split(","),
-        "security_protocol": connection.security_protocol(settings),
-        "ssl_context": connection.tls_context(settings) if settings.encrypted else None,
+        "bootstrap_servers": brokers(settings).split(","),
+        "security_protocol": security_protocol(settings),
+        "ssl_context": tls_context(settings) if settings.encrypted else None,
         "sasl_mechanism": settings.sasl_mechanism,
         "sasl_plain_username": settings.username,
-        "sasl_plain_password": connection.secret(settings.password, settings.password_file),
+        "sasl_plain_password": read_password(settings.password, settings.password_file),
         "sasl_oauth_token_provider": _token_provider(settings),
-        **_RULES,
+        **_FIXED_OPTIONS,
     }
     tls = [name for name in KafkaConsumer.DEFAULT_CONFIG if name.startswith("ssl_")]
-    extra = connection.user_options(settings, "_", reserved=[*own, *tls])
-    return {**_TUNING, **{name: _typed(name, value) for name, value in extra.items()}, **own}
+    extra = user_options(settings, "_", reserved=[*own, *tls])
+    return {**_DEFAULT_OPTIONS, **{name: _typed(name, value) for name, value in extra.items()}, **own}
 
 
 def _typed(name: str, value: object) -> object:
@@ -105,7 +111,7 @@ def _token_provider(settings: KafkaSettings) -> object:
         raise UsageError(f"cannot load kafka.token_provider: {error}") from None
 
 
-class _Cause(logging.Handler):
+class _ConnectionFailure(logging.Handler):
     """Keeps why the last connection failed: the library logs that, and raises only a timeout."""
 
     text: str | None = None
@@ -131,7 +137,7 @@ def broker_errors() -> Iterator[None]:
     library.propagate = False  # it logs every retry
     if library.level != logging.WARNING:  # below this, it logs passwords and records
         library.setLevel(logging.WARNING)
-    library.addHandler(cause := _Cause())
+    library.addHandler(cause := _ConnectionFailure())
     try:
         yield
     except errors.KafkaConfigurationError as error:
@@ -161,7 +167,7 @@ def open_client(kind: Any, options: Mapping[str, Any], opened: ExitStack) -> Any
     return client
 
 
-class PythonClient:
+class KafkaPythonClient:
     def __init__(self, settings: KafkaSettings, detailed: Collection[str]) -> None:
         options = python_options(settings)
         self._group, self._detailed = settings.group, detailed
@@ -173,15 +179,15 @@ class PythonClient:
 
     @broker_errors()
     def describe(self, topics: Sequence[str]) -> dict[str, TopicMetadata]:
-        layouts = {}
+        metadata = {}
         for topic in self._admin.describe_topics(list(topics)):
             error = errors.for_code(topic["error_code"])
             if error is errors.NoError:
-                identity = topic.get("topic_id") or uuid.UUID(int=0)
-                layouts[topic["name"]] = TopicMetadata(str(identity), len(topic["partitions"]))
+                topic_id = topic.get("topic_id") or uuid.UUID(int=0)
+                metadata[topic["name"]] = TopicMetadata(str(topic_id), len(topic["partitions"]))
             elif error is not errors.UnknownTopicOrPartitionError:
                 raise BrokerError(f"topic {topic['name']}: {error.message}")
-        return layouts
+        return metadata
 
     @broker_errors()
     def offsets(self, partitions: Collection[Partition], edge: Edge) -> Offsets:

@@ -21,7 +21,7 @@ def security_protocol(settings: KafkaSettings) -> str:
     return ("SASL_" if settings.sasl_mechanism else "") + ("SSL" if settings.encrypted else "PLAINTEXT")
 
 
-def secret(value: SecretStr | None, file: Path | None) -> str | None:
+def read_password(value: SecretStr | None, file: Path | None) -> str | None:
     if file is None:
         return value.get_secret_value() if value else None
     try:
@@ -39,7 +39,7 @@ def tls_context(settings: KafkaSettings) -> ssl.SSLContext:
     except OSError as error:
         raise UsageError(f"cannot use kafka.ca_file {settings.ca_file}: {error}") from None
     if settings.cert_file:
-        password = secret(settings.key_password, settings.key_password_file)
+        password = read_password(settings.key_password, settings.key_password_file)
         try:
             # With None for a password, OpenSSL would ask for one at the terminal.
             context.load_cert_chain(settings.cert_file, settings.key_file, password or "")
