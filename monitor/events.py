@@ -119,8 +119,9 @@ def merge_rejections(rejections: Iterable[Rejection]) -> list[Rejection]:
     """One for each kind, reason and field, with the first position and the whole count."""
     merged: dict[tuple[str, str, str], Rejection] = {}
     for each in rejections:
-        first = merged.get(each[:3])
-        merged[each[:3]] = first._replace(events=first.events + each.events) if first else each
+        key = each.kind, each.reason, each.field
+        first = merged.get(key)
+        merged[key] = first._replace(events=first.events + each.events) if first else each
     return list(merged.values())
 
 

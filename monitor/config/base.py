@@ -2,7 +2,7 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
@@ -52,3 +52,11 @@ class Group(BaseModel):
         hide_input_in_errors=True,
         defer_build=True,
     )
+
+
+GroupT = TypeVar("GroupT", bound=Group)
+
+
+def overlay(base: GroupT, changes: GroupT) -> GroupT:
+    """`base`, with whatever the user set in `changes`."""
+    return base.model_copy(update={key: getattr(changes, key) for key in changes.model_fields_set})

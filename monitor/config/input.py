@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
 
-from monitor.config.base import Group
+from monitor.config.base import Group, overlay
 from monitor.config.time_units import parse_time_unit
 
 
@@ -126,9 +126,8 @@ class InputSettings(Group):
 
     def under(self, changes: Self) -> Self:
         """These, with whatever the user set in `changes`. What is ignored stays so: it may be private."""
-        own = {key: getattr(changes, key) for key in changes.model_fields_set}
         added = {key: getattr(self, key) + getattr(changes, key) for key in ("ignore", "categorical")}
-        return self.model_copy(update=own | added)
+        return overlay(self, changes).model_copy(update=added)
 
     def is_set(self, field: str) -> bool:
         """Whether a field was moved from its usual place."""

@@ -5,13 +5,13 @@ import zoneinfo
 from collections.abc import Mapping
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from pydantic import Field, SecretStr, field_validator
 
 from monitor.config.alerts import AlertSettings
 from monitor.config.analysis import AnalysisSettings
-from monitor.config.base import Duration, Group
+from monitor.config.base import Duration, Group, overlay
 from monitor.config.drift import DriftSettings
 from monitor.config.input import InputSettings
 from monitor.config.joining import JoinSettings
@@ -20,7 +20,6 @@ from monitor.config.spark import SparkSettings
 from monitor.errors import UsageError
 
 StratumUnit = Literal["hour", "day", "week", "month", "quarter", "year"]
-GroupT = TypeVar("GroupT", bound=Group)
 
 
 class VersionSettings(Group):
@@ -120,8 +119,3 @@ class Settings(ModelSettings):
         copy = super().model_copy(update=update, deep=deep)
         copy.__dict__.pop("_by_model", None)
         return copy
-
-
-def overlay(base: GroupT, changes: GroupT) -> GroupT:
-    """`base`, with whatever the user set in `changes`."""
-    return base.model_copy(update={key: getattr(changes, key) for key in changes.model_fields_set})

@@ -1,9 +1,7 @@
 """From JSON rows to columns of numbers."""
 
 import functools
-import math
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, repeat
@@ -12,23 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic_core import from_json, to_json
 
-from monitor.features.stand_ins import code_of
+from monitor.features.values import Value, as_numbers, at_single_precision, category_code, composed
 from monitor.util.arrays import Floats
 
-Value = str | float | None
 Row = dict[str, Value]
+"""The features of one prediction, with nothing nested."""
 
 CUT = "#cut"
 """The key under which a row that was too wide counts the columns that it lost."""
-DECLARED = "#code:"
-"""What precedes a number from a column whose type says that it holds categories."""
 
 _SPARE_COLUMNS = 256
 _MAX_VECTOR_SLOTS = 2**12  # of a sparse vector, where no width is given
-_MAX_COMPOSED_CHARACTERS = 1000
 _VECTOR_KEYS = {"type", "size", "indices", "values"}
-_BLANKS = {"", "na", "n/a", "null"}
-_BOOLEANS = {"true": 1.0, "false": 0.0}
 
 
 class Feature(NamedTuple):
@@ -40,39 +33,8 @@ class Feature(NamedTuple):
         values = column(rows, self.name)
         if self.numeric:
             return at_single_precision(as_numbers(values))
-        codes = {value: _code(value) for value in set(values)}
+        codes = {value: category_code(value) for value in set(values)}
         return np.fromiter(map(codes.__getitem__, values), float, len(values))
-
-
-class FeatureFilter(NamedTuple):
-    """What the settings say of features. Naming one also names all that is nested in it."""
-
-    only: tuple[str, ...] | None = None
-    ignore: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-
-    def lists(self, name: str) -> bool:
-        return _is_named_by(name, self.only or ())
-
-    def spells_out(self, name: str) -> bool:
-        """Whether this very name is listed, so that it comes from the settings and cannot be data."""
-        return fold(name) in map(fold, self.only or ())
-
-    def declares_codes(self, name: str) -> bool:
-        return _is_named_by(name, self.categorical)
-
-    def keeps(self, name: str) -> bool:
-        return (self.only is None or self.lists(name)) and not _is_named_by(name, self.ignore)
-
-
-def _is_named_by(name: str, names: Sequence[str]) -> bool:
-    """A name with no position, such as `contacts.phone`, stands for each item of its list."""
-    spellings = (f"{fold(name)}.", re.sub(r"\[\d+]", "", f"{fold(name)}."))
-    return any(
-        spelling.startswith((f"{fold(other)}.", f"{fold(other)}["))
-        for other in names
-        for spelling in spellings
-    )
 
 
 @functools.lru_cache(maxsize=4096)
@@ -83,11 +45,6 @@ def fold(name: str) -> str:
     'outcome_time'
     """
     return re.sub(r"[\s_:-]+", "_", composed(name).lower()).strip("_")
-
-
-def composed(text: str) -> str:
-    """Text with one spelling for each accent. A long one stays as it is, since the work is quadratic."""
-    return text if len(text) > _MAX_COMPOSED_CHARACTERS else unicodedata.normalize("NFC", text)
 
 
 def width_for(max_features: int) -> int:
@@ -230,59 +187,3 @@ def names_in(rows: Iterable[Row]) -> set[str]:
 def column(rows: Sequence[Row], name: str) -> list[Value]:
     """One key's value in each row."""
     return list(map(dict.get, rows, repeat(name)))
-
-
-def canonical(value: Value) -> Value:
-    """One form for all spellings of a value, so that a change of type is no change of data.
-
-    >>> [canonical(value) for value in (True, "1.0", " TRUE", "#code:1", "NA", 10**400, "4B ")]
-    [1.0, 1.0, 1.0, 1.0, None, None, '4B']
-    """
-    if value is None:
-        return None
-    try:
-        number = float(value.removeprefix(DECLARED) if isinstance(value, str) else value)
-    except OverflowError:
-        return None
-    except ValueError:
-        text = composed(str(value).strip())
-        return None if text.lower() in _BLANKS else _BOOLEANS.get(text.lower(), text)
-    return number + 0.0 if math.isfinite(number) else None  # adding 0 turns −0 into 0
-
-
-def is_declared(value: Value) -> bool:
-    """Whether a value is marked as a code."""
-    return isinstance(value, str) and value.startswith(DECLARED)
-
-
-def category_of(value: Value) -> Value:
-    """A value as a category. Fractions that are equal in single precision are one.
-
-    >>> category_of(0.10000000149), category_of(123456789)
-    (0.1, 123456789.0)
-    """
-    value = canonical(value)
-    return float(str(np.float32(value))) if isinstance(value, float) and value % 1 else value
-
-
-@functools.lru_cache(maxsize=4096)
-def _code(value: Value) -> float:
-    value = category_of(value)
-    return math.nan if value is None else code_of(value)
-
-
-def at_single_precision(numbers: Floats) -> Floats:
-    """The numbers with their fractions rounded, so that a passage through float32 changes none."""
-    fraction, exponent = np.frexp(numbers)
-    rounded = np.ldexp(fraction.astype(np.float32).astype(float), exponent.clip(max=64))
-    return np.where(numbers == np.rint(numbers), numbers, rounded)
-
-
-def as_numbers(values: Sequence[Value]) -> Floats:
-    """The values as numbers, with NaN for what is blank or is no number."""
-    try:
-        numbers = np.fromiter(values, float, len(values))
-    except (ValueError, OverflowError):
-        numbers = np.array([v if isinstance(v, float) else None for v in map(canonical, values)], dtype=float)
-    numbers[np.isinf(numbers)] = np.nan
-    return numbers

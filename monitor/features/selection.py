@@ -9,27 +9,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from monitor.features.rows import (
-    CUT,
-    Feature,
-    FeatureFilter,
-    Row,
-    Value,
-    as_numbers,
-    at_single_precision,
-    canonical,
-    column,
-    fold,
-    folded,
-    is_declared,
-    names_in,
-    spread,
-    width_for,
-)
+from monitor.features.filters import FeatureFilter
+from monitor.features.rows import CUT, Feature, Row, column, fold, folded, names_in, spread, width_for
 from monitor.features.stand_ins import SCRUBBED, is_hidden, traits_of
+from monitor.features.values import Value, as_numbers, at_single_precision, canonical, is_declared
 from monitor.util.arrays import Floats
 
 IgnoreReason = Literal["blank", "id", "time", "text", "unsent"]
+"""Why a column is not watched. `unsent` is a column of the reference that no prediction fills."""
 SCRUBBED_REASONS: tuple[IgnoreReason, ...] = ("id", "time", "text")
 
 _LARGE_SHARE = 0.9
@@ -53,6 +40,14 @@ class Selection(NamedTuple):
     ignored: dict[str, IgnoreReason]
     over_limit: int
     """Columns that were not looked at, since the limit on features had been reached."""
+
+
+class ColumnVerdict(NamedTuple):
+    """How a column is read, and whether it is watched."""
+
+    numeric: bool
+    ignore_reason: IgnoreReason | None
+    """None for a column that is watched."""
 
 
 class SampleColumns:
@@ -87,16 +82,17 @@ class SampleColumns:
         # A long list must not crowd out the rest.
         return sorted(names, key=lambda name: ("[" in name, -rows[name], name))
 
-    def judge(self, name: str) -> tuple[bool, IgnoreReason | None]:
+    def judge(self, name: str) -> ColumnVerdict:
         """Whether a column is numeric, and why it is not watched, if it is not."""
         values = column(self.rows, name)
         if self._ids and not self._spells_out(name):
-            # A record number is no category for being sent with each of a patient's scores.
+            # Values count once for each case, or an id that comes with each score would pass for a category.
             values = [value for _, value in dict.fromkeys(zip(self._ids, values, strict=True))]
         numeric, reason = _classify(self._spellings.get(name, name), values, self._min_count)
         numeric = numeric and not any(each.declares_codes(name) for each in self._filters)
-        is_lost = reason == "blank" or not set(SCRUBBED.values()).isdisjoint(values)
-        return numeric, reason if is_lost or not self.is_listed(name) else None
+        # Listing a feature overrules the reason, unless no values are left to watch.
+        has_no_values = reason == "blank" or not set(SCRUBBED.values()).isdisjoint(values)
+        return ColumnVerdict(numeric, reason if has_no_values or not self.is_listed(name) else None)
 
     def is_listed(self, name: str) -> bool:
         """Whether the settings overrule the verdict on a column."""

@@ -1,7 +1,7 @@
 """Why events are refused, noted row by row and reported reason by reason."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -30,12 +30,19 @@ RejectionReason = Literal[
 ]
 
 
+class _Error(NamedTuple):
+    rows: Bools
+    reason: RejectionReason
+    field: str
+    advice: str
+
+
 class RowErrors:
     """The first fault of each row of a batch."""
 
     def __init__(self, rows: int) -> None:
         self.valid: Bools = np.ones(rows, bool)
-        self._errors: list[tuple[Bools, RejectionReason, str, str]] = []
+        self._errors: list[_Error] = []
 
     def __len__(self) -> int:
         return len(self.valid)
@@ -44,7 +51,7 @@ class RowErrors:
         rows = rows & self.valid
         if rows.any():
             self.valid = self.valid & ~rows
-            self._errors.append((rows, reason, field, advice))
+            self._errors.append(_Error(rows, reason, field, advice))
 
     def among(self, rows: Bools) -> "RowErrors":
         """A copy in which all other rows are neither valid nor at fault."""

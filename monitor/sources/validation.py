@@ -11,6 +11,7 @@ from monitor.config.input import InputSettings
 from monitor.config.settings import Settings
 from monitor.events import CENSORED, DEFAULT_MODEL, EVENT, NON_EVENT, OUTCOMES, PREDICTIONS, UNDATED, Kind
 from monitor.periods import DAY, SECOND
+from monitor.sources.field_paths import FIXED, field_paths_of
 from monitor.sources.parsing import cells
 from monitor.sources.parsing.batched_scores import BatchedScores
 from monitor.sources.parsing.segments import CONTROL, MAX_NAME, read_segments
@@ -18,9 +19,8 @@ from monitor.sources.parsing.times import Times, has_year_last, read_times
 from monitor.sources.rejections import RowErrors
 from monitor.util.arrays import Bools, Floats
 
-MAX_ID = 512
+MAX_ID = 512  # characters
 MIN_WEIGHT, MAX_WEIGHT = 1e-50, 1e50
-FIXED = "fixed:"
 WHY_OUTCOME_TIME = (
     "A horizon needs the time of each outcome, to tell an event within it from a later one. "
     "If the labels already cover just the model's window, set no horizon, and they are joined by id."
@@ -40,40 +40,11 @@ _SCORE_ADVICE = {
     "percent": "must be a number from 0 to 100, since input.scale is percent",
     "logit": "must be a finite number, since input.scale is logit",
 }
+# Temporal types that hold a time of day or a length of time, and so cannot date an event.
+_DATELESS = {pa.time32("s").id, pa.time64("us").id, pa.duration("s").id, pa.month_day_nano_interval().id}
 # An object or a list, or a number that has lost digits on its way through a float.
 NOT_AN_ID = CONTROL + r'|^\s*(\{["}]|\[)|^\s*-?\d(\.\d+[eE]\+?|[eE]\+)\d+\s*$'
 NOT_A_NAME = CONTROL + r'|^\s*(\{["}]|\[["\d\]{])'
-
-
-def field_paths_of(input_settings: InputSettings, kind: Kind) -> dict[str, list[str]]:
-    """Where each field is looked for, under the name of its setting. The first place with a value wins."""
-    if kind == "outcomes":
-        return {
-            "outcome_id" if input_settings.outcome_id else "id": [
-                input_settings.outcome_id or input_settings.id
-            ],
-            "outcome_time": [
-                input_settings.outcome_time,
-                *([] if input_settings.is_set("outcome_time") else [input_settings.time]),
-            ],
-            "outcome": [input_settings.outcome],
-            "outcome_type": [input_settings.outcome_type],
-            "model": [input_settings.model],
-            "heartbeat": ["model" if input_settings.model.startswith(FIXED) else input_settings.model],
-        }
-    fields = ("id", "time", "probability", "model", "version", "weight", "outcome", "outcome_time")
-    found = {field: [getattr(input_settings, field)] for field in fields} | {"segments": ["segments"]}
-    if input_settings.outcome.startswith(
-        FIXED
-    ):  # it describes the outcome feed, and must not label every prediction
-        found["outcome"] = []
-    for field_path in input_settings.segments:
-        found[f"segments.{field_path}"] = [
-            field_path,
-            f"{input_settings.features_in}.{field_path}",
-            f"segments.{field_path}",
-        ]
-    return found
 
 
 @dataclass
@@ -82,11 +53,12 @@ class Validation:
 
     kind: Kind
     find: Callable[[str], pa.Array | None]
-    """The column at a place."""
+    """Gives the column at a field path, or None if the source has none."""
     row_errors: RowErrors
     input_settings: InputSettings
     settings: Settings
     now_s: float
+    """The wall time in seconds since 1970. An event over a day later is rejected."""
 
     def events(self, needs_id: bool = True) -> pa.Table:
         """The valid events."""
@@ -129,14 +101,15 @@ class Validation:
         self._require("outcome", outcome, ~heartbeat)
         models, written = self._name("model"), self._column("outcome_time", typed=True)
         undated = self._undated(~heartbeat & ~cells.present(written), models)
-        start, until, _ = self._times("outcome_time", written, ~undated)
-        start[undated], until[undated] = UNDATED
-        columns = [models, self._name("outcome_type"), ids, start, until, outcome]
+        times = self._times("outcome_time", written, ~undated)
+        times.start[undated], times.until[undated] = UNDATED
+        columns = [models, self._name("outcome_type"), ids, times.start, times.until, outcome]
         return pa.Table.from_arrays(columns, schema=OUTCOMES)
 
     def _undated(self, timeless: Bools, models: pa.Array) -> Bools:
         """Which of the outcomes that have no time need none, since no horizon applies to them."""
-        if not timeless.any() or self.input_settings.is_set("outcome_time"):  # then a time was promised
+        # A user who says where the time is expects every outcome to have one.
+        if not timeless.any() or self.input_settings.is_set("outcome_time"):
             return np.zeros(len(timeless), bool)
         settings = self.settings
         any_horizon = any(each.horizon for each in (settings, *settings.models.values()))
@@ -153,21 +126,14 @@ class Validation:
         """A field as text; or, if `typed`, as the floats or times that the source holds."""
         rows = len(self.row_errors)
         found: list[pa.Array] = [
-            pa.repeat(field_path.removeprefix(FIXED), rows)
-            if field_path.startswith(FIXED)
-            else self.find(field_path)
-            for field_path in self._field_paths[field]
+            pa.repeat(path.removeprefix(FIXED), rows) if path.startswith(FIXED) else self.find(path)
+            for path in self._field_paths[field]
         ]
         found = [column for column in found if column is not None and column.null_count < rows]
         if not found:
             return pa.nulls(rows, pa.string())
         is_wanted_type = pa.types.is_temporal if field.endswith("time") else pa.types.is_floating
-        if (
-            typed
-            and len(found) == 1
-            and is_wanted_type(found[0].type)
-            and found[0].type.id not in _NOT_POINTS_IN_TIME
-        ):
+        if typed and len(found) == 1 and is_wanted_type(found[0].type) and found[0].type.id not in _DATELESS:
             return cells.null_outside(found[0], ~cells.to_mask(found[0].is_null(nan_is_null=True)))
         return pc.coalesce(*(cells.text(column, self.input_settings.missing) for column in found))
 
@@ -187,7 +153,7 @@ class Validation:
     def _ids(self, field: str, required: Bools) -> pa.Array:
         ids = self._column(field)
         self._require(field, ids, required)
-        bad = cells.matches(ids, NOT_AN_ID) | cells.to_mask(pc.greater(pc.utf8_length(ids), MAX_ID))
+        bad = cells.matches(ids, NOT_AN_ID) | cells.longer_than(ids, MAX_ID)
         advice = f"must be an integer with all its digits, or text of at most {MAX_ID} printable characters"
         self.row_errors.add(bad, "bad_id", "id", advice)
         return cells.without_zero_fraction(ids)
@@ -196,8 +162,7 @@ class Validation:
         column = self._column(field)
         if column.null_count < len(column):
             names, index = cells.distinct(column)
-            bad = cells.matches(names, NOT_A_NAME)
-            bad |= cells.to_mask(pc.greater(pc.utf8_length(names), MAX_NAME))
+            bad = cells.matches(names, NOT_A_NAME) | cells.longer_than(names, MAX_NAME)
             advice = f"must be text of at most {MAX_NAME} printable characters"
             self.row_errors.add(bad[index], "bad_name", field, advice)
         return column
@@ -283,18 +248,9 @@ class Validation:
 
     def _segments(self) -> pa.Array:
         named = {
-            _segment_name(field_path): self._column(f"segments.{field_path}")
-            for field_path in self.input_settings.segments
+            _segment_name(path): self._column(f"segments.{path}") for path in self.input_settings.segments
         }
         return read_segments(self._column("segments"), named, self.input_settings.missing, self.row_errors)
-
-
-_NOT_POINTS_IN_TIME = {
-    pa.time32("s").id,
-    pa.time64("us").id,
-    pa.duration("s").id,
-    pa.month_day_nano_interval().id,
-}
 
 
 def _segment_name(field_path: str) -> str:

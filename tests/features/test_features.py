@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from monitor.features.rows import Feature, FeatureFilter, at_single_precision, canonical, fold, parse, spread
+from monitor.features.filters import FeatureFilter
+from monitor.features.rows import Feature, fold, parse, spread
 from monitor.features.selection import select
 from monitor.features.stand_ins import code_of, hide_value
+from monitor.features.values import at_single_precision, canonical
 from monitor.stats.drift.feature_tests import Categories, Comparison, Numbers, Reference
 from monitor.stats.drift.histograms import category_bins, number_bins
 from monitor.stats.drift.mmd import mmd_test, tail_probability

@@ -12,7 +12,8 @@ import pytest
 
 from monitor.config.settings import Settings
 from monitor.errors import UsageError
-from monitor.features.rows import canonical, parse
+from monitor.features.rows import parse
+from monitor.features.values import canonical
 from monitor.sources.parsing import cells, features
 from monitor.sources.tables import csv_rows, json_rows, opening
 from monitor.sources.tables.read import read_reference, read_tables

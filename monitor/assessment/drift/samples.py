@@ -14,9 +14,10 @@ from monitor.assessment.base import Result
 from monitor.assessment.drift.result import Bin, Distribution, Drift, FeatureShift, MissingFeature, Rolling
 from monitor.assessment.history.view import History
 from monitor.features.filters import basis_of, filters_for
-from monitor.features.rows import Row, Value, column, fold, parse, width_for
+from monitor.features.rows import Row, column, fold, parse, width_for
 from monitor.features.selection import Selection, newcomers, select
 from monitor.features.stand_ins import SCRUBBED, reveal_keys
+from monitor.features.values import Value
 from monitor.ledger.intake.scrub import WATCHED
 from monitor.ledger.records import SamplePeriod
 from monitor.periods import ROLLING_PERIODS, from_micros

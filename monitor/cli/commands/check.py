@@ -13,9 +13,9 @@ from monitor.config.input import InputSettings
 from monitor.errors import UsageError
 from monitor.events import Batch, Kind
 from monitor.outputs.terminal.summary import console, facts, plain
+from monitor.sources.field_paths import field_paths_of
 from monitor.sources.tables.read import read_reference, read_tables
 from monitor.sources.tables.suggestions import how_to_name, likely_columns
-from monitor.sources.validation import field_paths_of
 
 RECORDS_A_TOPIC = 100_000
 ROWS_A_TABLE = 2_000_000

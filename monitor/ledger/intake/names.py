@@ -17,20 +17,9 @@ from numpy.typing import NDArray
 
 from monitor.config import Settings
 from monitor.features.filters import filters_for
-from monitor.features.rows import (
-    CUT,
-    DECLARED,
-    Row,
-    Value,
-    canonical,
-    dump,
-    fold,
-    fold_all,
-    is_declared,
-    spread,
-    width_for,
-)
+from monitor.features.rows import CUT, Row, dump, fold, fold_all, spread, width_for
 from monitor.features.stand_ins import code_of, hide_key, hide_value
+from monitor.features.values import DECLARED, Value, canonical, is_declared
 from monitor.ledger.intake.reservoirs import store_samples
 from monitor.ledger.intake.scrub import private_columns, text_hash
 from monitor.ledger.store.cipher import Cipher

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from monitor.events import Position
 from monitor.sources.kafka.clients.base import Offsets, Partition, TopicMetadata
@@ -10,28 +11,36 @@ log = logging.getLogger(__name__)
 
 
 def partitions_of(metadata: Mapping[str, TopicMetadata]) -> list[Partition]:
-    return [
-        (topic, number) for topic, described in metadata.items() for number in range(described.partitions)
-    ]
+    return [(topic, number) for topic, each in metadata.items() for number in range(each.partitions)]
+
+
+class _Key(NamedTuple):
+    topic: str
+    topic_id: str
+    partition: int
+
+
+def _key_of(position: Position) -> _Key:
+    return _Key(position.topic, position.topic_id, position.partition)
 
 
 class Cursors:
     """The next offset of each partition, under the id of its topic."""
 
     def __init__(self, positions: Iterable[Position]) -> None:
-        self._next = {position[:3]: position.offset for position in positions}
-        self._ends: dict[tuple[str, str, int], int] = {}
+        self._next = {_key_of(position): position.offset for position in positions}
+        self._ends: dict[_Key, int] = {}
 
     def move(self, positions: Sequence[Position]) -> None:
         """Go on to these positions, and forget earlier topics of their names."""
         ids = {position.topic: position.topic_id for position in positions}
-        kept = {key: offset for key, offset in self._next.items() if ids.get(key[0], key[1]) == key[1]}
+        kept = {key: at for key, at in self._next.items() if ids.get(key.topic, key.topic_id) == key.topic_id}
         # One assignment, since other threads may be reading.
-        self._next = kept | {position[:3]: position.offset for position in positions}
+        self._next = kept | {_key_of(position): position.offset for position in positions}
 
     def note_ends(self, metadata: Mapping[str, TopicMetadata], ends: Offsets) -> None:
         """Remember how long the partitions are, to count what is lost if a topic is deleted."""
-        self._ends |= {(topic, metadata[topic].id, number): end for (topic, number), end in ends.items()}
+        self._ends |= {_Key(topic, metadata[topic].id, number): end for (topic, number), end in ends.items()}
 
     def offsets(self, metadata: Mapping[str, TopicMetadata]) -> Offsets:
         """The cursors that lie in these topics as they are now."""
@@ -58,16 +67,16 @@ class Cursors:
         `starts` are the first offsets that the broker has, and `out_of_range` the positions that it refused.
         """
         current = self.offsets(metadata)
-        followed = {topic for topic, _, _ in self._next} & set(metadata)
+        followed = {key.topic for key in self._next} & set(metadata)
         offsets, lost = {}, 0
         for topic in sorted(followed - {topic for topic, _ in current}):
-            old = {key: offset for key, offset in self._next.items() if key[0] == topic}
+            old = {key: offset for key, offset in self._next.items() if key.topic == topic}
             unread = sum(max(0, self._ends.get(key, 0) - offset) for key, offset in old.items())
             message = "The topic %s was recreated, with %d or more records unread. Reading it from its start."
             log.log(logging.ERROR if unread else logging.WARNING, message, topic, unread)
             lost += unread
         for (topic, number), start in starts.items():
-            # What a topic shed before the monitor ever saw it is no loss. What it shed since, is.
+            # Records that were deleted before the monitor first saw their topic do not count as lost.
             offset = current.get((topic, number), 0 if topic in followed else start)
             name = f"{topic} partition {number}"
             if offset < start:

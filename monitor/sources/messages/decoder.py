@@ -14,28 +14,30 @@ from monitor.config.settings import Settings
 from monitor.errors import UsageError
 from monitor.events import OUTCOMES, PREDICTIONS, Batch, Kind, Rejection
 from monitor.features.filters import filter_of
+from monitor.sources.field_paths import FIXED, all_field_paths
 from monitor.sources.messages.avro import AvroConverter
 from monitor.sources.messages.schema_registry import Unavailable
 from monitor.sources.parsing import cells, features, json_columns
 from monitor.sources.parsing.batched_scores import BatchedScores
-from monitor.sources.parsing.paths import values_at_paths
+from monitor.sources.parsing.paths import values_at_path, values_at_paths
 from monitor.sources.parsing.times import check_formats
 from monitor.sources.rejections import RowErrors
-from monitor.sources.validation import FIXED, Validation, field_paths_of
+from monitor.sources.validation import Validation
 from monitor.util.arrays import Ints
 
 __all__ = ["Body", "Decoder", "Messages", "Unavailable"]
 
-MAX_EVENTS = 1_000_000
+MAX_EVENTS = 1_000_000  # in one request
 _TOO_MANY = f"the request has over {MAX_EVENTS:,} lines or events; send it in parts"
 _KAFKA = "kafka:"
+_NO_PREDICTIONS, _NO_OUTCOMES = (pa.Table.from_batches([], schema) for schema in (PREDICTIONS, OUTCOMES))
 
 
 @dataclass
 class Messages:
     values: Sequence[bytes | None] | pa.Array
     locate: Callable[[int], str]
-    """Words for where a record stands, given its index here."""
+    """Says where the record with this index is, such as "predictions partition 2 offset 17"."""
     keys: Sequence[bytes | None] | None = None
     headers: Sequence[Sequence[tuple[str, bytes | None]] | None] | None = None
     timestamps: Sequence[int | None] | None = None
@@ -85,17 +87,10 @@ class Decoder:
         check_formats(input_settings)
         self._settings = settings
         self._kinds: tuple[Kind, ...] = ("predictions", "outcomes") if holds == "both" else (holds,)
-        wanted = {
-            field_path
-            for kind in self._kinds
-            for found in field_paths_of(input_settings, kind).values()
-            for field_path in found
-        }
-        self._json_paths = sorted(
-            field_path for field_path in wanted if not field_path.startswith((FIXED, _KAFKA))
-        )
+        wanted = {path for kind in self._kinds for path in all_field_paths(input_settings, kind)}
+        self._json_paths = sorted(path for path in wanted if not path.startswith((FIXED, _KAFKA)))
+        self._kafka_paths = [path for path in wanted if path.startswith(_KAFKA)]
         self._batch_paths = BatchedScores(input_settings).field_paths if holds != "outcomes" else []
-        self._kafka_paths = [field_path for field_path in wanted if field_path.startswith(_KAFKA)]
         self._avro = AvroConverter(input_settings) if input_settings.schema_registry else None
 
     @property
@@ -111,9 +106,7 @@ class Decoder:
             frames = messages.header("__value_schema_id")
             texts = self._avro.to_json(values.to_pylist(), frames, row_errors, messages.subject("value"))
             values = pa.array(texts, pa.binary())
-        kafka_columns = {
-            field_path: self._kafka_column(field_path, messages) for field_path in self._kafka_paths
-        }
+        kafka_columns = {path: self._kafka_column(path, messages) for path in self._kafka_paths}
         return self._batch(values, kafka_columns, row_errors, messages.locate, now_s)
 
     def decode_bodies(self, bodies: Sequence[Body], now_s: float) -> Batch:
@@ -130,17 +123,13 @@ class Decoder:
     def _kafka_column(self, field_path: str, messages: Messages) -> pa.Array | None:
         if field_path == "kafka:timestamp":
             stamps = pa.array(messages.timestamps or [None] * len(messages.values), pa.int64())
-            return cells.null_outside(stamps, cells.to_mask(pc.greater_equal(stamps, 0))).cast(
-                pa.timestamp("ms", "UTC")
-            )
-        values = (
-            messages.keys
-            if field_path == "kafka:key"
-            else messages.header(field_path.removeprefix("kafka:header:"))
-        )
+            known = cells.to_mask(pc.greater_equal(stamps, 0))  # Kafka gives -1 for a record that has none
+            return cells.null_outside(stamps, known).cast(pa.timestamp("ms", "UTC"))
+        is_key = field_path == "kafka:key"
+        values = messages.keys if is_key else messages.header(field_path.removeprefix("kafka:header:"))
         if not values:
             return None
-        if field_path == "kafka:key" and self._avro:  # a key that cannot be read stays as it is
+        if is_key and self._avro:  # a key that cannot be read stays as it is
             frames = messages.header("__key_schema_id")
             values = self._avro.to_json(values, frames, RowErrors(len(values)), messages.subject("key"))
         # A producer that writes keys as JSON puts quotes around them.
@@ -163,11 +152,7 @@ class Decoder:
         columns |= kafka_columns
 
         def find(field_path: str) -> pa.Array | None:
-            return (
-                columns[field_path]
-                if field_path in columns
-                else values_at_paths(texts, [field_path])[0][field_path]
-            )
+            return columns[field_path] if field_path in columns else values_at_path(texts, field_path)
 
         tables = {"predictions": _NO_PREDICTIONS, "outcomes": _NO_OUTCOMES}
         rejections: list[Rejection] = []
@@ -182,11 +167,9 @@ class Decoder:
                 kept = np.flatnonzero(part.valid)
 
         def features_of(rows: Ints) -> Sequence[str]:
-            return (
-                features.without_ignored(self._features(texts.take(kept[rows])), self._input_settings)
-                if len(rows)
-                else []
-            )
+            if not len(rows):
+                return []
+            return features.without_ignored(self._features(texts.take(kept[rows])), self._input_settings)
 
         senders = senders if isinstance(senders, int) else senders[row_errors.valid]
         return Batch(tables["predictions"], tables["outcomes"], features_of, rejections, senders=senders)
@@ -202,24 +185,16 @@ class Decoder:
         return [("predictions", row_errors.among(scored)), ("outcomes", row_errors.among(~scored))]
 
     def _features(self, texts: pa.Array) -> pa.Array:
+        """The features of each event as a JSON object."""
         input_settings = self._input_settings
-        names = filter_of(input_settings).only
+        names, container = filter_of(input_settings).only, input_settings.features_in
         if names is None:
-            if input_settings.features_in == ".":
-                return features.from_json(texts, [], self._json_paths, input_settings)
-            objects = values_at_paths(texts, [input_settings.features_in])[0][input_settings.features_in]
-            return features.from_json(
-                objects, [], features.fields_among(self._json_paths, input_settings), input_settings
-            )
+            if container == ".":
+                return features.from_json(texts, self._json_paths, input_settings)
+            fields = features.fields_among(self._json_paths, input_settings)
+            return features.from_json(values_at_path(texts, container), fields, input_settings)
         if not names:
             return pa.repeat("{}", len(texts))
-        found, _ = values_at_paths(
-            texts, [*names, *(f"{input_settings.features_in}.{name}" for name in names)]
-        )
-        chosen = {
-            name: pc.coalesce(found[f"{input_settings.features_in}.{name}"], found[name]) for name in names
-        }
-        return features.from_columns(chosen, len(texts), input_settings)
-
-
-_NO_PREDICTIONS, _NO_OUTCOMES = (pa.Table.from_batches([], schema) for schema in (PREDICTIONS, OUTCOMES))
+        found, _ = values_at_paths(texts, [*names, *(f"{container}.{name}" for name in names)])
+        columns = {name: pc.coalesce(found[f"{container}.{name}"], found[name]) for name in names}
+        return features.from_columns(columns, len(texts), input_settings)

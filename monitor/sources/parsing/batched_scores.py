@@ -44,17 +44,15 @@ class BatchedScores:
         # Each of the following is keyed by the step at which the path takes an item from a list.
         lists = {at: ".".join(steps[:at]) for at, step in enumerate(steps) if at and step.isdigit()}
         self._tensors = {
-            at: (field_path, (match["tensor"] or "") + shape)
-            for at, field_path in lists.items()
+            at: (path, (match["tensor"] or "") + shape)
+            for at, path in lists.items()
             for values, shape in _SHAPE_PATHS.items()
-            if (match := re.fullmatch(rf"(?P<tensor>.*\.)?({values})", field_path))
+            if (match := re.fullmatch(rf"(?P<tensor>.*\.)?({values})", path))
         }
-        self._lists = {
-            at: field_path for at, field_path in lists.items() if steps[at - 1].lower() in _BATCH_LIST_KEYS
-        }
+        self._lists = {at: path for at, path in lists.items() if steps[at - 1].lower() in _BATCH_LIST_KEYS}
         self._matrices = {
-            at: field_path
-            for at, field_path in lists.items()
+            at: path
+            for at, path in lists.items()
             if at + 1 in lists and at + 2 == len(steps) and at not in self._lists
         }
         shapes = [shape for _, shape in self._tensors.values()]
@@ -63,12 +61,8 @@ class BatchedScores:
     def rows(self, find: Callable[[str], pa.Array | None], count: int) -> Bools:
         """Which of `count` events hold a batch. `find` gives the column at a place."""
 
-        def text(field_path: str) -> pa.Array:
-            return (
-                pa.nulls(count, pa.string())
-                if (column := find(field_path)) is None
-                else cells.text(column, ())
-            )
+        def text(path: str) -> pa.Array:
+            return pa.nulls(count, pa.string()) if (column := find(path)) is None else cells.text(column, ())
 
         batched = np.zeros(count, bool)
         for at, (values, shape) in self._tensors.items():
@@ -76,10 +70,10 @@ class BatchedScores:
             batched |= (first > 1) & (second > 1)
             if (vectors := (first > 1) & ~batched).any():  # some servers give a vector the shape [n, 1]
                 batched |= self._hold_several_predictions(cells.null_outside(text(values), vectors), at)
-        for at, field_path in self._lists.items():
-            batched |= self._hold_several_predictions(text(field_path), at)
-        for field_path in self._matrices.values():
-            if (several := _lengths(matrices := text(field_path)) > 1).any():
+        for at, path in self._lists.items():
+            batched |= self._hold_several_predictions(text(path), at)
+        for path in self._matrices.values():
+            if (several := _lengths(matrices := text(path)) > 1).any():
                 (top, below), _ = json_columns.extract(cells.null_outside(matrices, several), ["/0", "/1"])
                 width = _lengths(top)
                 batched |= (width == _lengths(below)) & ((width == 1) | self._sum_to_one(top, []))
@@ -94,8 +88,8 @@ class BatchedScores:
 
     def _sum_to_one(self, lists: pa.Array, keys: list[str]) -> Bools:
         """Whether the numbers at `keys` in a list's items are the probabilities of all classes."""
-        path = "$[*]" + "".join('."' + re.sub(r'["\\]', r"\\\g<0>", key) + '"' for key in keys)
-        total = f"try(list_sum(try_cast(json_extract_string(x, {cells.literal(path)}) AS DOUBLE[])))"
+        json_path = "$[*]" + "".join('."' + re.sub(r'["\\]', r"\\\g<0>", key) + '"' for key in keys)
+        total = f"try(list_sum(try_cast(json_extract_string(x, {cells.literal(json_path)}) AS DOUBLE[])))"
         return np.abs(cells.numbers(cells.eval_sql(total, lists)) / self._total - 1) <= _SUM_TOLERANCE
 
 

@@ -61,6 +61,11 @@ def matches(column: pa.Array, pattern: str) -> Bools:
     return to_mask(pc.match_substring_regex(column, pattern))
 
 
+def longer_than(column: pa.Array, characters: int) -> Bools:
+    """Which cells of text have more than this many characters. A null does not."""
+    return to_mask(pc.greater(pc.utf8_length(column), characters))
+
+
 def null_outside(column: pa.Array, rows: Bools) -> pa.Array:
     """The column with nulls in all other rows."""
     return column if rows.all() else pc.if_else(rows, column, pa.nulls(1, column.type)[0])

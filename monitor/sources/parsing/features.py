@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.input import InputSettings
-from monitor.features.filters import filter_of, short_name
-from monitor.features.rows import DECLARED, FeatureFilter, dump, spread
+from monitor.features.filters import ignore_filter_of, short_name
+from monitor.features.rows import dump, spread
+from monitor.features.values import DECLARED
 from monitor.sources.parsing import cells, json_columns
 
 _JSON_NUMBER = r"^-?(0|[1-9]\d{0,29})(\.\d+)?([eE][-+]?\d\d?)?$"
@@ -18,7 +19,7 @@ _JSON_NUMBER = r"^-?(0|[1-9]\d{0,29})(\.\d+)?([eE][-+]?\d\d?)?$"
 
 def fields_among(mapped: Iterable[str], input_settings: InputSettings) -> list[str]:
     """The places of fields that stand among the features, such as an id. They are no features."""
-    return [name for field_path in mapped if (name := short_name(field_path, input_settings)) != field_path]
+    return [name for path in mapped if (name := short_name(path, input_settings)) != path]
 
 
 def without_ignored(objects: pa.Array, input_settings: InputSettings) -> list[str]:
@@ -26,7 +27,7 @@ def without_ignored(objects: pa.Array, input_settings: InputSettings) -> list[st
     texts: list[str] = objects.to_pylist()
     if not input_settings.ignore:
         return texts
-    keeps = functools.cache(FeatureFilter(ignore=filter_of(input_settings).ignore).keeps)
+    keeps = functools.cache(ignore_filter_of(input_settings).keeps)
     rows = (spread([text])[0] for text in texts)  # one at a time, since they may be wide
     return [dump({name: value for name, value in row.items() if keeps(name)}).decode() for row in rows]
 
@@ -78,21 +79,19 @@ def from_columns(columns: Mapping[str, pa.Array], rows: int, input_settings: Inp
     return pc.binary_join_element_wise(*pieces, "}", "")
 
 
-def from_json(
-    texts: pa.Array, at: Sequence[str], without: Sequence[str], input_settings: InputSettings
-) -> pa.Array:
-    """The object that stands `at` some keys in each record, less the paths in `without`."""
-    found = cells.eval_sql(
-        f"try(json_extract(x, {cells.literal(json_columns.pointer(at) or '$')}))::VARCHAR", texts
-    )
+def from_json(texts: pa.Array, without: Sequence[str], input_settings: InputSettings) -> pa.Array:
+    """Each text as a minified JSON object, less the paths in `without`.
+
+    A list becomes an object whose keys are its positions. Anything else, or anything too deep, becomes `{}`.
+    """
+    found = cells.eval_sql("try(json_extract(x, '$'))::VARCHAR", texts)
     if (listed := cells.matches(found, r"^\[.+\]$")).any():
         by_position = "map_from_entries(list_transform(json_extract(x, '$[*]'), lambda v, i: (i - 1, v)))"
         found = pc.coalesce(
             cells.eval_sql(f"to_json({by_position})::VARCHAR", cells.null_outside(found, listed)), found
         )
-    found = cells.null_outside(found, cells.matches(found, r"^\{") & ~json_columns.too_deep(found)).fill_null(
-        "{}"
-    )
+    usable = cells.matches(found, r"^\{") & ~json_columns.too_deep(found)
+    found = cells.null_outside(found, usable).fill_null("{}")
     return _with_blanks_as_null(_without_paths(found, without) if without else found, input_settings)
 
 

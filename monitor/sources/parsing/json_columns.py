@@ -13,7 +13,7 @@ from monitor.sources.rejections import RowErrors
 from monitor.util.arrays import Bools
 
 MAX_DEPTH = 32
-MAX_VALUES = 4_000_000
+MAX_VALUES = 4_000_000  # in one JSON array
 BAD_JSON = "is not a JSON object"
 
 
@@ -77,14 +77,19 @@ def extract(texts: pa.Array, pointers: Sequence[str]) -> tuple[list[pa.Array], B
     wanted = ", ".join(map(cells.literal, pointers))
     found = cells.eval_sql(f"try(json_extract_string(x, [{wanted}]))", texts)
     parsed = cells.present(found)
-    values = found.flatten()
+    flat = found.flatten()
     first = pa.array((parsed.cumsum() - 1) * len(pointers), mask=~parsed)
-    return [values.take(pc.add(first, column)) for column in range(len(pointers))], parsed
+    return [flat.take(pc.add(first, column)) for column in range(len(pointers))], parsed
 
 
 def keys(texts: pa.Array) -> pa.Array:
     """The list of each object's keys."""
     return cells.eval_sql("try(json_keys(x))", texts)
+
+
+def values(texts: pa.Array) -> pa.Array:
+    """The list of each object's values as text, in the order of its keys. The texts must be valid JSON."""
+    return cells.eval_sql("json_extract_string(x, '$.*')", texts)
 
 
 def array_items(document: bytes) -> pa.Array:

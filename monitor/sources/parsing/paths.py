@@ -55,12 +55,19 @@ def _values_step_by_step(texts: pa.Array, step_lists: Collection[Steps]) -> dict
 
 
 def values_at_paths(texts: pa.Array, field_paths: Collection[str]) -> tuple[dict[str, pa.Array], Bools]:
-    """The same for paths as users write them. A key may itself hold a dot, so that reading is tried too."""
-    nested = {field_path: tuple(json_columns.steps(field_path)) for field_path in field_paths}
-    found, parsed = values_at_steps(
-        texts, sorted({*nested.values(), *((field_path,) for field_path in field_paths)})
-    )
+    """The text at each field path, such as `outputs[0].data[1]`, and which rows are valid JSON.
+
+    A key may itself hold a dot, so each path is also tried as a single key.
+    """
+    nested = {path: tuple(json_columns.steps(path)) for path in field_paths}
+    found, parsed = values_at_steps(texts, sorted({*nested.values(), *((path,) for path in field_paths)}))
     return {
-        field_path: found[steps] if steps == (field_path,) else pc.coalesce(found[steps], found[field_path,])
-        for field_path, steps in nested.items()
+        path: found[steps] if steps == (path,) else pc.coalesce(found[steps], found[path,])
+        for path, steps in nested.items()
     }, parsed
+
+
+def values_at_path(texts: pa.Array, field_path: str) -> pa.Array:
+    """The text at one field path in each row, or null where there is none."""
+    found, _ = values_at_paths(texts, [field_path])
+    return found[field_path]

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from monitor.features.rows import composed
+from monitor.features.values import composed
 from monitor.sources.parsing import cells
 from monitor.sources.rejections import RowErrors
 

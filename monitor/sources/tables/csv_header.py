@@ -9,7 +9,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from monitor.features.rows import fold
-from monitor.sources.tables.mapping import MAX_COLUMN_NAME
+from monitor.sources.tables.columns import MAX_COLUMN_NAME
 
 _DELIMITERS = ",;\t|"
 _HEAD_ROWS = 60

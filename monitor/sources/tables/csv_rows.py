@@ -12,8 +12,8 @@ import pyarrow.csv
 
 from monitor.errors import UsageError
 from monitor.sources.rejections import RowErrors
+from monitor.sources.tables.columns import MAX_CELLS, MAX_COLUMN_NAME, MAX_COLUMNS, TableChunk
 from monitor.sources.tables.csv_header import Header, find_header
-from monitor.sources.tables.mapping import MAX_CELLS, MAX_COLUMN_NAME, MAX_COLUMNS, TableChunk
 
 _MAX_ROW_CHARACTERS = 2**20
 

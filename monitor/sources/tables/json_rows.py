@@ -12,10 +12,11 @@ from monitor.errors import UsageError
 from monitor.features.rows import fold
 from monitor.sources.parsing import cells, json_columns
 from monitor.sources.rejections import RowErrors
-from monitor.sources.tables.mapping import MAX_CELLS, MAX_COLUMN_NAME, MAX_COLUMNS, TableChunk
+from monitor.sources.tables.columns import MAX_CELLS, MAX_COLUMN_NAME, MAX_COLUMNS, TableChunk
 from monitor.util.arrays import Ints
 
 MAX_DOCUMENT = 2**26
+"""The most bytes in a JSON array, and the most characters in a line of any text file."""
 
 
 def read_json(
@@ -68,7 +69,7 @@ def _objects(records: pa.Array, row_errors: RowErrors, max_bytes: int) -> tuple[
     keys = json_columns.keys(texts)
     row_errors.add(~cells.present(keys), "bad_json", "event", json_columns.BAD_JSON)
     oversized = cells.to_mask(pc.greater(pc.list_value_length(keys), MAX_COLUMNS))
-    if (long := cells.to_mask(pc.greater(pc.utf8_length(keys.flatten()), MAX_COLUMN_NAME))).any():
+    if (long := cells.longer_than(keys.flatten(), MAX_COLUMN_NAME)).any():
         oversized[np.asarray(pc.list_parent_indices(keys))[long]] = True
     advice = f"has over {MAX_COLUMNS:,} keys, or one of over {MAX_COLUMN_NAME:,} characters"
     row_errors.add(oversized, "too_large", "event", advice)
@@ -91,7 +92,7 @@ def _columns(keys: pa.Array, row: Ints, fields: Collection[str]) -> tuple[list[s
 
 def _table(texts: pa.Array, names: list[str], row: Ints, column: Ints) -> pa.Table:
     """Deal the objects' values out to their cells. To look each key up would take the square of the width."""
-    values = cells.eval_sql("json_extract_string(x, '$.*')", texts).flatten()
+    values = json_columns.values(texts).flatten()
     source = np.full(len(names) * len(texts), len(values), np.int32)
     np.minimum.at(source, column * len(texts) + row, np.arange(len(values), dtype=np.int32))  # the first wins
     sources = source.reshape(len(names), len(texts))

@@ -23,17 +23,17 @@ from monitor.config.input import InputSettings
 from monitor.errors import UsageError
 from monitor.sources.parsing import cells
 from monitor.sources.rejections import RowErrors
+from monitor.sources.tables.columns import TableChunk
 from monitor.sources.tables.csv_rows import read_delimited
 from monitor.sources.tables.frames import open_frame
 from monitor.sources.tables.json_rows import MAX_DOCUMENT, read_json
-from monitor.sources.tables.mapping import TableChunk
 
 BLOCK_CHARACTERS = 2**23
-"""Characters of text in one piece."""
+"""How much of a text file is read at once."""
 _CHUNK_CELLS, _CHUNK_ROWS = 2_000_000, 250_000
 _NOT_TABLES = {b"\xd0\xcf\x11\xe0": "a spreadsheet", b"ARRO": "an Arrow file", b"Obj\x01": "an Avro file"}
 Chunks = Iterator[tuple[TableChunk, float]]
-"""Each piece, with the share of the table that has been read."""
+"""Each chunk of a table, with the share of the table that has been read, from 0 to 1."""
 
 
 class RowGroups(NamedTuple):
@@ -41,8 +41,10 @@ class RowGroups(NamedTuple):
 
     file: Path
     constants: dict[str, str]
+    """The columns that the file's folders stand for, such as `site=north`."""
     groups: list[int]
     rows_before: int
+    """The rows of the file before the first of these groups, so that messages number rows rightly."""
 
 
 def open_table(source: Any, name: str, expected: Collection[str], input_settings: InputSettings) -> Chunks:
@@ -54,12 +56,10 @@ def open_table(source: Any, name: str, expected: Collection[str], input_settings
     try:
         if isinstance(source, RowGroups):
             yield from _open_parquet(source.file, name, source.constants, source.groups, source.rows_before)
+        elif source.is_dir():
+            yield from _open_folder(source)
         else:
-            yield from (
-                _open_folder(source)
-                if source.is_dir()
-                else _open_file(source, name, expected, input_settings)
-            )
+            yield from _open_file(source, name, expected, input_settings)
     except UnicodeError:
         raise UsageError(
             f"{name} is not {input_settings.encoding} text: save it as UTF-8, "
@@ -90,11 +90,7 @@ def _chunks(
             held_rows += len(part)
         if held and (part is None or 2 * held_rows > size):
             table = _without_views(pa.Table.from_batches(held))
-            chunk = TableChunk(
-                table,
-                _numbering(f"{name} row", range(rows_before, rows_before + held_rows)),
-                RowErrors(held_rows),
-            )
+            chunk = TableChunk(table, _locator(name, rows_before), RowErrors(held_rows))
             held, rows_before, held_rows = [], rows_before + held_rows, 0
             yield chunk, rows_before / total if total else 0.0
 
@@ -109,8 +105,8 @@ def _without_views(table: pa.Table) -> pa.Table:
     return pa.table(columns, table.column_names)
 
 
-def _numbering(prefix: str, numbers: Any) -> Callable[[int], str]:
-    return lambda row: f"{prefix} {numbers[row] + 1}"
+def _locator(name: str, rows_before: int) -> Callable[[int], str]:
+    return lambda row: f"{name} row {rows_before + row + 1}"
 
 
 def _open_parquet(

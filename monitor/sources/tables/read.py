@@ -12,17 +12,12 @@ from monitor.config.settings import Settings
 from monitor.errors import UsageError
 from monitor.events import Batch, Kind, Rejection, merge_rejections
 from monitor.features.rows import fold
+from monitor.sources.field_paths import all_field_paths
 from monitor.sources.tables import row_ids
-from monitor.sources.tables.mapping import (
-    TableColumns,
-    TableFeatures,
-    TableReader,
-    blank_rows,
-    check_names,
-    decimal_mark,
-)
+from monitor.sources.tables.columns import TableColumns, blank_rows, check_names, decimal_mark
+from monitor.sources.tables.feature_columns import TableFeatures
+from monitor.sources.tables.mapping import TableReader
 from monitor.sources.tables.opening import open_table
-from monitor.sources.validation import field_paths_of
 from monitor.summaries.reservoir import Reservoir, lowest
 
 Table = Any
@@ -48,7 +43,7 @@ def read_tables(
             usable += len(batch.predictions) + len(batch.outcomes)
             rejections = merge_rejections([*rejections, *batch.rejections])
             yield batch
-            del chunk, batch  # or two pieces would be in memory at once
+            del chunk, batch  # or two chunks would be in memory at once
             if progress:
                 progress((number + share) / len(given))
         if not usable:
@@ -93,6 +88,5 @@ def _named(source: Table, role: str) -> tuple[Table, str]:
 
 
 def expected_names(input_settings: InputSettings, kind: Kind) -> set[str]:
-    return {
-        fold(field_path) for found in field_paths_of(input_settings, kind).values() for field_path in found
-    }
+    """The folded names of the columns that hold fields. A header row is recognized by them."""
+    return set(map(fold, all_field_paths(input_settings, kind)))

@@ -68,7 +68,7 @@ def feature_hashes(
         keys = json_columns.keys(objects)
         names, index = cells.distinct(keys.flatten())
         factors = np.array([_name_hash(name) for name in names.to_pylist()], np.uint64)
-        values = cells.eval_sql("json_extract_string(x, '$.*')", objects).flatten()
+        values = json_columns.values(objects).flatten()
         parents = np.asarray(pc.list_parent_indices(keys))
         np.add.at(total, parents, mix(_cell_hashes(values, input_settings) * factors[index]))
     return total

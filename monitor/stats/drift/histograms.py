@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.features.rows import Value, category_of
 from monitor.features.stand_ins import code_of, is_hidden
+from monitor.features.values import Value, category_of
 from monitor.util.arrays import Floats
 
 _BINS = 12

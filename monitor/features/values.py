@@ -1,0 +1,81 @@
+"""The values of features, read as numbers or as categories however they are spelled."""
+
+import functools
+import math
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from monitor.features.stand_ins import code_of
+from monitor.util.arrays import Floats
+
+Value = str | float | None
+
+DECLARED = "#code:"
+"""The prefix of a number from a column whose type says that it holds categories."""
+
+_MAX_COMPOSED_CHARACTERS = 1000
+_BLANKS = {"", "na", "n/a", "null"}
+_BOOLEANS = {"true": 1.0, "false": 0.0}
+
+
+def composed(text: str) -> str:
+    """Text with one spelling for each accent. A long one stays as it is, since the work is quadratic."""
+    return text if len(text) > _MAX_COMPOSED_CHARACTERS else unicodedata.normalize("NFC", text)
+
+
+def canonical(value: Value) -> Value:
+    """One form for all spellings of a value, so that a change of type is no change of data.
+
+    >>> [canonical(value) for value in (True, "1.0", " TRUE", "#code:1", "NA", 10**400, "4B ")]
+    [1.0, 1.0, 1.0, 1.0, None, None, '4B']
+    """
+    if value is None:
+        return None
+    try:
+        number = float(value.removeprefix(DECLARED) if isinstance(value, str) else value)
+    except OverflowError:
+        return None
+    except ValueError:
+        text = composed(str(value).strip())
+        return None if text.lower() in _BLANKS else _BOOLEANS.get(text.lower(), text)
+    return number + 0.0 if math.isfinite(number) else None  # adding 0 turns −0 into 0
+
+
+def is_declared(value: Value) -> bool:
+    """Whether a value is marked as a code."""
+    return isinstance(value, str) and value.startswith(DECLARED)
+
+
+def category_of(value: Value) -> Value:
+    """A value as a category. Fractions that are equal in single precision are one.
+
+    >>> category_of(0.10000000149), category_of(123456789)
+    (0.1, 123456789.0)
+    """
+    value = canonical(value)
+    return float(str(np.float32(value))) if isinstance(value, float) and value % 1 else value
+
+
+@functools.lru_cache(maxsize=4096)
+def category_code(value: Value) -> float:
+    value = category_of(value)
+    return math.nan if value is None else code_of(value)
+
+
+def at_single_precision(numbers: Floats) -> Floats:
+    """The numbers with their fractions rounded, so that a passage through float32 changes none."""
+    fraction, exponent = np.frexp(numbers)
+    rounded = np.ldexp(fraction.astype(np.float32).astype(float), exponent.clip(max=64))
+    return np.where(numbers == np.rint(numbers), numbers, rounded)
+
+
+def as_numbers(values: Sequence[Value]) -> Floats:
+    """The values as numbers, with NaN for what is blank or is no number."""
+    try:
+        numbers = np.fromiter(values, float, len(values))
+    except (ValueError, OverflowError):
+        numbers = np.array([v if isinstance(v, float) else None for v in map(canonical, values)], dtype=float)
+    numbers[np.isinf(numbers)] = np.nan
+    return numbers

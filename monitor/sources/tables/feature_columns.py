@@ -1,0 +1,62 @@
+"""Which columns of a table hold features, and those features as JSON objects and as hashes."""
+
+import re
+
+import pyarrow as pa
+
+from monitor.config.input import InputSettings
+from monitor.features.filters import ignore_filter_of, short_name
+from monitor.features.rows import fold
+from monitor.sources.field_paths import all_field_paths
+from monitor.sources.parsing import cells, features
+from monitor.sources.tables import row_ids
+from monitor.sources.tables.columns import TableColumns
+from monitor.util.arrays import Hashes, Ints
+
+_ROW_LABEL_COLUMN = re.compile(r"|unnamed_\d+|index_level_\d+")  # as pandas and R save their row labels
+
+
+class TableFeatures:
+    """The features of a table: its `features` objects if it has them, and otherwise its other columns."""
+
+    def __init__(self, table: pa.Table, input_settings: InputSettings) -> None:
+        self._table, self._input_settings = table, input_settings
+        columns = TableColumns(table, input_settings)
+        mapped = all_field_paths(input_settings, "predictions")
+        taken = {columns.root_index(path) for path in [*mapped, input_settings.outcome_type]}
+        self._fields = features.fields_among(mapped, input_settings)
+        listed, container = input_settings.features, input_settings.features_in
+        self._has_objects = listed is None and columns.has(container) and container != "."
+        paths_by_name: dict[str, list[str]] = {}
+        if listed is not None:
+            names = [short_name(path, input_settings) for path in listed]
+            paths_by_name = {name: [f"{container}.{name}", name] for name in names}
+        elif not self._has_objects:
+            for index, name in enumerate(columns.names):
+                if index not in taken and not _ROW_LABEL_COLUMN.fullmatch(fold(name)):
+                    paths_by_name[short_name(name, input_settings)] = [name]
+        keeps = ignore_filter_of(input_settings).keeps
+        self._field_paths = {name: found for name, found in paths_by_name.items() if keeps(name)}
+
+    def __bool__(self) -> bool:
+        return self._has_objects or bool(self._field_paths)
+
+    def json(self, rows: Ints) -> list[str]:
+        columns, objects = self._read(self._table.take(rows))
+        if objects is None:
+            objects = features.from_columns(columns, len(rows), self._input_settings)
+        return features.without_ignored(objects, self._input_settings)
+
+    def hashes(self) -> Hashes:
+        return row_ids.feature_hashes(*self._read(self._table), self._table.num_rows, self._input_settings)
+
+    def _read(self, table: pa.Table) -> tuple[dict[str, pa.Array], pa.Array | None]:
+        input_settings, columns = self._input_settings, TableColumns(table, self._input_settings)
+        blank = pa.nulls(table.num_rows, pa.string())
+        if self._has_objects:
+            texts = cells.text(columns.find(input_settings.features_in), input_settings.missing)
+            return {}, features.from_json(texts, self._fields, input_settings)
+        return {
+            name: next((columns.feature(path) for path in found if columns.has(path)), blank)
+            for name, found in self._field_paths.items()
+        }, None
