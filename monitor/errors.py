@@ -1,4 +1,4 @@
-"""The error that a user can act on."""
+"""The two errors that are reported to the user as a message, without a traceback."""
 
 
 class UsageError(ValueError):

@@ -1,4 +1,4 @@
-"""Event columns: what every source gives and the ledger takes."""
+"""Events as Arrow tables, in the batches that every source gives and the ledger takes."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from monitor.util.arrays import Bools, Ints, groups
 
 Kind = Literal["predictions", "outcomes"]
 
-NON_EVENT, EVENT, CENSORED = 0, 1, 2
+NON_EVENT, EVENT, CENSORED = 0, 1, 2  # the values of the column `outcome`
 DEFAULT_MODEL = "default"
 UNDATED = -(2**62), 2**60
 """The `time` and `until` of an outcome that has no time: it may have come at any moment."""
@@ -45,7 +45,7 @@ OUTCOMES = pa.schema(
 
 
 class Rejection(NamedTuple):
-    """Events that were refused for one reason. It never holds a value from an event."""
+    """The events that were refused for one reason. It never holds a value from an event."""
 
     kind: Kind
     reason: str  # from a fixed list, since it becomes a metric label
@@ -53,10 +53,10 @@ class Rejection(NamedTuple):
     events: int
     position: str  # of the first one, such as "predictions partition 2 offset 17" or "line 40"
     advice: str  # what is wrong, and the setting that helps
-    sender: int = 0
+    sender: int = 0  # the number of the request, where several share a batch
 
     def told(self) -> dict[str, object]:
-        """The fields that its sender is shown."""
+        """The fields that go into the HTTP response to the sender of these events."""
         return {name: value for name, value in self._asdict().items() if name != "sender"}
 
     def __str__(self) -> str:
@@ -65,7 +65,7 @@ class Rejection(NamedTuple):
 
 
 class Position(NamedTuple):
-    """The next offset to read in a Kafka partition."""
+    """The next offset to read in one Kafka partition. It is stored together with the events before it."""
 
     topic: str
     topic_id: str
@@ -79,20 +79,21 @@ def _no_features(rows: Ints) -> Sequence[str]:
 
 @dataclass(frozen=True)
 class Batch:
-    """Valid events in order of arrival, and everything that must commit with them."""
+    """Valid events in order of arrival, and everything that must be stored in the same transaction."""
 
     predictions: pa.Table = field(default_factory=PREDICTIONS.empty_table)
     outcomes: pa.Table = field(default_factory=OUTCOMES.empty_table)
     features: Callable[[Ints], Sequence[str]] = _no_features
-    """The features of chosen predictions as JSON objects. Lazy, since few rows are ever sampled."""
+    """Gives the features of the predictions at some indices, as JSON. It is lazy, since few are sampled."""
     rejections: Sequence[Rejection] = ()
     positions: Sequence[Position] = ()
     lost: int = 0
     """Records that the broker deleted before they were read."""
     senders: Ints | int = 0
-    """Where requests share a batch, the number of each event's. They are then all of one kind."""
+    """Where HTTP requests share a batch, the number of each event's request. All are then of one kind."""
 
     def senders_of(self, rows: Ints) -> Ints:
+        """The number of the request that sent each of these rows."""
         return np.full(len(rows), self.senders) if isinstance(self.senders, int) else self.senders[rows]
 
 
@@ -109,14 +110,14 @@ class FeedStatus:
 
 
 def by_sender(rows: Bools, senders: Ints | int) -> Iterator[tuple[int, int, int]]:
-    """Each sender among the chosen rows, with its first row and its count."""
+    """For each sender that has rows in the mask `rows`: its number, its first such row and their count."""
     chosen = np.flatnonzero(rows)
     for sender, own in groups(np.broadcast_to(senders, len(rows))[chosen]):
         yield sender, int(chosen[own[0]]), len(own)
 
 
 def merge_rejections(rejections: Iterable[Rejection]) -> list[Rejection]:
-    """One for each kind, reason and field, with the first position and the whole count."""
+    """One rejection for each kind, reason and field, with the first position and the total count."""
     merged: dict[tuple[str, str, str], Rejection] = {}
     for each in rejections:
         key = each.kind, each.reason, each.field
@@ -126,18 +127,19 @@ def merge_rejections(rejections: Iterable[Rejection]) -> list[Rejection]:
 
 
 def note_weights(batch: Batch, max_weights: dict[str, float]) -> None:
-    """Raise each model's largest weight to the batch's."""
+    """Update `max_weights`, the largest weight seen for each model, with the batch's predictions."""
     weights = batch.predictions["weight"].to_numpy()
     for model, rows in rows_by_value(batch.predictions["model"]):
         max_weights[model] = max(max_weights.get(model, 0), float(weights[rows].max()))
 
 
 def encode(column: pa.ChunkedArray | pa.Array) -> tuple[list[str], Ints]:
-    """The distinct texts of a column, and each row's place among them."""
+    """The distinct texts of a column that has no nulls, and the index of each row's text among them."""
     encoded = pa.chunked_array(column).combine_chunks().dictionary_encode()
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy().astype(np.int64)
 
 
 def rows_by_value(column: pa.ChunkedArray) -> Iterator[tuple[str, Ints]]:
+    """Each distinct text of a column that has no nulls, with the indices of the rows that hold it."""
     values, codes = encode(column)
     return ((values[code], rows) for code, rows in groups(codes))

@@ -1,4 +1,4 @@
-"""Calendar periods. A time is a count of microseconds since 1970 in UTC."""
+"""Calendar periods in a time zone. Times are microseconds since 1970 in UTC, and lengths are microseconds."""
 
 import functools
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ DAY = 24 * HOUR
 YEAR = 36525 * DAY // 100
 
 ROLLING_PERIODS = 3
-"""The sample periods in the rolling window of drift, whose rows must not expire."""
+"""How many sample periods make up the rolling window of drift. Their rows must not expire."""
 
 Unit = StratumUnit | Literal["5min"]
 
@@ -29,16 +29,17 @@ _CACHE_BLOCK_DAYS = 64
 
 
 def to_micros(value: datetime | timedelta) -> int:
-    """A moment or a duration in microseconds."""
+    """A moment as microseconds since 1970, or a duration as microseconds. A moment must have a zone."""
     return (value - _EPOCH if isinstance(value, datetime) else value) // timedelta(microseconds=1)
 
 
 def from_micros(time: float) -> datetime:
+    """The moment in UTC that lies this many microseconds after the start of 1970."""
     return _EPOCH + timedelta(microseconds=int(time))
 
 
 def is_among(times: Ints, sorted_times: Ints) -> Bools:
-    """As `np.isin`, which is slow for not knowing the order."""
+    """Which of `times` occur in `sorted_times`. It is faster than `np.isin`, which cannot use the order."""
     return sorted_times.searchsorted(times) < sorted_times.searchsorted(times, side="right")
 
 
@@ -48,6 +49,7 @@ def _midnight(zone: str, day: int) -> int:
 
 
 def midnight(day: date, zone: str) -> int:
+    """The time at which a day begins in a zone, such as "Europe/Paris"."""
     return _midnight(zone, (day - _EPOCH.date()).days)
 
 
@@ -64,16 +66,16 @@ class Calendar:
 
     @property
     def length(self) -> int:
-        """The mean length of a period."""
+        """The mean length of a period, in microseconds."""
         if self.unit in _MONTHS:
             return _MONTHS[self.unit] * YEAR // 12
         return _SUBDAY_LENGTHS.get(self.unit) or _DAYS[self.unit] * DAY
 
     def spans(self, times: Ints) -> tuple[Ints, Ints]:
-        """The start and the end of the period that holds each time."""
+        """The start and the exclusive end of the period that holds each time. No times give empty arrays."""
         if not len(times):
             return times, times
-        # Rounded outward, so that most calls find their edges made.
+        # The range is widened to whole blocks of days, so that most calls find their edges in the cache.
         first, last = (int(time) // (_CACHE_BLOCK_DAYS * DAY) for time in (times.min(), times.max()))
         edges = _edges(self, first * _CACHE_BLOCK_DAYS - 1, (last + 1) * _CACHE_BLOCK_DAYS)
         index = edges.searchsorted(times, side="right")
@@ -84,13 +86,17 @@ class Calendar:
         return start, end
 
     def span(self, time: int) -> tuple[int, int]:
+        """The start and the exclusive end of the period that holds one time."""
         start, end = self.spans(np.array([time]))
         return int(start[0]), int(end[0])
 
 
 @functools.lru_cache(maxsize=256)
 def _edges(calendar: Calendar, first_day: int, last_day: int) -> Ints:
-    """The midnights at which periods start, from one by day `first_day` to one after day `last_day`."""
+    """The midnights at which periods start, from one on or before `first_day` to one after `last_day`.
+
+    Days are counted from 1970-01-01. For units shorter than a day, every midnight is an edge.
+    """
     if step := _MONTHS.get(calendar.unit):
         first_month, last_month = np.array([first_day, last_day], "M8[D]").astype("M8[M]").astype(np.int64)
         months = np.arange(first_month - first_month % step, last_month + step + 1, step)
@@ -102,7 +108,10 @@ def _edges(calendar: Calendar, first_day: int, last_day: int) -> Ints:
 
 
 def tick_unit(settings: ModelSettings) -> Unit:
-    """Ticks shorten with the horizon, so that a fast model's fault is seen quickly."""
+    """The length of a model's ticks, the periods by which its predictions settle.
+
+    A model with a short horizon has short ticks, so that a fault in it is seen quickly.
+    """
     horizon = settings.horizon or timedelta.max
     if horizon <= timedelta(hours=6):
         return "5min"
@@ -110,5 +119,5 @@ def tick_unit(settings: ModelSettings) -> Unit:
 
 
 def sample_unit(settings: ModelSettings) -> Unit:
-    """Features are sampled by month, or by stratum where that is shorter."""
+    """The period by which features are sampled: a month, or the model's stratum if that is shorter."""
     return "month" if settings.stratum in _MONTHS else settings.stratum

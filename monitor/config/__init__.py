@@ -1,4 +1,4 @@
-"""Settings, merged from a TOML file, variables and flags."""
+"""The settings, as immutable pydantic models, and the function that loads them."""
 
 from monitor.config.loading import load_settings
 from monitor.config.settings import ModelSettings, Settings

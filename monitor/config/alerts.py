@@ -8,6 +8,8 @@ from monitor.config.base import Duration, Group
 
 
 class AlertSettings(Group):
+    """The tolerances, error budgets and waiting times that decide when one model's alerts fire."""
+
     oe_tolerance: float = Field(1.5, gt=1)
     """The largest acceptable factor between observed and expected events."""
     false_pages_per_year: float = Field(0.05, gt=0, le=1)

@@ -8,6 +8,8 @@ from monitor.config.base import Group
 
 
 class AnalysisSettings(Group):
+    """How much miscalibration is acceptable for one model, and how much data a finding needs."""
+
     tolerance: float = Field(0.05, gt=0, lt=0.5)
     """The largest ECE that is acceptable."""
     min_rows: int = Field(500, ge=1)

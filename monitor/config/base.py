@@ -1,4 +1,4 @@
-"""What every group of settings shares."""
+"""The base class of every group of settings, and durations written as a number and a unit."""
 
 import re
 from datetime import timedelta
@@ -58,5 +58,5 @@ GroupT = TypeVar("GroupT", bound=Group)
 
 
 def overlay(base: GroupT, changes: GroupT) -> GroupT:
-    """`base`, with whatever the user set in `changes`."""
+    """A copy of `base` with the values that were given explicitly in `changes`, and none of its defaults."""
     return base.model_copy(update={key: getattr(changes, key) for key in changes.model_fields_set})

@@ -8,6 +8,8 @@ from monitor.config.base import Group
 
 
 class DriftSettings(Group):
+    """What one model's features are compared with, and how large a difference counts as drift."""
+
     reference: Path | None = None
     """A table of the features that the model was developed on."""
     max_features: int = Field(256, ge=1)

@@ -31,7 +31,7 @@ def _valid_time_format(text: str) -> str:
 
 
 def _split_commas(value: object) -> object:
-    """The environment and the command line give a list as text with commas."""
+    """Split a list that a variable or a flag gave as text with commas. Other values pass unchanged."""
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
@@ -45,8 +45,11 @@ TimeFormat = Annotated[str, AfterValidator(_valid_time_format)]
 
 
 class InputSettings(Group):
-    """A field's place is a column, a path such as `outputs[0].data[1]`, `fixed:VALUE`, `kafka:key`,
-    `kafka:timestamp` or `kafka:header:NAME`."""
+    """The table `[input]`: where each field of an event is found, and how its values are written.
+
+    What the manual calls a field's place is a field path in the code: a column, a path such as
+    `outputs[0].data[1]`, `fixed:VALUE`, `kafka:key`, `kafka:timestamp` or `kafka:header:NAME`.
+    """
 
     id: FieldPath = "id"
     """The place of the id that outcomes are keyed by."""
@@ -125,10 +128,13 @@ class InputSettings(Group):
         return name
 
     def under(self, changes: Self) -> Self:
-        """These, with whatever the user set in `changes`. What is ignored stays so: it may be private."""
+        """These settings, overridden by those that were given explicitly for one topic or one load.
+
+        The lists `ignore` and `categorical` are extended instead, since an ignored feature may be private.
+        """
         added = {key: getattr(self, key) + getattr(changes, key) for key in ("ignore", "categorical")}
         return overlay(self, changes).model_copy(update=added)
 
     def is_set(self, field: str) -> bool:
-        """Whether a field was moved from its usual place."""
+        """Whether the setting with this name differs from its default."""
         return bool(getattr(self, field) != InputSettings.model_fields[field].default)

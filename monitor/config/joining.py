@@ -1,4 +1,4 @@
-"""How a model's predictions meet their outcomes."""
+"""How a model's predictions are joined to their outcomes."""
 
 from datetime import timedelta
 from typing import Literal
@@ -9,6 +9,8 @@ from monitor.config.base import Duration, Group
 
 
 class JoinSettings(Group):
+    """Which outcome labels a prediction, and how long the monitor waits for it."""
+
     horizon: Duration | None = Field(None, gt=timedelta(0))
     """The window that the model predicts, such as `30d`. No default is safe."""
     grace: Duration | None = None
@@ -30,7 +32,7 @@ class JoinSettings(Group):
 
     @property
     def maturity(self) -> timedelta | None:
-        """How long after a prediction its label is complete."""
+        """How long after a prediction its label is complete: horizon plus grace. None with no horizon."""
         if self.horizon is None:
             return None
         return self.horizon + (self.horizon / 4 if self.grace is None else self.grace)

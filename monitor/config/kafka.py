@@ -13,6 +13,8 @@ Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "G
 
 
 class Topic(Group):
+    """One entry of `kafka.topics`: a topic to read, and how its events are written."""
+
     name: str = Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")
     """The topic's name."""
     holds: Literal["predictions", "outcomes", "both"]
@@ -22,6 +24,8 @@ class Topic(Group):
 
 
 class KafkaSettings(Group):
+    """The table `[kafka]`: the brokers, the topics to read, and how to encrypt and log in."""
+
     brokers: str | None = None
     """`HOST:PORT` of one or more brokers, with commas between. Kafka is not used if not set."""
     topics: tuple[Topic, ...] = (
@@ -60,6 +64,7 @@ class KafkaSettings(Group):
 
     @property
     def encrypted(self) -> bool:
+        """Whether the connection uses TLS: as `tls` says, or else if there is a certificate or SASL."""
         return bool(self.ca_file or self.cert_file or self.sasl_mechanism) if self.tls is None else self.tls
 
     @field_validator("brokers")

@@ -1,4 +1,4 @@
-"""Settings, merged from a TOML file, variables and flags, with a plain message for each fault."""
+"""Merging the settings from a TOML file, variables and flags, with a plain message for each error."""
 
 import contextlib
 import difflib
@@ -31,7 +31,11 @@ def load_settings(
     flags: Mapping[str, Any] | None = None,
     environment: Mapping[str, str] = os.environ,
 ) -> Settings:
-    """Merge the three sources. Keys of `flags` are dotted, such as `kafka.brokers`."""
+    """Read the file, then the `CDI_` variables, then the flags. A later one overrides an earlier one.
+
+    The keys of `flags` are dotted, such as `kafka.brokers`. Invalid settings raise UsageError, with a line
+    for each error that says where the value came from.
+    """
     values = _read_toml(file) if file else {}
     origins: dict[tuple[str, ...], str] = {(): str(file or "the settings")}
     overrides = [
@@ -59,7 +63,7 @@ def load_settings(
 
 
 def _merged(old: object, new: object) -> object:
-    """Tables merge key by key, into a copy: the caller's own must not change."""
+    """`new` in place of `old`, except that tables merge key by key. Neither argument is changed."""
     if not isinstance(new, dict):
         return new
     old = old if isinstance(old, dict) else {}
@@ -93,7 +97,7 @@ def _read_toml(file: Path) -> dict[str, Any]:
 
 
 def _written_keys(path: tuple[str, ...], value: object) -> tuple[str, ...]:
-    """The keys that the user wrote. pydantic adds its own name for each type that it tried."""
+    """The start of an error's path that the user wrote. pydantic appends the name of each type it tried."""
     if isinstance(value, list | tuple):
         value = {str(position): item for position, item in enumerate(value)}
     if path and isinstance(value, dict) and path[0] in value:
@@ -102,6 +106,7 @@ def _written_keys(path: tuple[str, ...], value: object) -> tuple[str, ...]:
 
 
 def _describe(error: dict[str, Any], values: object, origins: Mapping[tuple[str, ...], str]) -> str:
+    """One of pydantic's errors as a line that names the setting, its origin and the problem."""
     path = tuple(map(str, error["loc"]))
     if error["type"] != "missing":
         path = _written_keys(path, values)

@@ -1,4 +1,4 @@
-"""All settings together."""
+"""The settings of a version, of a model and of the whole monitor."""
 
 import functools
 import zoneinfo
@@ -23,6 +23,8 @@ StratumUnit = Literal["hour", "day", "week", "month", "quarter", "year"]
 
 
 class VersionSettings(Group):
+    """What can be set for one version, under `[models.NAME.versions.VERSION]`."""
+
     developed: date | None = None
     """When this version was fitted."""
     reference: Path | None = None
@@ -43,6 +45,8 @@ class ModelSettings(DriftSettings, AlertSettings, AnalysisSettings, JoinSettings
 
 
 class Limits(Group):
+    """The table `[limits]`: bounds on memory and on the number of series, whatever the events hold."""
+
     models: int = Field(1000, ge=1)
     """Models. Events of further ones are rejected."""
     versions: int = Field(1000, ge=1)
@@ -54,6 +58,8 @@ class Limits(Group):
 
 
 class Settings(ModelSettings):
+    """All of the monitor's settings. Those that it inherits are the defaults for every model."""
+
     models: dict[str, ModelSettings] = Field(default_factory=dict)
     """Settings of single models, by name. They override those for all models."""
     timezone: str = "UTC"
@@ -93,7 +99,7 @@ class Settings(ModelSettings):
         return name
 
     def secret(self) -> str | None:
-        """The HTTP token, from either setting."""
+        """The HTTP token, from `token_file` or else from `token`. None if neither is set."""
         if self.token_file is None:
             return self.token.get_secret_value() if self.token else None
         try:
@@ -105,7 +111,7 @@ class Settings(ModelSettings):
         return token
 
     def of(self, model: str) -> ModelSettings:
-        """The settings that hold for one model."""
+        """The settings of one model: those under `[models.NAME]`, over those for all models."""
         return self._by_model.get(model) or self._by_model[None]
 
     @functools.cached_property
@@ -116,6 +122,7 @@ class Settings(ModelSettings):
         return {None: shared} | {name: overlay(shared, own) for name, own in self.models.items()}
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Copy as pydantic does, but without the cached settings of each model, which may be outdated."""
         copy = super().model_copy(update=update, deep=deep)
         copy.__dict__.pop("_by_model", None)
         return copy

@@ -9,6 +9,8 @@ from monitor.config.base import Duration, Group
 
 
 class SparkSettings(Group):
+    """The table `[spark]`: where the live job keeps its rows, and how it divides its work."""
+
     folder: Path | None = None
     """Where the job keeps its rows and its checkpoint, mounted alike on the driver and on every executor.
     If it is set, `run` takes its events from the job alone."""

@@ -23,11 +23,11 @@ _NAMED_FORMATS = {
 
 
 class TimeUnit(NamedTuple):
-    """What the number in a cell counts."""
+    """The unit and the origin of times that are written as numbers, such as days since 1970."""
 
     unit_microseconds: float
     origin: datetime
-    """With no offset, it and the times counted from it are in the monitor's `timezone`."""
+    """If it has no offset, it and the times counted from it are in the monitor's `timezone`."""
 
 
 def parse_time_unit(time_format: str) -> TimeUnit | None:

@@ -1,1 +1,1 @@
-"""Features as sampled JSON rows: their names and values, and which of them are watched."""
+"""The features of predictions: their names and values, and which of them are watched for drift."""

@@ -1,4 +1,4 @@
-"""From JSON rows to columns of numbers."""
+"""From JSON objects of features to flat rows, under names that do not depend on case or spacing."""
 
 import functools
 import re
@@ -25,11 +25,16 @@ _VECTOR_KEYS = {"type", "size", "indices", "values"}
 
 
 class Feature(NamedTuple):
+    """A watched feature: its folded name, and whether it holds amounts or categories."""
+
     name: str
     numeric: bool
 
     def read(self, rows: Sequence[Row]) -> Floats:
-        """Its numbers, or a code for each category. What is blank, or is no number, is NaN."""
+        """One float for each row: the number, or a hash of the category.
+
+        A blank is NaN, and so is text in a numeric feature.
+        """
         values = column(rows, self.name)
         if self.numeric:
             return at_single_precision(as_numbers(values))
@@ -39,7 +44,7 @@ class Feature(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def fold(name: str) -> str:
-    """A name without its case and spacing.
+    """A name in lower case, with `_` for each run of separators, so that its spellings compare equal.
 
     >>> fold(" Outcome Time ")
     'outcome_time'
@@ -48,12 +53,12 @@ def fold(name: str) -> str:
 
 
 def width_for(max_features: int) -> int:
-    """The most columns that a row keeps. Some are to spare, since ids and the like are passed over."""
+    """The most columns that a stored row keeps: `max_features`, and some to spare for ids and the like."""
     return max_features + _SPARE_COLUMNS
 
 
 def parse(texts: Sequence[str], width: int | None = None) -> list[Row]:
-    """Rows under the names that features go by.
+    """JSON objects as flat rows with folded names. `width` limits the columns, as in `spread`.
 
     >>> parse(['{"BP": {"high": 120}, "Care unit": "A", "t": 1, "T": 2}'])
     [{'bp.high': 120, 'care_unit': 'A', 't': 1, 'T': 2}]
@@ -62,7 +67,7 @@ def parse(texts: Sequence[str], width: int | None = None) -> list[Row]:
 
 
 def folded(rows: Sequence[Row]) -> list[Row]:
-    """The rows with their names folded."""
+    """The rows with their names folded, as `fold_all` folds them."""
     if all(fold(name) == name for name in names_in(rows)):
         return list(rows)
     names = functools.cache(fold_all)
@@ -70,15 +75,15 @@ def folded(rows: Sequence[Row]) -> list[Row]:
 
 
 def fold_all(spelled: Sequence[str]) -> list[str]:
-    """The names of one row, folded. Those that only their spelling tells apart keep it."""
+    """The names of one row, folded. A name stays as it is if it would become empty or equal to another."""
     counts = Counter(map(fold, spelled))
     return [(counts[fold(name)] == 1 and fold(name)) or name for name in spelled]
 
 
 def spread(texts: Sequence[str], width: int | None = None) -> list[Row]:
-    """Read JSON objects, and spread what is nested into columns. What cannot be read is a blank row.
+    """JSON objects as flat rows, with a column for each nested value. What cannot be read is an empty row.
 
-    A row of more than `width` columns loses the deepest, and the last items of its lists first.
+    A row of more than `width` columns loses the last items of its lists first, and then its deepest columns.
 
     >>> spread(['{"bp": {"high": 120}, "codes": ["a", "b"]}'])
     [{'bp.high': 120, 'codes[0]': 'a', 'codes[1]': 'b'}]
@@ -95,16 +100,17 @@ def spread(texts: Sequence[str], width: int | None = None) -> list[Row]:
 
 
 def narrowed(text: str, width: int) -> bytes:
-    """A JSON object, cut as `spread` cuts it if it has more than `width` columns."""
+    """A JSON object in UTF-8, cut as `spread` cuts it if it has more than `width` columns."""
     return dump(spread([text], width)[0]) if _is_wide(text, width) else text.encode()
 
 
 def dump(row: Row) -> bytes:
-    """A row as a JSON object."""
+    """A row as a JSON object in UTF-8, with null for a number that is not finite."""
     return to_json(row, inf_nan_mode="null")
 
 
 def _is_wide(text: str, width: int) -> bool:
+    """Whether an object may exceed `width` columns, judged without parsing. A sparse vector always may."""
     return (len(text) > width and text.count(",") >= width) or '"indices"' in text
 
 
@@ -133,6 +139,8 @@ def _members(prefix: str, nested: dict[str, Any], max_items: int | None) -> Iter
 
 def _spark_vector(nested: dict[str, Any], max_items: int) -> tuple[dict[int, Value], int] | None:
     """The first slots of a sparse or dense vector as Spark writes it, and the count of the others.
+
+    It is None for any other object.
 
     >>> _spark_vector({"type": 0, "size": 9, "indices": [1, 7], "values": [0.5, 2]}, 3)
     ({0: 0, 1: 0.5, 2: 0}, 6)
@@ -175,15 +183,15 @@ def _cut_to_width(nested: dict[str, Any], width: int) -> Row:
 
 @functools.lru_cache(maxsize=4096)
 def _keeping_order(name: str) -> tuple[list[int], int, str]:
-    """By position, and not by list, so that a long list cannot crowd out a short one."""
+    """The order in which a wide row keeps columns. Lists take turns, so a long one crowds out no other."""
     return list(map(int, re.findall(r"\[(\d{1,9})]", name))), name.count("."), name
 
 
 def names_in(rows: Iterable[Row]) -> set[str]:
-    """Every key of the rows."""
+    """Every name that occurs in any of the rows."""
     return set[str]().union(*rows)
 
 
 def column(rows: Sequence[Row], name: str) -> list[Value]:
-    """One key's value in each row."""
+    """The value of one feature in each row, with None where a row lacks it."""
     return list(map(dict.get, rows, repeat(name)))

@@ -1,4 +1,4 @@
-"""Which columns are features, and which are ids, times or free text."""
+"""Choosing the columns to watch for drift, and leaving out those that hold ids, times or free text."""
 
 import math
 import re
@@ -36,10 +36,12 @@ _CODE_NAME = re.compile(r"(.*_)?(code|id|type|category|zip|zipcode|postcode|drg|
 
 
 class Selection(NamedTuple):
+    """The features that are watched, and why each of the other columns is not."""
+
     features: list[Feature]
     ignored: dict[str, IgnoreReason]
     over_limit: int
-    """Columns that were not looked at, since the limit on features had been reached."""
+    """How many columns were not looked at, since the limit on features had been reached."""
 
 
 class ColumnVerdict(NamedTuple):
@@ -51,9 +53,10 @@ class ColumnVerdict(NamedTuple):
 
 
 class SampleColumns:
-    """The columns of a sample of JSON objects, and the verdict on each. Each source of events has its choice.
+    """The columns of a sample of JSON objects, and the verdict on each.
 
-    `ids` tells which rows are of one case. Without it, each row is a case of its own.
+    Rows with equal `ids` belong to one case; without `ids`, each row is a case. `limit` is the model's
+    `max_features`. `filters` has one filter for each source of the model's events.
     """
 
     def __init__(
@@ -71,7 +74,10 @@ class SampleColumns:
         self._min_count, self._filters = min_count, filters
 
     def names(self) -> list[str]:
-        """In the order in which they are taken. A key that few cases have may be data, and is left out."""
+        """The columns that may be watched: those outside lists first, and then the commonest first.
+
+        A key that fewer than `min_count` cases have is left out, since it may itself be private data.
+        """
         rows, cases = _count_cases(self.rows, None), _count_cases(self.rows, self._ids)
         names = [
             name
@@ -79,7 +85,7 @@ class SampleColumns:
             if (rows if self._spells_out(name) else cases)[name] >= self._min_count
             and any(each.keeps(name) for each in self._filters)
         ]
-        # A long list must not crowd out the rest.
+        # The items of lists come last, so that a long list cannot crowd out the other features.
         return sorted(names, key=lambda name: ("[" in name, -rows[name], name))
 
     def judge(self, name: str) -> ColumnVerdict:
@@ -95,16 +101,16 @@ class SampleColumns:
         return ColumnVerdict(numeric, reason if has_no_values or not self.is_listed(name) else None)
 
     def is_listed(self, name: str) -> bool:
-        """Whether the settings overrule the verdict on a column."""
+        """Whether `input.features` lists a column, so that it is watched even if it looks like an id."""
         return any(each.lists(name) for each in self._filters)
 
     def filled(self, name: str) -> int:
-        """The cases that have a value in a column."""
+        """How many cases have a value in a column."""
         cases = zip(self._ids or range(len(self.rows)), column(self.rows, name), strict=True)
         return len({case for case, value in cases if value is not None})
 
     def cut_columns(self) -> int:
-        """How many columns `min_count` rows, or more, have lost for being too wide."""
+        """The most columns that at least `min_count` rows each lost for being too wide."""
         counts = np.sort(np.nan_to_num(as_numbers(column(self.rows, CUT))))
         return int(counts[-self._min_count]) if len(counts) >= self._min_count > 0 else 0
 
@@ -121,7 +127,10 @@ def select(
     filters: Sequence[FeatureFilter] = (FeatureFilter(),),
     unsent: Sequence[str] = (),
 ) -> Selection:
-    """Choose at most `limit` features from the reference's JSON objects."""
+    """Choose at most `limit` features from the JSON objects of a reference.
+
+    `unsent` names the columns that no prediction fills. The other arguments are those of `SampleColumns`.
+    """
     columns = SampleColumns(texts, ids, limit, min_count, filters)
     names = columns.names()
     features: list[Feature] = []
@@ -146,7 +155,11 @@ def newcomers(
     min_count: int,
     watched: Sequence[Feature],
 ) -> list[str]:
-    """The names that recent cases fill and the reference all but lacks, by more than chance would."""
+    """The unwatched names that recent cases fill and the reference all but lacks, in alphabetical order.
+
+    Fewer than `min_count` rows of the reference fill such a name. The recent cases that do must number at
+    least `min_count` more than three times those rows, so that a rare feature is not named by chance.
+    """
     names = names_in(recent) - {feature.name for feature in watched}
     before, recently = (
         _count_cases(_filled_names(reference, names), None),
@@ -168,7 +181,7 @@ def _filled_names(rows: Iterable[Row], names: set[str]) -> list[list[str]]:
 
 
 def _count_cases(keys: Sequence[Iterable[str]], ids: Sequence[int] | None) -> Counter[str]:
-    """How many ids have each name, given each row's keys. Keys that are no names are left out."""
+    """How many cases have each name, given the keys of each row. `CUT` and stand-ins are not counted."""
     if ids is not None:
         by_id: dict[int, set[str]] = {}
         for case, own in zip(ids, keys, strict=True):
@@ -179,7 +192,7 @@ def _count_cases(keys: Sequence[Iterable[str]], ids: Sequence[int] | None) -> Co
 
 
 def _classify(name: str, values: list[Value], min_count: int) -> tuple[bool, IgnoreReason | None]:
-    """Whether a column is numeric, and what speaks against watching it."""
+    """Whether a column is numeric, and the reason not to watch it, if there is one."""
     for reason in SCRUBBED_REASONS:
         if SCRUBBED[reason] in values:
             return False, reason
@@ -208,7 +221,7 @@ def _classify(name: str, values: list[Value], min_count: int) -> tuple[bool, Ign
 
 
 def _names_a_time(words: str, numbers: Floats, texts: int) -> bool:
-    """A name such as `admission_month` counts only with fitting values: `income_month` is an amount."""
+    """Whether a column is named like a time. `admission_month` must hold months: `income_month` does not."""
     if not (found := _PART_OF_YEAR.fullmatch(words)):
         return bool(_TIME_NAME.fullmatch(words))
     parts = _PARTS_IN_A_YEAR[found["part"]]
@@ -216,7 +229,7 @@ def _names_a_time(words: str, numbers: Floats, texts: int) -> bool:
 
 
 def _are_scattered(numbers: Floats) -> bool:
-    """A few whole numbers with wide, uneven gaps, as codes have. Counts and bands lie on a grid."""
+    """Whether the numbers are a few integers with wide, uneven gaps, as codes are and counts are not."""
     values, counts = np.unique(numbers, return_counts=True)
     is_common = counts >= max(len(numbers) / 100, 5)
     common = values[is_common]
@@ -227,7 +240,7 @@ def _are_scattered(numbers: Floats) -> bool:
 
 
 def _are_times(words: str, ordered: Floats) -> bool:
-    """Years, dates written as 20260301, or times since 1970 in seconds or their thousandths."""
+    """Whether sorted numbers are years, dates written as 20260301, or epoch times from seconds to ns."""
     tail = len(ordered) // 100
     core = ordered[tail : len(ordered) - tail]
     low, high = float(core[0]), float(core[-1])
@@ -239,7 +252,7 @@ def _are_times(words: str, ordered: Floats) -> bool:
 
 
 def _are_serial(ordered: Floats) -> bool:
-    """Whole numbers that never repeat, and that lie evenly or too close for that to be chance."""
+    """Whether sorted numbers are integers that never repeat, and lie too evenly or too close for chance."""
     if len(ordered) < 50 or (ordered % 1).any() or max(-ordered[0], ordered[-1]) > 2.0**64:
         return False
     gaps = np.diff(ordered)
@@ -249,6 +262,7 @@ def _are_serial(ordered: Floats) -> bool:
 
 
 def _reason_to_ignore_texts(texts: Counter[str], filled: int) -> IgnoreReason | None:
+    """Whether a column of text holds dates, free text or ids. None if it holds categories."""
     if sum(count for text, count in texts.items() if traits_of(text).is_date) > _LARGE_SHARE * filled:
         return "time"
     once = [text for text, count in texts.items() if count == 1]

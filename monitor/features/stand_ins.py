@@ -1,7 +1,7 @@
-"""What stands in a stored row for a piece of text, and keeps all that drift needs to know of it.
+"""Stand-ins: hashes that replace text in stored rows, and keep what drift tests need to know of it.
 
-These are part of the store's format. They take no key, so that findings depend on none, and a row that
-holds them is therefore stored only encrypted.
+They are part of the store's format. They are made without a secret key, so that findings do not depend on
+one. A hash of a guessable text can be reversed, so rows that hold them are stored only encrypted.
 """
 
 import hashlib
@@ -24,28 +24,28 @@ _DATE = re.compile(
 
 
 class Traits(NamedTuple):
-    """What tells dates and free text from categories."""
+    """The properties of a text by which dates and free text are told from categories."""
 
     spaces: int
     is_date: bool
 
 
 def code_of(value: str | float) -> int:
-    """A category's hash of 32 bits, which its stand-in shares."""
+    """A category's hash of 32 bits. A text and its stand-in have the same one."""
     if isinstance(value, str) and (found := _VALUE.fullmatch(value)):
         return int(found[1], 16)
     return int.from_bytes(hashlib.blake2s(repr(value).encode(), digest_size=4).digest())
 
 
 def traits_of(text: str) -> Traits:
-    """Those of a text, or of the text that a stand-in hides."""
+    """The traits of a text. For a stand-in, they are those of the text that it replaces."""
     if found := _VALUE.fullmatch(text):
         return Traits(int(found[2]), bool(found[3]))
     return Traits(text.count(" "), bool(_DATE.fullmatch(text)))
 
 
 def hide_value(text: str) -> str:
-    """The stand-in for a value.
+    """The stand-in for a value: its hash, its number of spaces, and `d` if it is a date.
 
     >>> hidden = hide_value("Ward 4 North")
     >>> "Ward" in hidden, code_of(hidden) == code_of("Ward 4 North"), traits_of(hidden)

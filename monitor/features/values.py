@@ -21,12 +21,14 @@ _BOOLEANS = {"true": 1.0, "false": 0.0}
 
 
 def composed(text: str) -> str:
-    """Text with one spelling for each accent. A long one stays as it is, since the work is quadratic."""
+    """Text in Unicode's form NFC. A long text stays as it is, since the work can be quadratic."""
     return text if len(text) > _MAX_COMPOSED_CHARACTERS else unicodedata.normalize("NFC", text)
 
 
 def canonical(value: Value) -> Value:
-    """One form for all spellings of a value, so that a change of type is no change of data.
+    """One form for all spellings of a value: a finite float, trimmed text, or None for a blank.
+
+    So a producer that starts to send `"1.0"` in place of `true` causes no drift.
 
     >>> [canonical(value) for value in (True, "1.0", " TRUE", "#code:1", "NA", 10**400, "4B ")]
     [1.0, 1.0, 1.0, 1.0, None, None, '4B']
@@ -44,7 +46,7 @@ def canonical(value: Value) -> Value:
 
 
 def is_declared(value: Value) -> bool:
-    """Whether a value is marked as a code."""
+    """Whether a value has the prefix `DECLARED`, which marks a number as a category."""
     return isinstance(value, str) and value.startswith(DECLARED)
 
 
@@ -60,12 +62,13 @@ def category_of(value: Value) -> Value:
 
 @functools.lru_cache(maxsize=4096)
 def category_code(value: Value) -> float:
+    """The hash of a value's category as a float, or NaN for a blank."""
     value = category_of(value)
     return math.nan if value is None else code_of(value)
 
 
 def at_single_precision(numbers: Floats) -> Floats:
-    """The numbers with their fractions rounded, so that a passage through float32 changes none."""
+    """Round all but whole numbers to the precision of float32, so that a float32 export is no drift."""
     fraction, exponent = np.frexp(numbers)
     rounded = np.ldexp(fraction.astype(np.float32).astype(float), exponent.clip(max=64))
     return np.where(numbers == np.rint(numbers), numbers, rounded)

@@ -1,4 +1,4 @@
-"""Why events are refused, noted row by row and reported reason by reason."""
+"""Why events are rejected: recorded for each row, and reported once for each reason."""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple
@@ -38,7 +38,7 @@ class _Error(NamedTuple):
 
 
 class RowErrors:
-    """The first fault of each row of a batch."""
+    """The first error of each row of a batch. `valid` is the mask of the rows that have none."""
 
     def __init__(self, rows: int) -> None:
         self.valid: Bools = np.ones(rows, bool)
@@ -48,13 +48,14 @@ class RowErrors:
         return len(self.valid)
 
     def add(self, rows: Bools, reason: RejectionReason, field: str, advice: str) -> None:
+        """Record an error for the rows in a mask, except those that already have one."""
         rows = rows & self.valid
         if rows.any():
             self.valid = self.valid & ~rows
             self._errors.append(_Error(rows, reason, field, advice))
 
     def among(self, rows: Bools) -> "RowErrors":
-        """A copy in which all other rows are neither valid nor at fault."""
+        """A copy for the rows in a mask. All other rows are not valid in it, but have no error to report."""
         part = RowErrors(len(self))
         part.valid = rows
         for error in self._errors:
@@ -65,6 +66,10 @@ class RowErrors:
     def rejections(
         self, kind: Kind, locate: Callable[[int], str], senders: Ints | int = 0
     ) -> list[Rejection]:
+        """One rejection for each recorded error and sender, in the order of their first rows.
+
+        `locate` says where the row with an index is, and `senders` is as in `Batch`.
+        """
         found = {
             first: Rejection(kind, reason, field, count, locate(first), advice, sender)
             for rows, reason, field, advice in self._errors

@@ -1,4 +1,4 @@
-"""What a valid event is. Every source comes through here, as columns."""
+"""The rules of a valid event, applied to whole columns. Every source of events goes through them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ NOT_A_NAME = CONTROL + r'|^\s*(\{["}]|\[["\d\]{])'
 
 @dataclass
 class Validation:
-    """The reading of one batch as events of one kind. What is wrong is noted in `row_errors`."""
+    """Reads one batch of rows as events of one kind, and records what is wrong in `row_errors`."""
 
     kind: Kind
     find: Callable[[str], pa.Array | None]
@@ -61,7 +61,10 @@ class Validation:
     """The wall time in seconds since 1970. An event over a day later is rejected."""
 
     def events(self, needs_id: bool = True) -> pa.Table:
-        """The valid events."""
+        """The valid rows, in the schema `PREDICTIONS` or `OUTCOMES`.
+
+        With `needs_id` false, a prediction may have a null id, for the caller to fill in.
+        """
         self._field_paths = field_paths_of(self.input_settings, self.kind)
         table = self._predictions(needs_id) if self.kind == "predictions" else self._outcomes()
         return table if self.row_errors.valid.all() else table.filter(self.row_errors.valid)
@@ -107,7 +110,7 @@ class Validation:
         return pa.Table.from_arrays(columns, schema=OUTCOMES)
 
     def _undated(self, timeless: Bools, models: pa.Array) -> Bools:
-        """Which of the outcomes that have no time need none, since no horizon applies to them."""
+        """Which `timeless` outcomes need no time, since no horizon applies. The others get an error."""
         # A user who says where the time is expects every outcome to have one.
         if not timeless.any() or self.input_settings.is_set("outcome_time"):
             return np.zeros(len(timeless), bool)
@@ -138,7 +141,7 @@ class Validation:
         return pc.coalesce(*(cells.text(column, self.input_settings.missing) for column in found))
 
     def _event_field(self, field: str) -> str:
-        """The field's name in the event format."""
+        """The name that a setting's field has in the event format: an outcome's `outcome_time` is `time`."""
         return (
             field.removeprefix("outcome_") if self.kind == "outcomes" and field != "outcome_type" else field
         )
@@ -258,5 +261,5 @@ def _segment_name(field_path: str) -> str:
 
 
 def _from_percent(percent: Floats) -> Floats:
-    """Rounded, so that 0.7% is the same number as 0.007 and falls in the same bin."""
+    """Percentages as probabilities, rounded so that 0.7% equals 0.007 and falls in the same bin."""
     return np.asarray((percent.clip(-1, 101) / 100).round(15), float)

@@ -1,1 +1,5 @@
-"""Events from Kafka. The store's offsets are the truth, and only committed transactions are read."""
+"""Reading events from Kafka.
+
+Reading resumes from the offsets in the store, never from those of the consumer group. Only committed
+transactions are read.
+"""

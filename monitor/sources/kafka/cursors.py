@@ -11,6 +11,7 @@ log = logging.getLogger(__name__)
 
 
 def partitions_of(metadata: Mapping[str, TopicMetadata]) -> list[Partition]:
+    """Every partition of the topics, as a topic's name and a number."""
     return [(topic, number) for topic, each in metadata.items() for number in range(each.partitions)]
 
 
@@ -25,25 +26,29 @@ def _key_of(position: Position) -> _Key:
 
 
 class Cursors:
-    """The next offset of each partition, under the id of its topic."""
+    """The next offset to read in each partition.
+
+    Offsets are kept under the id of their topic, so that none is applied to a recreated topic of the same
+    name.
+    """
 
     def __init__(self, positions: Iterable[Position]) -> None:
         self._next = {_key_of(position): position.offset for position in positions}
         self._ends: dict[_Key, int] = {}
 
     def move(self, positions: Sequence[Position]) -> None:
-        """Go on to these positions, and forget earlier topics of their names."""
+        """Advance to these positions, and forget the offsets of earlier topics that had the same names."""
         ids = {position.topic: position.topic_id for position in positions}
         kept = {key: at for key, at in self._next.items() if ids.get(key.topic, key.topic_id) == key.topic_id}
         # One assignment, since other threads may be reading.
         self._next = kept | {_key_of(position): position.offset for position in positions}
 
     def note_ends(self, metadata: Mapping[str, TopicMetadata], ends: Offsets) -> None:
-        """Remember how long the partitions are, to count what is lost if a topic is deleted."""
+        """Remember where the partitions end, to count the lost records if a topic is deleted."""
         self._ends |= {_Key(topic, metadata[topic].id, number): end for (topic, number), end in ends.items()}
 
     def offsets(self, metadata: Mapping[str, TopicMetadata]) -> Offsets:
-        """The cursors that lie in these topics as they are now."""
+        """The next offsets in these topics. Those of an earlier topic of the same name are left out."""
         return {
             (topic, number): offset
             for (topic, topic_id, number), offset in self._next.items()
@@ -51,7 +56,7 @@ class Cursors:
         }
 
     def changes(self, metadata: Mapping[str, TopicMetadata], offsets: Offsets) -> Sequence[Position]:
-        """The moves that lead to these offsets."""
+        """The positions to pass to `move` to reach these offsets. It is empty if none differs."""
         current = self.offsets(metadata)
         return [
             Position(topic, metadata[topic].id, number, offset)

@@ -1,4 +1,4 @@
-"""Records to event columns, each topic by its own settings."""
+"""Decoding the records of Kafka topics into batches of events."""
 
 import pyarrow as pa
 
@@ -9,6 +9,8 @@ from monitor.sources.messages.decoder import Decoder, Messages
 
 
 class TopicDecoders:
+    """A decoder for each topic in `kafka.topics`, with that topic's input settings."""
+
     def __init__(self, settings: Settings) -> None:
         self._decoders = {
             topic.name: Decoder(settings, topic.holds, topic.input) for topic in settings.kafka.topics
@@ -17,6 +19,8 @@ class TopicDecoders:
         """The topics whose keys, headers and timestamps are needed."""
 
     def decode(self, topic: str, records: Records, now_s: float) -> Batch:
+        """The events of one topic's records, of which there must be some. May raise `Unavailable`."""
+
         def locate(row: int) -> str:
             return f"{topic} partition {records.partitions[row]} offset {records.offsets[row]}"
 

@@ -1,4 +1,4 @@
-"""From the topics into the store: one thread polls, one decodes and one stores."""
+"""Moving events from Kafka into the store. One thread polls, one decodes and one stores."""
 
 import logging
 import queue
@@ -40,6 +40,7 @@ class KafkaFeed:
 
     @property
     def status(self) -> FeedStatus:
+        """How far the feed has got, and what it is waiting for. Any thread may read it."""
         read_through, watermarks = self._read_through, self._reader.watermarks
         return FeedStatus(
             waiting_for=next(filter(None, self._waiting_for.values()), self._reader.waiting_for),
@@ -76,6 +77,7 @@ class KafkaFeed:
             self._reader.close()
 
     def _next(self) -> PollResult:
+        """The poller's next result, or an empty one if none comes soon. Raises what ended the poller."""
         if self._reader.failure:
             raise self._reader.failure
         try:
@@ -84,13 +86,14 @@ class KafkaFeed:
             return PollResult()
 
     def _keep(self, batches: Sequence[Batch], read_through: float | None, stop: threading.Event) -> None:
+        """Store one round's batches, and then record how far the feed has got."""
         if batches:
             self._when_available("the store", stop, self._store, batches)
             self._reader.stored.move(batches[-1].positions)
         self._read_through = read_through or self._read_through
 
     def _when_available(self, part: str, stop: threading.Event, work: Callable[[In], Out], given: In) -> Out:
-        """Try until the part that it needs is back."""
+        """Call `work` until `part` is available. Raises InterruptedError if `stop` is set meanwhile."""
 
         def wait(error: Exception) -> None:
             if self._waiting_for[part] is None:
@@ -104,6 +107,7 @@ class KafkaFeed:
         return result
 
     def _batches(self, polled: PollResult) -> list[Batch]:
+        """A batch for each topic. The last carries the round's positions and its count of lost records."""
         if not (polled.records or polled.positions or polled.lost):
             return []
         now = time.time()

@@ -1,4 +1,4 @@
-"""The thread that talks to the brokers."""
+"""The thread that fetches records from the brokers, in rounds of about a second."""
 
 import logging
 import queue
@@ -34,20 +34,25 @@ _POLL_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class PollResult:
-    """What one round read. Once it is stored, so is all that the brokers held at `read_through`."""
+    """What one round read, and the positions that follow it."""
 
     records: Mapping[str, Records] = field(default_factory=dict)
     positions: Sequence[Position] = ()
     lost: int = 0
+    """How many records the broker deleted before they were read."""
     read_through: float | None = None
+    """A wall time in seconds. Once this result is stored, so is all that the brokers held at that time."""
 
 
 def poll_records(client: Client, ends: Offsets, limit: int = MAX_ROUND_RECORDS) -> Mapping[str, Records]:
-    """Poll until `ends` are reached, a parcel is full or time is up."""
+    """Poll until `ends` are reached, `limit` records or `MAX_ROUND_BYTES` are read, or time is up.
+
+    It gives the records by topic, and leaves out a topic that had none.
+    """
     records: dict[str, Records] = defaultdict(Records)
     count = size = 0
     step = 16  # records may be a megabyte each, so see some before asking for many
-    deadline = time.monotonic() + 3 * ROUND_SECONDS  # full parcels spread the cost of a commit
+    deadline = time.monotonic() + 3 * ROUND_SECONDS  # large rounds spread the cost of a commit
     while count < limit and size < MAX_ROUND_BYTES and time.monotonic() < deadline:
         polled, polled_size = client.poll(records, min(step, limit - count), _POLL_SECONDS)
         count, size = count + polled, size + polled_size
@@ -59,7 +64,11 @@ def poll_records(client: Client, ends: Offsets, limit: int = MAX_ROUND_RECORDS) 
 
 
 class Poller(threading.Thread):
-    """Fills `results`. After any trouble or change it connects anew, and goes on from the last parcel."""
+    """Puts a `PollResult` into the queue `results` for each round.
+
+    After a broker's error or a change of the topics, it connects again and resumes after the last queued
+    result.
+    """
 
     def __init__(
         self, settings: KafkaSettings, connect: Callable[[], Client], positions: Sequence[Position]
@@ -67,6 +76,7 @@ class Poller(threading.Thread):
         super().__init__(name="kafka-reader", daemon=True)  # a frozen broker must not hold up an exit
         self.results: queue.Queue[PollResult] = queue.Queue(maxsize=1)
         self.stored = Cursors(positions)
+        """The offsets after all that is stored. Whoever stores the results moves them."""
         self.poll_now = threading.Event()
         """Set it to begin the next round at once."""
         self._closing = threading.Event()
@@ -75,13 +85,14 @@ class Poller(threading.Thread):
         self._settings, self._connect = settings, connect
         self._topics = [topic.name for topic in settings.topics]
         self.watermarks = Watermarks(self._topics)
-        self._queued = Cursors(positions)
+        self._queued = Cursors(positions)  # the offsets after the last result that was queued
         self._out_of_range: Sequence[Position] = ()
         self._committed: Offsets = {}
         self._commit_after, self._failed_commits = 0.0, 0
         self._last_warning: tuple[str | None, float] = None, 0
 
     def run(self) -> None:
+        """Poll until `close` is called. An error that reconnecting cannot mend is left in `failure`."""
         try:
             while not self._closing.is_set():
                 try:
@@ -94,6 +105,7 @@ class Poller(threading.Thread):
             self.failure = error
 
     def close(self) -> None:
+        """Ask the thread to end, and wait for it briefly. It may outlast the wait if a broker is frozen."""
         self._closing.set()
         self.poll_now.set()
         self.join(1.5 * ROUND_SECONDS)
@@ -121,7 +133,7 @@ class Poller(threading.Thread):
             self._wait_for(self.watermarks.waiting_for)
             if time.monotonic() >= self._commit_after:
                 self._commit(client)
-            if reached(offsets, ends):  # a trickle is fetched and stored once a round, not record by record
+            if reached(offsets, ends):  # so a slow topic is stored once a round, not record by record
                 self.poll_now.wait(began + ROUND_SECONDS - time.monotonic())
 
     def _poll_round(
@@ -141,6 +153,7 @@ class Poller(threading.Thread):
         return (records, offsets) if client.describe(self._topics) == metadata else None
 
     def _assign(self, client: Client) -> Mapping[str, TopicMetadata]:
+        """Tell the client where to resume, queue the count of lost records, and give the metadata."""
         metadata = client.describe(self._topics)
         starts = client.offsets(partitions_of(metadata), "start")
         offsets, lost = self._queued.resume(metadata, starts, self._out_of_range)
@@ -155,6 +168,7 @@ class Poller(threading.Thread):
         return end_offsets
 
     def _enqueue(self, client: Client, polled: PollResult) -> None:
+        """Queue a result, and wait for as long as the one before it has not been taken."""
         while not self._closing.is_set():
             try:
                 self.results.put(polled, timeout=ROUND_SECONDS)
@@ -165,7 +179,7 @@ class Poller(threading.Thread):
                 return
 
     def _commit(self, client: Client) -> None:
-        """Show the stored offsets to lag tools. Nothing else depends on them."""
+        """Commit the stored offsets to the consumer group. Only lag tools read them."""
         offsets = self.stored.offsets(self.watermarks.latest.metadata)
         if offsets == self._committed or not offsets:
             return
@@ -179,6 +193,7 @@ class Poller(threading.Thread):
         self._commit_after = time.monotonic() + 2 ** min(self._failed_commits, 6) - 0.5
 
     def _wait_for(self, what: str | None, cause: str = "") -> None:
+        """Set `waiting_for`, and log it when it changes and once a minute while it lasts."""
         self.waiting_for = what and what + cause
         warned_of, warned_at = self._last_warning
         if what and (what != warned_of or time.monotonic() > warned_at + 60):

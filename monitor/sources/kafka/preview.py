@@ -1,4 +1,4 @@
-"""A look at the topics that leaves no trace."""
+"""Reading the start of each topic for `check`, without storing events or committing offsets."""
 
 import time
 from collections.abc import Iterator

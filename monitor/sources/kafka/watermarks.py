@@ -1,4 +1,4 @@
-"""Up to what wall time the topics have been read, for the daemon's reader and the Spark job alike."""
+"""Up to what wall time the topics have been read, for the daemon's poller and the Spark job alike."""
 
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -9,14 +9,14 @@ from monitor.sources.kafka.cursors import partitions_of
 from monitor.util.text import first_few
 
 OPEN_TRANSACTION_SECONDS = 480
-"""Stream processors keep a transaction open from one checkpoint to the next, so a younger one is no fault.
-An older one is named before ConsumerLagging would fire without a cause."""
+"""Stream processors keep a transaction open from one checkpoint to the next, so a younger one is normal.
+An older one is reported before ConsumerLagging would fire, so that the user sees the cause."""
 _MAX_UNREAD = 1000
 _NAMED_PARTITIONS = 3
 
 
 class EndOffsets(NamedTuple):
-    """Where the partitions ended, at least, at a wall time in seconds."""
+    """Where the partitions ended when the brokers were asked, just after `time_s` seconds since 1970."""
 
     time_s: float
     metadata: Mapping[str, TopicMetadata]
@@ -32,7 +32,11 @@ def reached(offsets: Offsets, ends: Offsets) -> bool:
 
 
 class Watermarks:
-    """Marks that wait to be read to their high watermarks. Other threads may use `latest` and `lag`."""
+    """Turns offsets that have been read into a wall time up to which nothing is unread.
+
+    Each call of `mark` notes the end offsets at a time, and `advance` gives the latest such time whose ends
+    have been reached. Other threads may use `latest` and `lag`.
+    """
 
     def __init__(self, topics: Sequence[str]) -> None:
         self.latest = EndOffsets(0, {}, {}, {})
@@ -40,7 +44,7 @@ class Watermarks:
         self._unread: deque[EndOffsets] = deque()
 
     def mark(self, client: Client, now_s: float) -> EndOffsets:
-        """Ask the brokers where the partitions end. `now_s` was read before the call."""
+        """Ask the brokers where the partitions end, and note it. `now_s` must be read before the call."""
         metadata = client.describe(self._topics)
         partitions = partitions_of(metadata)
         ends = EndOffsets(
@@ -54,24 +58,24 @@ class Watermarks:
         return ends
 
     def advance(self, offsets: Offsets) -> float | None:
-        """Drop the marks that these offsets have reached, and give the time of the last, if any."""
+        """Drop the end offsets that `offsets` have reached, and give the time of the last one, if any."""
         read_through = None
         while self._unread and reached(offsets, self._unread[0].high):
             read_through = self._unread.popleft().time_s
         return read_through
 
     def lag(self, offsets: Offsets) -> dict[Partition, int]:
-        """How far each of the offsets is behind its high watermark."""
+        """How many offsets each partition is behind its latest high watermark."""
         return {key: max(0, end - offsets[key]) for key, end in self.latest.high.items() if key in offsets}
 
     @property
     def missing_topics(self) -> list[str]:
-        """The topics that the brokers lacked at the latest mark."""
+        """The topics that the brokers lacked when they were last asked."""
         return [topic for topic in self._topics if topic not in self.latest.metadata]
 
     @property
     def waiting_for(self) -> str | None:
-        """Words for what holds the marks back, if it is something that reading cannot mend."""
+        """The missing topics or the long-open transaction that holds reading back, in words, or None."""
         if missing := self.missing_topics:
             return f"the topic{'s' * (len(missing) > 1)} {', '.join(missing)}"
         oldest, latest = self._unread[0] if self._unread else self.latest, self.latest

@@ -20,7 +20,7 @@ _Read = Callable[[bytes], bytes]
 
 
 class AvroConverter:
-    """Reads records by the schemas that they name, for one thread. Only an outage raises: Unavailable."""
+    """Turns Avro records into JSON by the schemas that they name, which it caches. For one thread only."""
 
     def __init__(self, input_settings: InputSettings) -> None:
         if not find_spec("fastavro"):
@@ -38,10 +38,11 @@ class AvroConverter:
         row_errors: RowErrors,
         subject: str | None = None,
     ) -> list[bytes | None]:
-        """A record's schema is named by its header in `frames`, or else by its own first bytes.
+        """The records as JSON. Only an outage of the registry raises an error, which is `Unavailable`.
 
-        Records that name none, or are too large, stay as they are for the next step to judge. So do those
-        that get a fault. `subject` is the topic's name with `-key` or `-value`.
+        A record's schema is named by its header in `frames`, or else by its own first bytes. A record that
+        names none or is too large is returned unchanged, for the JSON checks to judge. So is one that gets an
+        error in `row_errors`. `subject` is the topic's name with `-key` or `-value`.
         """
         from monitor.sources.messages.avro_records import TooLarge
 
@@ -73,7 +74,7 @@ class AvroConverter:
         return records
 
     def _reader(self, frame: bytes, subject: str | None, may_ask: bool) -> _Read:
-        """Failures are not remembered, since a schema may yet be registered."""
+        """The function that turns a schema's records into JSON. A failure is not cached, as it may pass."""
         if (frame, subject) not in self._readers:
             if not may_ask:
                 raise UnusableSchema("is one of many that name unknown schemas; is the topic Avro?")

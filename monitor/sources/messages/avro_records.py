@@ -33,7 +33,10 @@ class TooLarge(Exception):
 
 
 class RecordReader:
-    """Reads for one thread. `texts` are the schemas that a schema refers to, and then its own."""
+    """Turns the records of one schema into JSON, for one thread only.
+
+    `texts` are the schemas that it refers to, followed by its own.
+    """
 
     def __init__(self, texts: Sequence[str], max_bytes: int) -> None:
         self._max_bytes, self._characters_left = max_bytes, 0
@@ -44,7 +47,7 @@ class RecordReader:
             self._schema = parse_schema({"type": "record", "name": _HOOK, "fields": [field]}, named)
 
     def __call__(self, body: bytes) -> bytes:
-        """Raises TooLarge, RecursionError, or any other error if the bytes do not fit the schema."""
+        """One record as JSON. Raises TooLarge, RecursionError, or any error if it does not fit the schema."""
         self._characters_left = min(self._max_bytes, _FREE_CHARACTERS + MAX_EXPANSION * len(body))
         stream = io.BytesIO(body)
         record: Any = schemaless_reader(stream, self._schema, None)

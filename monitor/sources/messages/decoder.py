@@ -1,4 +1,4 @@
-"""Messages, from Kafka or HTTP, to event columns."""
+"""Decoding JSON or Avro messages, from Kafka or HTTP, into batches of events."""
 
 import codecs
 from collections.abc import Callable, Iterable, Sequence
@@ -35,6 +35,8 @@ _NO_PREDICTIONS, _NO_OUTCOMES = (pa.Table.from_batches([], schema) for schema in
 
 @dataclass
 class Messages:
+    """The records of one Kafka topic. Every sequence has one item for each record."""
+
     values: Sequence[bytes | None] | pa.Array
     locate: Callable[[int], str]
     """Says where the record with this index is, such as "predictions partition 2 offset 17"."""
@@ -49,20 +51,21 @@ class Messages:
         return self.topic and f"{self.topic}-{part}"
 
     def header(self, name: str) -> Sequence[bytes | None]:
+        """The value of one header in each record, with None where a record lacks it."""
         return [
             dict(pairs).get(name) if pairs else None for pairs in self.headers or [None] * len(self.values)
         ]
 
 
 class Body(NamedTuple):
-    """The records of one request."""
+    """The records of one HTTP request, as bytes, and a function that says where each one is."""
 
     records: pa.Array
     locate: Callable[[int], str]
 
     @classmethod
     def of(cls, data: bytes, lines: bool) -> "Body":
-        """From JSON Lines, or else from a JSON object or an array of them."""
+        """Split a body of JSON Lines if `lines` is true, and otherwise a JSON object or an array of them."""
         data = data.removeprefix(codecs.BOM_UTF8)
         if lines and data.count(b"\n") > MAX_EVENTS:
             raise UsageError(_TOO_MANY)
@@ -75,7 +78,10 @@ class Body(NamedTuple):
 
 
 class Decoder:
-    """Reads the messages of one topic or route. A bad event is rejected alone."""
+    """Decodes the messages of one topic or HTTP route. A bad event is rejected, and the others are kept.
+
+    `input` holds the settings in which the topic differs from `settings.input`.
+    """
 
     def __init__(
         self,
@@ -95,11 +101,11 @@ class Decoder:
 
     @property
     def needs_metadata(self) -> bool:
-        """Whether keys, headers and timestamps must be collected."""
+        """Whether decoding needs the keys, headers and timestamps of the records."""
         return bool(self._kafka_paths or self._avro)
 
     def decode(self, messages: Messages, now_s: float) -> Batch:
-        """Raises `Unavailable` if the same messages should be tried again later."""
+        """The events of Kafka records. Raises `Unavailable` if the same ones should be tried again later."""
         row_errors = RowErrors(len(messages.values))
         values = pa.array(messages.values, pa.binary())
         if self._avro:
@@ -110,7 +116,7 @@ class Decoder:
         return self._batch(values, kafka_columns, row_errors, messages.locate, now_s)
 
     def decode_bodies(self, bodies: Sequence[Body], now_s: float) -> Batch:
-        """One batch, in which each body is a sender."""
+        """The events of one or more requests as one batch, in which a sender is an index into `bodies`."""
         senders = np.repeat(np.arange(len(bodies)), [len(body.records) for body in bodies])
 
         def locate(row: int) -> str:

@@ -1,4 +1,4 @@
-"""Schemas from a registry with Confluent's API, and whether a failure is the registry's or one schema's."""
+"""A client for schema registries with Confluent's API, which tells an outage from an unusable schema."""
 
 import base64
 import json
@@ -22,11 +22,11 @@ _CONTEXT = re.compile(r":\.[^:]*:")
 
 
 class Unavailable(Exception):
-    """A service that decoding needs did not answer. No event is at fault: try the same ones again."""
+    """The schema registry did not answer. No event is at fault, so the same ones are tried again."""
 
 
 class UnusableSchema(Exception):
-    """Waiting would not help. The message is advice on the records that name the schema."""
+    """A schema is missing or invalid, so waiting would not help. The message is a rejection's advice."""
 
 
 class _ErrorStatus(Exception):
@@ -43,7 +43,7 @@ class Schema(NamedTuple):
 
 
 class RegistryClient:
-    """Asks one registry, and caches nothing."""
+    """Fetches schemas from one registry, and caches nothing. `auth` is `USER:PASSWORD`."""
 
     def __init__(self, url: str, auth: SecretStr | None) -> None:
         self._url, self._auth = url.rstrip("/"), auth
@@ -94,7 +94,7 @@ class RegistryClient:
         return answer
 
     def _get(self, path: str, **query: str) -> Any:
-        """An error is put down to the schema only if it lasts while the registry answers other requests."""
+        """The answer as JSON. An error is blamed on the schema only if it lasts while other requests work."""
         for _ in range(2):
             for _ in range(_ATTEMPTS):
                 try:

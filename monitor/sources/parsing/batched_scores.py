@@ -59,7 +59,7 @@ class BatchedScores:
         self.field_paths = [*shapes, *self._lists.values(), *self._matrices.values()]
 
     def rows(self, find: Callable[[str], pa.Array | None], count: int) -> Bools:
-        """Which of `count` events hold a batch. `find` gives the column at a place."""
+        """The mask of the `count` events that hold a batch. `find` gives the column at a field path."""
 
         def text(path: str) -> pa.Array:
             return pa.nulls(count, pa.string()) if (column := find(path)) is None else cells.text(column, ())
@@ -82,7 +82,7 @@ class BatchedScores:
     def _hold_several_predictions(self, lists: pa.Array, at: int) -> Bools:
         """Whether the lists that the path enters at step `at` hold more than one prediction."""
         several, rest = _lengths(lists) > 1, self._steps[at + 1 :]
-        if several.any() and not any(map(str.isdigit, rest)):  # or each item has a vector of its own
+        if several.any() and not any(map(str.isdigit, rest)):  # else each item is a vector: a prediction
             several &= ~self._sum_to_one(cells.null_outside(lists, several), rest)
         return several
 

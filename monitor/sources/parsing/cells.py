@@ -30,12 +30,12 @@ def eval_sql(expression: str, column: pa.Array) -> pa.Array:
 
 
 def literal(value: str) -> str:
-    """Text, quoted for SQL."""
+    """Text as an SQL string literal."""
     return "'" + value.replace("'", "''") + "'"
 
 
 def combined(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """A column in one piece, with its dictionary resolved."""
+    """A column as one plain array: its chunks joined, and its dictionary or string views resolved."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if is_categorical(column):
@@ -49,15 +49,17 @@ def is_categorical(column: pa.Array | pa.ChunkedArray) -> bool:
 
 
 def to_mask(column: pa.Array) -> Bools:
-    """Booleans, with null as false."""
+    """An Arrow column of booleans as a numpy mask, with null as false."""
     return np.asarray(column.fill_null(False) if column.null_count else column, bool)
 
 
 def present(column: pa.Array) -> Bools:
+    """The mask of the cells that are not null."""
     return to_mask(column.is_valid())
 
 
 def matches(column: pa.Array, pattern: str) -> Bools:
+    """The mask of the cells in which an RE2 pattern is found. A null never matches."""
     return to_mask(pc.match_substring_regex(column, pattern))
 
 
@@ -67,24 +69,24 @@ def longer_than(column: pa.Array, characters: int) -> Bools:
 
 
 def null_outside(column: pa.Array, rows: Bools) -> pa.Array:
-    """The column with nulls in all other rows."""
+    """The column with null in every row that is not in the mask `rows`."""
     return column if rows.all() else pc.if_else(rows, column, pa.nulls(1, column.type)[0])
 
 
 def distinct(column: pa.Array) -> tuple[pa.Array, Ints]:
-    """The distinct values, null included, and each row's place among them."""
+    """The distinct values, null included, and the index of each row's value among them."""
     encoded = column.dictionary_encode(null_encoding="encode")
     return encoded.dictionary, np.asarray(encoded.indices, np.int64)
 
 
 def each_distinct(column: pa.Array, read: Callable[[str], Any], result: pa.DataType) -> pa.Array:
-    """Apply a Python function once for each distinct value."""
+    """The column with `read` applied to each cell. It is called once for each distinct value but null."""
     values, index = distinct(column)
     return pa.array([None if v is None else read(v) for v in values.to_pylist()], result).take(index)
 
 
 def cast_all(column: pa.Array, target: pa.DataType) -> pa.Array | None:
-    """The column as another type, if every cell allows it."""
+    """The column as another type, or None if any cell cannot be cast."""
     try:
         column[:16].cast(target)  # failing is slow, so fail early
         return column.cast(target)
@@ -99,11 +101,12 @@ def utf8(column: pa.Array) -> pa.Array:
 
 
 def is_number(column: pa.Array) -> bool:
+    """Whether the column's type is an integer or a float."""
     return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
 
 
 def text(column: pa.Array, missing: Sequence[str]) -> pa.Array:
-    """Cells as a text file would hold them, trimmed, with null for a blank."""
+    """Cells as a text file would hold them, trimmed. A blank, or a text in `missing`, becomes null."""
     column = combined(column)
     kind = column.type
     if pa.types.is_nested(kind):
@@ -119,14 +122,14 @@ def text(column: pa.Array, missing: Sequence[str]) -> pa.Array:
 
 
 def without_zero_fraction(column: pa.Array) -> pa.Array:
-    """42.0 as 42, since one blank turns a column of integers into floats."""
+    """Text such as 42.0 as 42, since one blank makes pandas write a column of integers as floats."""
     if not to_mask(pc.ends_with(column, "0")).any() or not to_mask(pc.match_substring(column, ".0")).any():
         return column
     return pc.replace_substring_regex(column, r"^(-?\d+)\.0+$", r"\1")
 
 
 def with_decimal_point(column: pa.Array, decimal: str | None) -> pa.Array:
-    """Numbers that are written for people, such as 1.234,5, as programs write them."""
+    """Text such as 1.234,5 as 1234.5. `decimal` is the decimal mark, and None means a point."""
     column = pc.replace_substring_regex(column, "^−", "-")
     mark, group = (",", r"[.'’ \x{a0}\x{202f}]") if decimal == "," else (r"\.", r"[,'’ \x{a0}\x{202f}]")
     grouped = matches(column, rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+({mark}\d+)?$")

@@ -1,4 +1,4 @@
-"""Features as JSON objects, which hold only what the settings let be stored."""
+"""Building each prediction's JSON object of features, with only what the settings allow to be stored."""
 
 import functools
 import json
@@ -18,12 +18,12 @@ _JSON_NUMBER = r"^-?(0|[1-9]\d{0,29})(\.\d+)?([eE][-+]?\d\d?)?$"
 
 
 def fields_among(mapped: Iterable[str], input_settings: InputSettings) -> list[str]:
-    """The places of fields that stand among the features, such as an id. They are no features."""
+    """The names of the fields, such as an id, whose `mapped` paths lie inside the object of features."""
     return [name for path in mapped if (name := short_name(path, input_settings)) != path]
 
 
 def without_ignored(objects: pa.Array, input_settings: InputSettings) -> list[str]:
-    """The sampled rows' objects, less what is ignored, however it is spelled or nested."""
+    """The JSON objects less the features in `input.ignore`, however those are spelled or nested."""
     texts: list[str] = objects.to_pylist()
     if not input_settings.ignore:
         return texts
@@ -70,7 +70,7 @@ def _with_blanks_as_null(objects: pa.Array, input_settings: InputSettings) -> pa
 
 
 def from_columns(columns: Mapping[str, pa.Array], rows: int, input_settings: InputSettings) -> pa.Array:
-    """One object for each row of a table."""
+    """One JSON object for each of the `rows` rows, with a key for each column. No columns give `{}`."""
     if not columns:
         return pa.repeat("{}", rows)
     pieces: list[str | pa.Array] = []

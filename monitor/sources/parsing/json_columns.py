@@ -1,4 +1,4 @@
-"""Columns of JSON text: which records are sound, and what stands at a path in them."""
+"""Columns of JSON text: checking that records are safe to parse, and extracting values from them."""
 
 import re
 from collections.abc import Sequence
@@ -27,11 +27,15 @@ def steps(path: str) -> list[str]:
 
 
 def pointer(keys: Sequence[str]) -> str:
+    """The JSON Pointer (RFC 6901) for a sequence of keys and list positions."""
     return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys)
 
 
 def checked_texts(records: pa.Array, row_errors: RowErrors, max_bytes: int) -> pa.Array:
-    """Records of bytes as text, with null and a fault for each that must not be parsed."""
+    """Records of bytes as text. One that is empty, too large, too deep, not UTF-8 or no object is null.
+
+    Each such record gets an error in `row_errors`. The others are not parsed yet, and may be invalid JSON.
+    """
     size = np.asarray(pc.binary_length(records).fill_null(0))
     row_errors.add(size == 0, "empty_record", "event", "is null or empty")
     row_errors.add(size > max_bytes, "too_large", "event", f"is over input.max_event_bytes ({max_bytes:,})")
@@ -51,9 +55,11 @@ def checked_texts(records: pa.Array, row_errors: RowErrors, max_bytes: int) -> p
 
 
 def too_deep(texts: pa.Array) -> Bools:
+    """The mask of the texts that are nested more than `MAX_DEPTH` deep, found without parsing them."""
     deep = np.zeros(len(texts), bool)
     if texts.null_count == len(texts):
         return deep
+    # Only a text with more than MAX_DEPTH opening brackets can be too deep, and those are quick to count.
     _, offsets, data = texts.buffers()
     edges = np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4)
     brackets_as_braces = np.frombuffer(data, np.uint8) | 0x20  # { and [ differ in that bit
@@ -73,7 +79,7 @@ def without_too_deep(texts: pa.Array) -> pa.Array:
 
 
 def extract(texts: pa.Array, pointers: Sequence[str]) -> tuple[list[pa.Array], Bools]:
-    """The text at each pointer, in one parse; and which rows are JSON at all."""
+    """A column of text for each JSON Pointer, from one parse, and the mask of rows that are valid JSON."""
     wanted = ", ".join(map(cells.literal, pointers))
     found = cells.eval_sql(f"try(json_extract_string(x, [{wanted}]))", texts)
     parsed = cells.present(found)
@@ -83,7 +89,7 @@ def extract(texts: pa.Array, pointers: Sequence[str]) -> tuple[list[pa.Array], B
 
 
 def keys(texts: pa.Array) -> pa.Array:
-    """The list of each object's keys."""
+    """The list of each object's keys, or null where the text is not valid JSON."""
     return cells.eval_sql("try(json_keys(x))", texts)
 
 
@@ -93,7 +99,7 @@ def values(texts: pa.Array) -> pa.Array:
 
 
 def array_items(document: bytes) -> pa.Array:
-    """The items of a JSON array as records. Anything else is one record."""
+    """The items of a JSON array, as records of bytes. Any other document is one record."""
     record = pa.array([document], pa.binary())
     if re.match(rb"\s*\[", document):
         if sum(map(document.count, (b",", b"[", b"{"))) > MAX_VALUES:  # the parser holds them all at once
@@ -105,7 +111,7 @@ def array_items(document: bytes) -> pa.Array:
 
 
 def lines(document: bytes) -> tuple[pa.Array, np.ndarray]:
-    """The lines that are not blank, and their numbers from 0."""
+    """The lines that are not blank, as records of bytes, and their line numbers counted from 0."""
     records = pc.split_pattern(pa.array([document], pa.binary()), "\n").flatten()
     filled = cells.matches(records, r"\S")
     return records.filter(filled), np.flatnonzero(filled)

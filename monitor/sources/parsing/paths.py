@@ -1,4 +1,4 @@
-"""What stands at a path, such as `outputs[0].data[1]`, in each of a column of JSON texts."""
+"""Extracting the value at a path, such as `outputs[0].data[1]`, from each of a column of JSON texts."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -14,7 +14,9 @@ Steps = tuple[str, ...]
 
 
 def values_at_steps(texts: pa.Array, step_lists: Collection[Steps]) -> tuple[dict[Steps, pa.Array], Bools]:
-    """The text at each path, and which rows are JSON at all. A path goes on into JSON held in a string.
+    """The text at each sequence of keys and list positions, and which rows are valid JSON.
+
+    The steps may lead on into JSON that is held in a string.
 
     >>> found, _ = values_at_steps(pa.array(['{"a": "[1, 2]"}', '{"a": [3, 4]}', "{}"]), [("a", "1")])
     >>> found["a", "1"].to_pylist()
@@ -22,7 +24,7 @@ def values_at_steps(texts: pa.Array, step_lists: Collection[Steps]) -> tuple[dic
     """
     columns, parsed = json_columns.extract(texts, [json_columns.pointer(steps) for steps in step_lists])
     found = dict(zip(step_lists, columns, strict=True))
-    # One parse finds nearly everything. Only rows that may hold JSON in a string are walked.
+    # One parse finds nearly everything. Only rows that may hold JSON in a string are parsed again.
     if missed := [steps for steps in step_lists if len(steps) > 1 and found[steps].null_count]:
         may_hold_json = cells.matches(texts, r"\\")  # a key within a string has escaped quotes
         if any(steps[-1].isdigit() for steps in missed):
@@ -37,7 +39,7 @@ def values_at_steps(texts: pa.Array, step_lists: Collection[Steps]) -> tuple[dic
 
 
 def _values_step_by_step(texts: pa.Array, step_lists: Collection[Steps]) -> dict[Steps, pa.Array]:
-    """Take one step at a time. Each gives a string without its quotes, so the next reads what it held."""
+    """Parse again at each step. A string comes out without its quotes, so the next step can read into it."""
     rests_by_step: dict[str, list[Steps]] = defaultdict(list)
     for steps in step_lists:
         rests_by_step[steps[0]].append(steps[1:])

@@ -1,4 +1,4 @@
-"""A prediction's segments, from its `segments` object and from the places named in the settings."""
+"""A prediction's segments, from its `segments` object and from the field paths in `input.segments`."""
 
 import json
 import re
@@ -23,7 +23,11 @@ _ADVICE = (
 def read_segments(
     objects: pa.Array, named: Mapping[str, pa.Array], missing: Sequence[str], row_errors: RowErrors
 ) -> pa.Array:
-    """Sorted lists of "name=value". The work is done once for each distinct combination."""
+    """Each row's sorted list of "name=value", or null if it has none.
+
+    `objects` holds each row's JSON object of segments, and `named` the columns of `input.segments`, which
+    override it. The work is done once for each distinct combination of values.
+    """
     columns = [objects, *named.values()]
     if all(column.null_count == len(column) for column in columns):
         return pa.nulls(len(objects), pa.list_(pa.string()))
@@ -47,6 +51,7 @@ def read_segments(
 def _segments_of_row(
     object_text: str | None, named: dict[str, str | None], missing: Sequence[str]
 ) -> list[str] | None:
+    """One row's segments, or None if they are invalid."""
     try:
         pairs = json.loads(object_text or "{}", parse_int=str, parse_float=str, parse_constant=str)
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""Times as people and programs write them, read without regard to the host's zone."""
+"""Reading times in the many ways that they are written, whatever the time zone of the host."""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
@@ -37,21 +37,27 @@ _COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"  # ISO 8601's basic form,
 
 
 class LocalTimes(NamedTuple):
-    """What a column's clocks show, before any zone is applied."""
+    """A column's times before the monitor's time zone is applied."""
 
-    clock_us: Ints
+    clock_us: Ints  # since 1970 on the local clock, or in UTC where an offset was given; _UNREAD if unread
     local: Bools  # no offset was given
-    whole_day: Bools
+    whole_day: Bools  # a date with no time of day
 
 
 class Times(NamedTuple):
+    """A column's times in microseconds since 1970 in UTC. They mean nothing where `readable` is false."""
+
     start: Ints
-    until: Ints  # later than `start` for a bare date
+    until: Ints  # the last microsecond of the day for a bare date, and otherwise `start`
     readable: Bools
 
 
 def read_times(column: pa.Array, input_settings: InputSettings, zone: str) -> Times:
-    """Read timestamps, dates or trimmed text."""
+    """Read timestamps, dates or trimmed text. A time that has no offset is taken to be in `zone`.
+
+    Text is tried as `input.time_format`, as ISO 8601, as an epoch time and as free-form text, in that order.
+    A null, or a time before 1900, is not readable.
+    """
     clock_us, local, whole_day = _read_local_times(column, input_settings)
     readable = clock_us >= _EARLIEST_US
     start = np.where(readable, np.minimum(clock_us, _LATEST_US), 0)
@@ -62,12 +68,12 @@ def read_times(column: pa.Array, input_settings: InputSettings, zone: str) -> Ti
 
 
 def has_year_last(column: pa.Array) -> Bools:
-    """Where day and month could be either way round."""
+    """The mask of the dates such as 01-09-2018, in which either the day or the month could come first."""
     return cells.matches(column, _YEAR_LAST) if column.type == pa.string() else np.zeros(len(column), bool)
 
 
 def evident_date_order(column: pa.Array) -> str | None:
-    """The order of day and month, if several dates show it and none says otherwise."""
+    """The order, `dmy` or `mdy`, that two or more distinct dates require and none forbids, or else None."""
     parts = pc.extract_regex(column, _YEAR_LAST).drop_null()
     parts = parts.filter(pc.equal(pc.utf8_length(parts.field("year")), 4))
     a, b, year = (np.asarray(part.cast(pa.int64())) for part in parts.flatten())
@@ -78,7 +84,7 @@ def evident_date_order(column: pa.Array) -> str | None:
 
 
 def check_formats(input_settings: InputSettings) -> None:
-    """Refuse a pattern that cannot be applied, before any event is blamed for it."""
+    """Raise UsageError for a time pattern that cannot be applied, before it gets events rejected."""
     for key in ("time_format", "outcome_time_format"):
         try:
             if (pattern := getattr(input_settings, key)) and not parse_time_unit(pattern):
@@ -102,7 +108,7 @@ def _read_local_times(column: pa.Array, input_settings: InputSettings) -> LocalT
     if pa.types.is_timestamp(column.type):
         clock_us = _integers(column.cast(pa.timestamp("us", column.type.tz), safe=False))
         return _local_times(clock_us, column.type.tz is None, False)
-    # Each reader takes what those before it left, so that the usual forms cost least.
+    # Each reader gets only the rows that those before it could not read, so the usual forms cost least.
     clock = _local_times(np.full(len(column), _UNREAD), False, False)
     unread = np.flatnonzero(cells.present(column))
     for reader in (_read_declared_format, _read_iso, _read_epoch, _read_free_form):
@@ -124,7 +130,7 @@ def _read_declared_format(column: pa.Array, input_settings: InputSettings) -> Lo
 
 
 def _read_counts(value: Floats, time_unit: TimeUnit) -> LocalTimes:
-    """A whole number of days from a midnight is a bare date."""
+    """Read counts of a unit from an origin. A whole number of days from a midnight is a bare date."""
     unit, zone = time_unit.unit_microseconds, time_unit.origin.tzinfo
     origin = to_micros(time_unit.origin.replace(tzinfo=zone or UTC))
     with np.errstate(over="ignore"):
@@ -150,7 +156,7 @@ def _read_iso(column: pa.Array, input_settings: InputSettings) -> LocalTimes | N
 
 
 def _read_epoch(column: pa.Array, input_settings: InputSettings) -> LocalTimes:
-    """From 1973 to 5138 a count's size gives its unit. A smaller number could be anything."""
+    """Read counts since 1970. From 1973 to 5138 a count's size gives its unit; a smaller one is not read."""
     count = cells.matches(column, r"^\d{9,19}(\.\d*)?$|^\d\.\d+[eE]\+?\d\d?$")
     count &= ~cells.matches(column, _COMPACT + r"(\d{4}|\d{6}(\.\d+)?)$")
     value = cells.numbers(cells.null_outside(column, count))
@@ -188,7 +194,7 @@ def _read_free_form(column: pa.Array, input_settings: InputSettings) -> LocalTim
 
 
 def _midnight_us(text: str, order: str | None) -> int | None:
-    """The midnight of a written date.
+    """The start of a written date in microseconds since 1970, or None if it is invalid or ambiguous.
 
     >>> _midnight_us("Friday, January 2nd, 1970", None) == _midnight_us("02JAN1970", None) == DAY
     True
@@ -215,7 +221,7 @@ def _midnight_us(text: str, order: str | None) -> int | None:
 
 
 def _to_utc(clock_us: Ints, zone: str) -> Ints:
-    """A time that a change of the clocks repeats or skips takes the offset from before the change."""
+    """Local times as UTC. One that a change of the clocks repeats or skips takes the earlier offset."""
     days, index = np.unique(clock_us // DAY, return_inverse=True)
     dates = [date(1970, 1, 1) + timedelta(days=day) for day in days.tolist()]
     start, end = (np.array([midnight(day + timedelta(days=n), zone) for day in dates]) for n in (0, 1))

@@ -27,7 +27,7 @@ _NUMBER_OR_DATE = re.compile(
 
 @dataclass(frozen=True)
 class TableChunk:
-    """A piece of a table."""
+    """Consecutive rows of a table, few enough to hold in memory."""
 
     table: pa.Table
     locate: Callable[[int], str]
@@ -37,7 +37,7 @@ class TableChunk:
 
 
 class TableColumns:
-    """A table's columns, found by place."""
+    """Finds the columns of a table by name or by field path."""
 
     def __init__(self, table: pa.Table, input_settings: InputSettings) -> None:
         self._table, self._input_settings = table, input_settings
@@ -46,6 +46,7 @@ class TableColumns:
         self._texts: dict[int, pa.Array] = {}
 
     def index(self, name: str) -> int | None:
+        """The position of the column with this name, or else with the same folded name, or None."""
         if name in self.names:
             return self.names.index(name)
         return self._folded.index(fold(name)) if fold(name) in self._folded else None
@@ -56,6 +57,7 @@ class TableColumns:
         return self.index(json_columns.steps(field_path)[0]) if index is None else index
 
     def find(self, field_path: str) -> pa.Array | None:
+        """The values at a field path, which may lead into a nested or JSON column. None if no column fits."""
         if field_path.startswith(FIXED):
             return pa.repeat(field_path.removeprefix(FIXED), self._table.num_rows)
         if (root := self.root_index(field_path)) is None:
@@ -78,6 +80,7 @@ class TableColumns:
         return self._table.column(index).combine_chunks()
 
     def has(self, field_path: str) -> bool:
+        """Whether a field path names a column, or leads to a value in at least one row."""
         if self.index(field_path) is not None:
             return True
         return (column := self.find(field_path)) is not None and column.null_count < len(column)
@@ -88,31 +91,32 @@ class TableColumns:
         return any(_NUMBER_OR_DATE.search(name) for name in self.names if name not in positions)
 
     def printable_names(self) -> list[str]:
-        """The names, or none if they could be a first row of data, which must not reach a message."""
+        """The names for a message, or none if they could be a row of data, which may be private."""
         if self.look_like_data() or any(re.search(r"\d{5}|[@{]|.{65}", name) for name in self.names):
             return []
         return [re.sub(r"[^ -~\w]", "?", name) for name in self.names]
 
     def describe(self) -> str:
-        """A sentence that lists the columns."""
+        """A sentence for an error message that lists the columns, or says why it does not."""
         if not (names := self.printable_names()):
             return "Its first row looks like data, so it is not shown: the table needs a header row"
         return f"Its columns are: {', '.join(names[:40])}{', ...' * (len(names) > 40)}"
 
 
 def decimal_mark(table: pa.Table) -> str | None:
-    """With no scores to go by, the mark of the numbers that can be read in one way only."""
+    """The decimal mark of the unambiguous numbers in the first 1,000 rows, or None if there are none."""
     head = [cells.combined(column[:1000]) for column in table.columns if column.type == pa.string()]
     return commoner_mark(head, r"^\s*-?(0[{0}]\d+|\d+(\D\d\d\d)*[{0}](\d\d?|\d\d\d\d+))\s*$")
 
 
 def commoner_mark(columns: list[pa.Array], pattern: str) -> str | None:
+    """The comma or the point, whichever matches more cells in place of `{}` in `pattern`. None if neither."""
     commas, points = (sum(cells.matches(c, pattern.format(mark)).sum() for c in columns) for mark in ",.")
     return "," if commas > points else "." if points else None
 
 
 def blank_rows(table: pa.Table, input_settings: InputSettings) -> Bools:
-    """Rows with nothing in any column, which are no events."""
+    """The mask of the rows that have nothing in any column. They are skipped, not rejected."""
     candidates = np.arange(table.num_rows)
     for column in table.columns:
         if len(candidates):
@@ -127,6 +131,7 @@ def blank_rows(table: pa.Table, input_settings: InputSettings) -> Bools:
 
 
 def check_names(columns: TableColumns, name: str) -> None:
+    """Raise UsageError if the table called `name` has too many columns, or two with the same name."""
     if len(columns.names) > MAX_COLUMNS:
         raise UsageError(f"{name} has more than {MAX_COLUMNS:,} columns")
     counts = Counter(columns.names)

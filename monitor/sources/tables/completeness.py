@@ -1,4 +1,4 @@
-"""`input.outcomes_through`: the user's word that files hold every outcome up to a date, as heartbeats."""
+"""Heartbeats for `input.outcomes_through`, by which the user says that files hold all outcomes to a date."""
 
 import dataclasses
 from datetime import timedelta
@@ -11,14 +11,18 @@ from monitor.periods import SECOND, midnight, to_micros
 
 
 def with_heartbeats(batch: Batch, settings: Settings, now_s: float, completed_models: set[str]) -> Batch:
-    """Add a heartbeat for each model that the batch names and `completed_models` lacks, and note it there."""
+    """The batch, with a heartbeat for each of its models that is not yet in `completed_models`.
+
+    Those models are added to the set. Without `input.outcomes_through`, the batch is returned as it is.
+    """
     if (last_day := settings.input.outcomes_through) is None:
         return batch
     models = {*batch.predictions["model"].unique().to_pylist(), *batch.outcomes["model"].unique().to_pylist()}
     end, heartbeats = midnight(last_day + timedelta(days=1), settings.timezone), []
     for model in sorted(models - completed_models - {None}):
         model_settings = settings.of(model)
-        # No report can still be late, so the grace is skipped, unless reports are what dates the outcomes.
+        # No report can still be late, so the heartbeat is put a grace later, and nothing waits for one.
+        # That does not hold if outcomes are dated by their reports.
         grace = (
             model_settings.maturity - model_settings.horizon
             if model_settings.maturity and model_settings.horizon

@@ -17,22 +17,25 @@ _HEAD_CHARACTERS = 2**20
 
 
 class Header(NamedTuple):
-    """A row of a text table, as its names would be."""
+    """A row at the start of a text table that may be its header."""
 
     names: list[str]
     delimiter: str
-    lines: int  # up to and including its own
+    lines: int  # the number of lines up to and including this row
 
 
 def find_header(text: str, expected: Collection[str], delimiter: str | None) -> Header:
-    """The first row that names most of the expected columns; failing that, the first as wide as the data."""
+    """The first row that has the most `expected` names; failing that, the first as wide as the data.
+
+    `expected` holds folded names. If `delimiter` is None, the one that fits best is taken.
+    """
     head = text[:_HEAD_CHARACTERS]
     candidates = delimiter or _DELIMITERS + " " * _may_be_spaced(head.partition("\n")[0], expected)
     return max((_scored_header(head, expected, each) for each in candidates), key=lambda found: found[0])[1]
 
 
 def _may_be_spaced(line: str, expected: Collection[str]) -> bool:
-    """R puts spaces between cells, but so does every sentence, so the first line must give a sign."""
+    """Whether spaces may be the delimiter, as R writes it. Any title has spaces, so more is needed."""
     return bool(re.fullmatch(r'"[^"]*"( "[^"]*")+', line)) or _count_expected(line.split(" "), expected) > 1
 
 

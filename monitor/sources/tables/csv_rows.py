@@ -1,4 +1,4 @@
-"""CSV and its relatives, as pieces of a table of text."""
+"""Reading CSV and other delimited text as chunks of a table in which every cell is text."""
 
 import csv
 import io
@@ -21,7 +21,10 @@ _MAX_ROW_CHARACTERS = 2**20
 def read_delimited(
     blocks: Iterator[str], name: str, expected: Collection[str], delimiter: str | None
 ) -> Iterator[TableChunk]:
-    """`blocks` are runs of whole lines."""
+    """The chunks of a delimited file, from its text in one or more `blocks` of whole lines.
+
+    `expected` and `delimiter` are as in `find_header`. A row with the wrong number of cells gets an error.
+    """
     csv.field_size_limit(2**31 - 1)  # or one long cell would stop the file; lines have a limit of their own
     block = next(blocks)
     header = find_header(block, expected, delimiter)
@@ -48,7 +51,7 @@ def read_delimited(
 
 
 def _split_long_blocks(blocks: Iterator[str], width: int) -> Iterator[str]:
-    """A short or empty line still takes a whole row of cells, so a block of them is cut up."""
+    """Split the blocks that would exceed `MAX_CELLS`. Even an empty line takes a whole row of cells."""
     max_lines = MAX_CELLS // max(width, 16)
     for block in blocks:
         if block.count("\n") <= max_lines:
@@ -60,7 +63,7 @@ def _split_long_blocks(blocks: Iterator[str], width: int) -> Iterator[str]:
 
 
 def _last_whole_row(block: str) -> int:
-    """Where to cut, so that a quoted cell with line breaks stays in one piece."""
+    """The index at which to cut a block, so that a quoted cell with line breaks is not divided."""
     quotes, end = '"' in block and block.count('"'), len(block)
     while quotes % 2 and end and len(block) - end < _MAX_ROW_CHARACTERS:
         start = block.rfind("\n", 0, end - 1) + 1

@@ -17,7 +17,11 @@ _ROW_LABEL_COLUMN = re.compile(r"|unnamed_\d+|index_level_\d+")  # as pandas and
 
 
 class TableFeatures:
-    """The features of a table: its `features` objects if it has them, and otherwise its other columns."""
+    """The features of a table, which is false if it has none.
+
+    They are those that `input.features` lists; or else the objects at `input.features_in`; or else every
+    column that holds no field of the event.
+    """
 
     def __init__(self, table: pa.Table, input_settings: InputSettings) -> None:
         self._table, self._input_settings = table, input_settings
@@ -42,15 +46,18 @@ class TableFeatures:
         return self._has_objects or bool(self._field_paths)
 
     def json(self, rows: Ints) -> list[str]:
+        """The features of the rows with these indices, as JSON objects."""
         columns, objects = self._read(self._table.take(rows))
         if objects is None:
             objects = features.from_columns(columns, len(rows), self._input_settings)
         return features.without_ignored(objects, self._input_settings)
 
     def hashes(self) -> Hashes:
+        """A hash of each row's features, which does not depend on the format of the file."""
         return row_ids.feature_hashes(*self._read(self._table), self._table.num_rows, self._input_settings)
 
     def _read(self, table: pa.Table) -> tuple[dict[str, pa.Array], pa.Array | None]:
+        """The features as columns by name and None, or as no columns and a column of JSON objects."""
         input_settings, columns = self._input_settings, TableColumns(table, self._input_settings)
         blank = pa.nulls(table.num_rows, pa.string())
         if self._has_objects:

@@ -12,7 +12,10 @@ _BLANKS = {"None", "nan", "NaT", "<NA>"}
 
 
 def open_frame(source: Any, name: str) -> tuple[pa.RecordBatchReader, int]:
-    """The batches, and how many rows they hold if that is known. Neither library is imported."""
+    """A reader of the table's batches, and its number of rows, or 0 if that is not known.
+
+    pandas and Polars tables are recognized by their attributes, so that neither library is imported.
+    """
     if hasattr(source, "collect_schema") and hasattr(source, "lazy"):  # Polars
         source = _table([(column.name, column) for column in source.lazy().collect().get_columns()])
     elif hasattr(source, "iloc") and hasattr(source, "columns"):  # pandas
@@ -30,7 +33,7 @@ def _table(columns: list[tuple[Any, Any]]) -> pa.Table:
 
 
 def _column(series: Any) -> pa.ChunkedArray:
-    """What Arrow has no plain type for, such as numbers among words, is read as an export would hold it."""
+    """A series as an Arrow column. One with no plain Arrow type, such as mixed values, becomes text."""
     with contextlib.suppress(pa.ArrowException, TypeError, ValueError, OverflowError):
         # pandas 2 offers no Arrow stream, and `chunked_array` would take each of its cells for a chunk.
         column = pa.table([series], ["cells"])[0] if hasattr(series, "iloc") else pa.chunked_array(series)

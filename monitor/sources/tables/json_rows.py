@@ -1,4 +1,4 @@
-"""JSON Lines and JSON arrays, as pieces of a table of text."""
+"""Reading JSON Lines and JSON arrays as chunks of a table in which every cell is text."""
 
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -22,7 +22,10 @@ MAX_DOCUMENT = 2**26
 def read_json(
     blocks: Iterator[str], name: str, by_line: bool, expected: Collection[str], input_settings: InputSettings
 ) -> Iterator[TableChunk]:
-    """`blocks` are runs of whole lines, and `expected` holds the folded names of the fields."""
+    """The chunks of a file of JSON Lines if `by_line` is true, and otherwise of a JSON array.
+
+    `blocks` is its text in runs of whole lines, and `expected` holds the folded names of the fields.
+    """
 
     def chunks(records: pa.Array, numbers: Any) -> Iterator[TableChunk]:
         row_errors = RowErrors(len(records))
@@ -91,7 +94,7 @@ def _columns(keys: pa.Array, row: Ints, fields: Collection[str]) -> tuple[list[s
 
 
 def _table(texts: pa.Array, names: list[str], row: Ints, column: Ints) -> pa.Table:
-    """Deal the objects' values out to their cells. To look each key up would take the square of the width."""
+    """Put each value of the objects in its cell in one pass, since looking up each key is quadratic."""
     values = json_columns.values(texts).flatten()
     source = np.full(len(names) * len(texts), len(values), np.int32)
     np.minimum.at(source, column * len(texts) + row, np.arange(len(values), dtype=np.int32))  # the first wins

@@ -26,10 +26,13 @@ from monitor.sources.validation import WHY_OUTCOME_TIME, Validation
 
 
 class TableReader:
-    """Turns the pieces of one table into batches. They share its form and its count of copies."""
+    """Turns the chunks of one table into batches, in order.
+
+    It keeps what earlier chunks showed: whether rows have ids, the decimal mark and the order of dates.
+    """
 
     def __init__(self, settings: Settings, kind: Kind, name: str = "the table", joined: bool = False) -> None:
-        """`joined` says that the outcomes come in a table of their own."""
+        """`name` is the table's name in messages. `joined` says that outcomes come in a separate table."""
         times.check_formats(settings.input)
         self._input_settings, self._settings = settings.input, settings
         self._kind, self._name, self._has_outcome_table = kind, name, joined
@@ -40,6 +43,7 @@ class TableReader:
         """The models that have had the heartbeat of `input.outcomes_through`."""
 
     def read_rows(self, chunk: TableChunk, now_s: float) -> Batch:
+        """The events of the next chunk. Raises UsageError if a column is missing or dates are ambiguous."""
         return with_heartbeats(self._events(chunk, now_s), self._settings, now_s, self.completed_models)
 
     def _events(self, chunk: TableChunk, now_s: float) -> Batch:
@@ -69,6 +73,7 @@ class TableReader:
         return Batch(events, features=lambda rows: found.json(kept[rows]), rejections=rejections)
 
     def _check_columns(self, columns: TableColumns) -> None:
+        """Raise UsageError for the fields that have no column, with a suggestion for each."""
         check_names(columns, self._name)
         input_settings, wanted = self._input_settings, field_paths_of(self._input_settings, self._kind)
         if self._kind == "outcomes":
@@ -112,7 +117,7 @@ class TableReader:
         return f"{problem}\nTo join by id alone, put that column in input.ignore." if likely else None
 
     def _infer_formats(self, table: pa.Table) -> None:
-        """Settle the decimal mark and the order of day and month, where the table leaves no doubt."""
+        """Infer the decimal mark and the order of day and month from the table, unless they are set."""
         input_settings, columns = self._input_settings, TableColumns(table, self._input_settings)
 
         def texts(*wanted: str) -> pa.Array:

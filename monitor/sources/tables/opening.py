@@ -1,4 +1,4 @@
-"""Files and in-memory tables, opened as pieces of a table. A file's content gives its format."""
+"""Opening files and in-memory tables as chunks. A file's format is told by its content, not its name."""
 
 import base64
 import bz2
@@ -37,7 +37,7 @@ Chunks = Iterator[tuple[TableChunk, float]]
 
 
 class RowGroups(NamedTuple):
-    """A part of a Parquet file."""
+    """Some row groups of a Parquet file, which one Spark task reads."""
 
     file: Path
     constants: dict[str, str]
@@ -48,7 +48,11 @@ class RowGroups(NamedTuple):
 
 
 def open_table(source: Any, name: str, expected: Collection[str], input_settings: InputSettings) -> Chunks:
-    """`expected` holds the folded names by which a header row is known."""
+    """The chunks of a file, a folder of Parquet files, some row groups or a table in memory.
+
+    `name` is the table's name in messages, and `expected` holds the folded names by which a header row is
+    recognized. A table that cannot be read raises UsageError, and an empty one gives no chunks.
+    """
     if not isinstance(source, Path | RowGroups):
         reader, total = open_frame(source, name)
         yield from _chunks(reader, name, total, _rows_per_chunk(reader.schema))
@@ -80,7 +84,7 @@ def _rows_per_chunk(schema: pa.Schema) -> int:
 def _chunks(
     batches: Iterable[pa.RecordBatch], name: str, total: int, size: int, rows_before: int = 0
 ) -> Chunks:
-    """Cut large batches and gather small ones."""
+    """Chunks of about `size` rows, made by cutting large batches and joining small ones."""
     held: list[pa.RecordBatch] = []
     held_rows = 0
     parts = (batch.slice(start, size) for batch in batches for start in range(0, len(batch), size))
@@ -96,7 +100,7 @@ def _chunks(
 
 
 def _without_views(table: pa.Table) -> pa.Table:
-    """Polars keeps text in views, from which Arrow cannot pick rows."""
+    """The table with plain text in place of Polars' string views, from which Arrow cannot take rows."""
     columns = table.columns
     for index, column in enumerate(columns):
         if "_view" in str(column.type):
@@ -134,7 +138,7 @@ def _open_parquet(
 
 
 def _categorical_columns(metadata: dict[bytes, bytes]) -> set[str]:
-    """Those that the writer declared so. Arrow gives back only categories of text as dictionaries."""
+    """The columns that the writer declared categorical. Arrow restores that only for columns of text."""
     if not (written := metadata.get(b"ARROW:schema")):
         return set()
     schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))
@@ -149,7 +153,7 @@ def _open_folder(folder: Path) -> Chunks:
 
 
 def parquet_files(folder: Path) -> Iterator[tuple[Path, dict[str, str]]]:
-    """Parquet files, with the columns that folders such as `site=north` stand for."""
+    """The Parquet files below a folder, each with the columns that folders such as `site=north` stand for."""
     found = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     found = [path for path in found if not any(part.startswith((".", "_")) for part in path.parts)]
     if (folder / "_delta_log").exists():
@@ -196,7 +200,7 @@ def _open_file(path: Path, name: str, expected: Collection[str], input_settings:
 
 
 def _text_format(start: str) -> Literal["lines", "array", "delimited"]:
-    """How text is laid out. JSON Lines stays so, whatever its first few lines are."""
+    """The format of a text file, given its start. JSON Lines is recognized even after a few bad lines."""
     if re.match(r"\s*\[\s*[{\]]", start):  # in an array, a comma would stand between two objects
         return "lines" if re.match(r"(?:.*\n){1,5}\{.*\}\n\{", start) else "array"
     return "lines" if re.match(r'\s*\{|(?:.*\n){1,5}\{".*\}\n', start) else "delimited"
@@ -234,7 +238,7 @@ def _decompressed(raw: Any, name: str, stack: ExitStack) -> Any:
 
 
 def _blocks(text: IO[str], name: str) -> Iterator[str]:
-    """Runs of whole lines."""
+    """The text in runs of whole lines, each of which ends in a line break."""
     while block := text.read(BLOCK_CHARACTERS):
         rest = text.readline(MAX_DOCUMENT)
         if len(rest) == MAX_DOCUMENT:

@@ -31,7 +31,11 @@ def read_tables(
     now_s: float,
     progress: Callable[[float], None] | None = None,
 ) -> Iterator[Batch]:
-    """The events of one table or two. `progress` is told the share that has been read, from 0 to 1."""
+    """The events of the predictions and then of the outcomes, in a batch for each chunk.
+
+    Either table may be None. `now_s` is the wall time in seconds since 1970, and `progress` is called with
+    the share that has been read, from 0 to 1. A table with no usable row raises UsageError.
+    """
     both: list[tuple[Kind, Table]] = [("predictions", predictions), ("outcomes", outcomes)]
     given = [(kind, source) for kind, source in both if source is not None]
     for number, (kind, source) in enumerate(given):
@@ -55,12 +59,15 @@ def read_tables(
 
 
 def read_reference(path: Table, settings: Settings) -> Reservoir:
-    """A sample of a table's features that depends on its set of rows alone."""
+    """A sample of a reference table's features, which does not depend on the order of its rows.
+
+    A table with no features, no usable row or a malformed row raises UsageError.
+    """
     (source, name), input_settings = _named(path, "reference"), settings.input
     sample, duplicates = Reservoir.total([]), row_ids.DuplicateCounter()
     for chunk, _ in open_table(source, name, expected_names(input_settings, "predictions"), input_settings):
         for rejection in chunk.row_errors.rejections("predictions", chunk.locate):
-            raise UsageError(str(rejection))  # a reference has no count of rejected rows to show them in
+            raise UsageError(str(rejection))  # nothing else would tell the user of a reference's bad rows
         table = chunk.table.filter(~blank_rows(chunk.table, input_settings))
         if not len(table):
             continue

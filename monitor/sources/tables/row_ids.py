@@ -75,7 +75,7 @@ def feature_hashes(
 
 
 def event_hashes(predictions: pa.Table, features: Hashes) -> Hashes:
-    """A hash of all that each prediction holds."""
+    """A hash of each prediction's fields but its id, combined with the hash of its features."""
     total = features
     for name in sorted(set(predictions.column_names) - {"id"}):
         column = cells.combined(predictions[name])
@@ -90,13 +90,13 @@ def event_hashes(predictions: pa.Table, features: Hashes) -> Hashes:
 
 
 class DuplicateCounter:
-    """Numbers identical rows across batches, in eight bytes a row."""
+    """Numbers identical rows across batches. It holds eight bytes for each row that it has seen."""
 
     def __init__(self) -> None:
         self._runs: list[Hashes] = []
 
     def number(self, hashes: Hashes) -> Ints:
-        """How many rows with the same hash came before each."""
+        """For each hash, how many times it was seen before, in this call or an earlier one."""
         order = hashes.argsort()
         run = hashes[order]
         before = np.arange(len(run)) - run.searchsorted(run)
@@ -112,5 +112,6 @@ class DuplicateCounter:
         return numbers
 
     def ids(self, hashes: Hashes) -> pa.Array:
+        """An id for each row, as the text `row-HASH-NUMBER`."""
         parts = (pa.array(part).cast(pa.string()) for part in (hashes, self.number(hashes)))
         return pc.binary_join_element_wise("row", *parts, "-")

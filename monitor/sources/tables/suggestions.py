@@ -1,4 +1,4 @@
-"""Which column probably holds a field that is not where the settings say. It is suggested, never used."""
+"""Guessing which column holds a field that was not found. A guess is only ever suggested to the user."""
 
 import difflib
 import re
@@ -42,7 +42,7 @@ def likely_columns(field: str, field_path: str, names: Iterable[str]) -> list[st
 
 
 def how_to_name(field: str, likely: list[str]) -> str:
-    """A sentence that gives the option for a field's place, ready to paste where one column is likely."""
+    """Advice on the option that sets a field's path, ready to paste if exactly one column is likely."""
     option = shlex.quote(f"input.{field}={likely[0] if len(likely) == 1 else 'COLUMN'}")
     return f"{'is it ' + ' or '.join(likely) + '? Name' if likely else 'name'} it with --set {option}"
 

@@ -1,4 +1,4 @@
-"""The few calls that the monitor makes of a Kafka library. Every rule about offsets lives above them."""
+"""The interface to a Kafka library. All rules about offsets are in its callers, for both libraries alike."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,13 +9,13 @@ import pyarrow as pa
 TIMEOUT_SECONDS = 10
 FETCH_BYTES = 8 * 2**20
 
-Partition = tuple[str, int]
+Partition = tuple[str, int]  # a topic's name and a partition's number
 Offsets = Mapping[Partition, int]
 Edge = Literal["start", "stable", "high"]
 
 
 class BrokerError(Exception):
-    """The brokers cannot be reached or refuse a request. A new connection may fare better."""
+    """The brokers cannot be reached or refuse a request. A new connection may succeed."""
 
 
 class OutOfRange(Exception):
@@ -35,7 +35,10 @@ class TopicMetadata(NamedTuple):
 
 @dataclass
 class Records:
-    """Columns of the records read from one topic. The last three are filled only on request."""
+    """The records read from one topic, as columns.
+
+    Keys, headers and timestamps (in milliseconds since 1970) are filled only for the topics that need them.
+    """
 
     value_chunks: list[pa.Array] = field(default_factory=list)
     partitions: list[int] = field(default_factory=list)
@@ -45,7 +48,7 @@ class Records:
     timestamps: list[int] = field(default_factory=list)
 
     def add_values(self, values: list[bytes | None]) -> int:
-        """Gives their size. They are packed at once, while they are still in the processor's cache."""
+        """Append values and give their size in bytes. They are packed now, while in the processor's cache."""
         self.value_chunks.append(pa.array(values, pa.binary()))
         return int(self.value_chunks[-1].total_values_length)
 
@@ -54,7 +57,7 @@ class Client(Protocol):
     """One connection, for one thread. It creates no topic and joins no group. Calls raise BrokerError."""
 
     def describe(self, topics: Sequence[str]) -> dict[str, TopicMetadata]:
-        """Those of the topics that exist."""
+        """The metadata of those of the topics that exist, by name."""
 
     def offsets(self, partitions: Collection[Partition], edge: Edge) -> Offsets:
         """Each partition's first offset, its last stable offset or its high watermark."""
@@ -63,7 +66,10 @@ class Client(Protocol):
         """Begin to read at these offsets. Called once."""
 
     def poll(self, into: Mapping[str, Records], limit: int, seconds: float) -> tuple[int, int]:
-        """Append at most `limit` records, and give their number and their size. May raise OutOfRange."""
+        """Append at most `limit` records under their topics, and give their number and their bytes.
+
+        It waits up to `seconds` for them, and may raise OutOfRange.
+        """
 
     def positions(self) -> Offsets:
         """The offsets after all that was polled, and after aborted records and transaction markers."""
@@ -71,4 +77,5 @@ class Client(Protocol):
     def commit(self, offsets: Offsets) -> None:
         """Set the offsets of the consumer group."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the connections. No offsets are committed."""

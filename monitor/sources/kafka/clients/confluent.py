@@ -1,4 +1,4 @@
-"""The client on confluent-kafka, which is the extra `fast`."""
+"""The `Client` that uses confluent-kafka, which comes with the extra `fast`."""
 
 import logging
 import uuid
@@ -62,7 +62,7 @@ _SILENT_LOGGER = logging.Logger("librdkafka", logging.CRITICAL + 1)  # it logs e
 
 
 def confluent_options(settings: KafkaSettings) -> dict[str, Any]:
-    """The options of librdkafka's consumer."""
+    """The options of librdkafka's clients. Raises UsageError for settings that it cannot use."""
     if settings.sasl_mechanism == "AWS_MSK_IAM" or settings.token_provider:
         raise UsageError('AWS_MSK_IAM and kafka.token_provider need kafka.client = "kafka-python"')
     if settings.encrypted:
@@ -85,6 +85,8 @@ def confluent_options(settings: KafkaSettings) -> dict[str, Any]:
 
 
 class ConfluentClient:
+    """A `Client` made of a consumer that reads records and an admin client for all other requests."""
+
     def __init__(self, settings: KafkaSettings, detailed: Collection[str]) -> None:
         self._group, self._detailed = settings.group, detailed
         self._reached: dict[Partition, int] = {}
@@ -115,6 +117,7 @@ class ConfluentClient:
         self._causes.clear()
 
     def describe(self, topics: Sequence[str]) -> dict[str, TopicMetadata]:
+        """The metadata of the topics that exist, with each id converted from Java's two signed halves."""
         metadata = {}
         with self._broker_errors():
             asked = self._admin.describe_topics(
@@ -134,6 +137,7 @@ class ConfluentClient:
         return metadata
 
     def offsets(self, partitions: Collection[Partition], edge: Edge) -> Offsets:
+        """Each partition's offset at an edge. The isolation level selects the stable or the high end."""
         spec = OffsetSpec.earliest() if edge == "start" else OffsetSpec.latest()  # type: ignore[no-untyped-call]
         isolation = IsolationLevel.READ_COMMITTED if edge == "stable" else IsolationLevel.READ_UNCOMMITTED
         if not partitions:
@@ -147,11 +151,13 @@ class ConfluentClient:
             return {(key.topic, key.partition): answer.result().offset for key, answer in asked.items()}
 
     def assign(self, offsets: Offsets) -> None:
+        """Begin to read at these offsets, without joining the consumer group."""
         self._reached = dict(offsets)
         with self._broker_errors():
             self._consumer.assign([TopicPartition(*key, offset) for key, offset in offsets.items()])
 
     def poll(self, into: Mapping[str, Records], limit: int, seconds: float) -> tuple[int, int]:
+        """Append records as `Client.poll` says. The library's end and error messages are not counted."""
         with self._broker_errors():
             messages: list[Any] = self._consumer.consume(limit, seconds)
         if any(map(Message.error, messages)):
@@ -178,7 +184,7 @@ class ConfluentClient:
         if not (error := message.error()):
             return True
         partition = message.topic(), message.partition()
-        if error.code() == KafkaError._PARTITION_EOF:  # the only word of aborted records at the end
+        if error.code() == KafkaError._PARTITION_EOF:  # only this shows aborted records at the end
             self._reached[partition] = message.offset()
         elif error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):
             raise OutOfRange([partition])
@@ -187,6 +193,7 @@ class ConfluentClient:
         return False
 
     def positions(self) -> Offsets:
+        """The consumer's position in each partition, or the end that it last reported if that is later."""
         with self._broker_errors():
             polled = self._consumer.position([TopicPartition(*partition) for partition in self._reached])
         return {
@@ -194,6 +201,7 @@ class ConfluentClient:
         }
 
     def commit(self, offsets: Offsets) -> None:
+        """Set the group's offsets through the admin client, since the consumer is not a member."""
         asked = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
         with self._broker_errors():
             request = [ConsumerGroupTopicPartitions(self._group, asked)]
@@ -203,4 +211,5 @@ class ConfluentClient:
                     raise KafkaException(partition.error)
 
     def close(self) -> None:
+        """Close the consumer. The admin client is released when it is garbage collected."""
         self._consumer.close()

@@ -10,7 +10,10 @@ from monitor.sources.kafka.clients.base import Client
 
 
 def connector(settings: KafkaSettings, detailed: Collection[str]) -> Callable[[], Client]:
-    """Check the settings, and give a function that connects. `detailed` topics give keys and headers too."""
+    """Check the settings now, and give a function that opens a connection.
+
+    For the topics in `detailed`, its clients also collect keys, headers and timestamps.
+    """
     if settings.client == "kafka-python":
         from monitor.sources.kafka.clients.kafka_python import KafkaPythonClient, python_options
 

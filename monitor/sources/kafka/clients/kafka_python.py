@@ -1,4 +1,4 @@
-"""The client on kafka-python."""
+"""The `Client` that uses kafka-python, the default library."""
 
 import importlib
 import logging
@@ -54,7 +54,7 @@ _DEFAULT_OPTIONS = {
 
 
 def python_options(settings: KafkaSettings) -> dict[str, Any]:
-    """The options of kafka-python's consumer."""
+    """The options of kafka-python's clients. Raises UsageError for settings that it cannot use."""
     if settings.sasl_mechanism == "AWS_MSK_IAM":
         _check_aws_region()
     own = {
@@ -85,7 +85,7 @@ def _typed(name: str, value: object) -> object:
 
 
 def _check_aws_region() -> None:
-    """The library would find these faults only while it logs in, where they look like a broker's."""
+    """Check for botocore and a region. The library would do so only at login, and blame the broker."""
     try:
         session = importlib.import_module("botocore.session").Session()
     except ImportError:
@@ -112,7 +112,7 @@ def _token_provider(settings: KafkaSettings) -> object:
 
 
 class _ConnectionFailure(logging.Handler):
-    """Keeps why the last connection failed: the library logs that, and raises only a timeout."""
+    """Keeps why the last connection failed. The library only logs that, and then raises a timeout."""
 
     text: str | None = None
 
@@ -132,7 +132,7 @@ class _ConnectionFailure(logging.Handler):
 
 @contextmanager
 def broker_errors() -> Iterator[None]:
-    """Turn the library's errors into ours."""
+    """Raise the library's errors as UsageError, OutOfRange or BrokerError, and keep its log quiet."""
     library = logging.getLogger("kafka")
     library.propagate = False  # it logs every retry
     if library.level != logging.WARNING:  # below this, it logs passwords and records
@@ -153,7 +153,7 @@ def broker_errors() -> Iterator[None]:
 
 
 def open_client(kind: Any, options: Mapping[str, Any], opened: ExitStack) -> Any:
-    """One of the library's three clients, to be closed by `opened` even if it fails to connect."""
+    """Make a consumer, producer or admin client of class `kind`. `opened` closes it, even if it fails."""
 
     def network(**configuration: Any) -> Any:
         client = KafkaNetClient(**configuration)
@@ -168,17 +168,20 @@ def open_client(kind: Any, options: Mapping[str, Any], opened: ExitStack) -> Any
 
 
 class KafkaPythonClient:
+    """A `Client` made of a consumer that reads records and an admin client for all other requests."""
+
     def __init__(self, settings: KafkaSettings, detailed: Collection[str]) -> None:
         options = python_options(settings)
         self._group, self._detailed = settings.group, detailed
         with broker_errors(), ExitStack() as opened:
-            # On the consumer's connection, a question would queue behind megabytes of records.
+            # On the consumer's connection, a request would queue behind megabytes of records.
             self._admin = open_client(KafkaAdminClient, options, opened)
             self._consumer = open_client(KafkaConsumer, options, opened)
             self._opened = opened.pop_all()
 
     @broker_errors()
     def describe(self, topics: Sequence[str]) -> dict[str, TopicMetadata]:
+        """The metadata of the topics that exist. The id is all zeros if the broker gives none."""
         metadata = {}
         for topic in self._admin.describe_topics(list(topics)):
             error = errors.for_code(topic["error_code"])
@@ -191,6 +194,7 @@ class KafkaPythonClient:
 
     @broker_errors()
     def offsets(self, partitions: Collection[Partition], edge: Edge) -> Offsets:
+        """Each partition's offset at an edge. The isolation level selects the stable or the high end."""
         spec = OffsetSpec.EARLIEST if edge == "start" else OffsetSpec.LATEST
         specs = {TopicPartition(*partition): spec for partition in partitions}
         isolation = "read_committed" if edge == "stable" else "read_uncommitted"
@@ -199,12 +203,14 @@ class KafkaPythonClient:
 
     @broker_errors()
     def assign(self, offsets: Offsets) -> None:
+        """Begin to read at these offsets, without joining the consumer group."""
         self._consumer.assign([TopicPartition(*partition) for partition in offsets])
         for partition, offset in offsets.items():
             self._consumer.seek(TopicPartition(*partition), offset)
 
     @broker_errors()
     def poll(self, into: Mapping[str, Records], limit: int, seconds: float) -> tuple[int, int]:
+        """Append records as `Client.poll` says. Keys and headers count in the size where they are kept."""
         count = size = 0
         for (topic, partition), polled in self._consumer.poll(int(seconds * 1000), limit).items():
             records = into[topic]
@@ -221,6 +227,7 @@ class KafkaPythonClient:
 
     @broker_errors()
     def positions(self) -> Offsets:
+        """The next offset that the consumer will give in each assigned partition."""
         assigned = self._consumer.assignment()
         return {
             partition: self._consumer.position(partition, TIMEOUT_SECONDS * 1000) for partition in assigned
@@ -228,10 +235,12 @@ class KafkaPythonClient:
 
     @broker_errors()
     def commit(self, offsets: Offsets) -> None:
+        """Set the group's offsets through the admin client, since the consumer is not a member."""
         asked = {TopicPartition(*key): OffsetAndMetadata(offset, "", -1) for key, offset in offsets.items()}
         for error in self._admin.alter_group_offsets(self._group, asked).values():
             if error is not errors.NoError:
                 raise error
 
     def close(self) -> None:
+        """Close both clients and their sockets."""
         self._opened.close()

@@ -12,16 +12,19 @@ from monitor.errors import UsageError
 
 
 def brokers(settings: KafkaSettings) -> str:
+    """The brokers' addresses, with commas between. Raises UsageError if none is set."""
     if settings.brokers is None:  # the libraries would try localhost
         raise UsageError("no broker is set; give --kafka HOST:PORT or kafka.brokers")
     return settings.brokers
 
 
 def security_protocol(settings: KafkaSettings) -> str:
+    """Kafka's name for the settings' security: PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL."""
     return ("SASL_" if settings.sasl_mechanism else "") + ("SSL" if settings.encrypted else "PLAINTEXT")
 
 
 def read_password(value: SecretStr | None, file: Path | None) -> str | None:
+    """The password in `file`, without its line break, or else `value`. None if neither is set."""
     if file is None:
         return value.get_secret_value() if value else None
     try:
@@ -51,7 +54,10 @@ def tls_context(settings: KafkaSettings) -> ssl.SSLContext:
 
 
 def user_options(settings: KafkaSettings, separator: str, reserved: Collection[str]) -> dict[str, Any]:
-    """`kafka.options` in the library's spelling, since a variable's name cannot hold a dot."""
+    """`kafka.options`, with the library's `separator` between words, since a variable cannot hold a dot.
+
+    An option in `reserved` raises UsageError.
+    """
     options = {}
     for key, value in settings.options.items():
         name = key.replace("_", separator).replace(".", separator)
