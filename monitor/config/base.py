@@ -1,8 +1,8 @@
-"""What every group of settings shares."""
+"""The base class of every group of settings, and durations written as a number and a unit."""
 
 import re
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
@@ -52,3 +52,11 @@ class Group(BaseModel):
         hide_input_in_errors=True,
         defer_build=True,
     )
+
+
+GroupT = TypeVar("GroupT", bound=Group)
+
+
+def overlay(base: GroupT, changes: GroupT) -> GroupT:
+    """A copy of `base` with the values that were given explicitly in `changes`, and none of its defaults."""
+    return base.model_copy(update={key: getattr(changes, key) for key in changes.model_fields_set})

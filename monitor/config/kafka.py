@@ -13,6 +13,8 @@ Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "G
 
 
 class Topic(Group):
+    """One entry of `kafka.topics`: a topic to read, and how its events are written."""
+
     name: str = Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")
     """The topic's name."""
     holds: Literal["predictions", "outcomes", "both"]
@@ -22,6 +24,8 @@ class Topic(Group):
 
 
 class KafkaSettings(Group):
+    """The table `[kafka]`: the brokers, the topics to read, and how to encrypt and log in."""
+
     brokers: str | None = None
     """`HOST:PORT` of one or more brokers, with commas between. Kafka is not used if not set."""
     topics: tuple[Topic, ...] = (
@@ -60,11 +64,12 @@ class KafkaSettings(Group):
 
     @property
     def encrypted(self) -> bool:
+        """Whether the connection uses TLS: as `tls` says, or else if there is a certificate or SASL."""
         return bool(self.ca_file or self.cert_file or self.sasl_mechanism) if self.tls is None else self.tls
 
     @field_validator("brokers")
     @classmethod
-    def _addresses(cls, brokers: str | None) -> str | None:
+    def _valid_addresses(cls, brokers: str | None) -> str | None:
         if brokers is None:
             return None
         addresses = [address.strip() for address in brokers.split(",")]
@@ -75,13 +80,13 @@ class KafkaSettings(Group):
 
     @field_validator("topics")
     @classmethod
-    def _distinct(cls, topics: tuple[Topic, ...]) -> tuple[Topic, ...]:
+    def _distinct_topics(cls, topics: tuple[Topic, ...]) -> tuple[Topic, ...]:
         if not topics or len({topic.name for topic in topics}) < len(topics):
             raise ValueError('name one topic or more, each once; one with two kinds has holds = "both"')
         return topics
 
     @model_validator(mode="after")
-    def _coherent(self) -> Self:
+    def _consistent_credentials(self) -> Self:
         needs_password = self.sasl_mechanism in ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
         password = self.password or self.password_file
         if needs_password and not (self.username and password):

@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from monitor.features.rows import Feature, FeatureFilter, at_single_precision, canonical, fold, parse, spread
+from monitor.features.filters import FeatureFilter
+from monitor.features.rows import Feature, fold, parse, spread
 from monitor.features.selection import select
 from monitor.features.stand_ins import code_of, hide_value
+from monitor.features.values import at_single_precision, canonical
 from monitor.stats.drift.feature_tests import Categories, Comparison, Numbers, Reference
 from monitor.stats.drift.histograms import category_bins, number_bins
 from monitor.stats.drift.mmd import mmd_test, tail_probability
@@ -105,12 +107,12 @@ def test_honest_features_stay_and_do_not_drift_by_themselves(name, numeric, draw
 
 def test_settings_overrule_the_guess():
     rows = rows_of(month=[1, 2, 3] * 20, age=[30, 40, 50] * 20, lab=[{"a": 1, "b": 2}] * 60)
-    assert [feature.name for feature in choose(rows, choices=[FeatureFilter(("Month", "lab"))]).features] == [
+    assert [feature.name for feature in choose(rows, filters=[FeatureFilter(("Month", "lab"))]).features] == [
         "lab.a",
         "lab.b",
         "month",
     ]
-    assert choose(rows, choices=[FeatureFilter(ignore=("lab",))]) == (
+    assert choose(rows, filters=[FeatureFilter(ignore=("lab",))]) == (
         [Feature("age", True)],
         {"month": "time"},
         0,

@@ -12,7 +12,8 @@ import pytest
 
 from monitor.config.settings import Settings
 from monitor.errors import UsageError
-from monitor.features.rows import canonical, parse
+from monitor.features.rows import parse
+from monitor.features.values import canonical
 from monitor.sources.parsing import cells, features
 from monitor.sources.tables import csv_rows, json_rows, opening
 from monitor.sources.tables.read import read_reference, read_tables
@@ -67,8 +68,8 @@ SPARSE = [{"time": "2024-01-01", "probability": i / 20, f"key{i}": 1} for i in r
     ],
     ids=["csv", "json lines"],
 )
-@pytest.mark.parametrize("limit", ["BLOCK", "MAX_CELLS"])
-def test_the_size_of_pieces_changes_nothing(save, monkeypatch, content, counts, limit):
+@pytest.mark.parametrize("limit", ["BLOCK_CHARACTERS", "MAX_CELLS"])
+def test_the_size_of_chunks_changes_nothing(save, monkeypatch, content, counts, limit):
     found, rejected = events(save(content))
     assert (len(found), rejected) == counts
     for module in (opening, csv_rows, json_rows):

@@ -14,8 +14,7 @@ from monitor.assessment.history.reference_files import ReferenceFile
 from monitor.assessment.history.result_cache import StoredResults
 from monitor.assessment.history.tick_cache import TickCache
 from monitor.config import Settings
-from monitor.features.filters import basis_of, filters_for
-from monitor.features.rows import FeatureFilter
+from monitor.features.filters import FeatureFilter, basis_of, filters_for
 from monitor.ledger.reader import SummaryReader
 from monitor.ledger.records import NO_TICKS, SamplePeriod, SettledTicks, Ticks, Version
 from monitor.ledger.summary_tables import Columns, SummaryTable

@@ -13,9 +13,9 @@ from monitor.config.input import InputSettings
 from monitor.errors import UsageError
 from monitor.events import Batch, Kind
 from monitor.outputs.terminal.summary import console, facts, plain
+from monitor.sources.field_paths import field_paths_of
 from monitor.sources.tables.read import read_reference, read_tables
 from monitor.sources.tables.suggestions import how_to_name, likely_columns
-from monitor.sources.validation import places
 from monitor.util.text import first_few
 
 _RECORDS_PER_TOPIC = 100_000
@@ -70,7 +70,7 @@ def _fields(holds: str, input_settings: InputSettings) -> str:
         f"{kind}, with "
         + ", ".join(
             name if where == [name] else f"{name} from {' or '.join(where)}"
-            for name, where in places(input_settings, kind).items()
+            for name, where in field_paths_of(input_settings, kind).items()
             if name in _SHOWN_FIELDS and where and (name in _NEEDED[kind] or input_settings.is_set(name))
         )
         for kind in kinds

@@ -1,4 +1,4 @@
-"""From the topics into the store: one thread polls, one decodes and one stores."""
+"""Moving events from Kafka into the store. One thread polls, one decodes and one stores."""
 
 import logging
 import queue
@@ -40,17 +40,18 @@ class KafkaFeed:
 
     @property
     def status(self) -> FeedStatus:
+        """How far the feed has got, and what it is waiting for. Any thread may read it."""
         read_through, watermarks = self._read_through, self._reader.watermarks
         return FeedStatus(
             waiting_for=next(filter(None, self._waiting_for.values()), self._reader.waiting_for),
-            lag=watermarks.lag(self._reader.stored.offsets(watermarks.latest.layouts)),
+            lag=watermarks.lag(self._reader.stored.offsets(watermarks.latest.metadata)),
             read_through=read_through,
         )
 
     def catch_up(self, seconds: float, stop: threading.Event) -> bool:
         """Wait until all that the brokers now hold is stored. Says whether that took under `seconds`."""
         now, deadline = time.time(), time.monotonic() + seconds
-        self._reader.hurry.set()
+        self._reader.poll_now.set()
         while (self._read_through or 0) < now:
             if time.monotonic() > deadline or stop.wait(0.02):
                 return False
@@ -66,31 +67,33 @@ class KafkaFeed:
             with suppress(InterruptedError), ThreadPoolExecutor(1, "kafka-writer") as writer:
                 kept = writer.submit(lambda: None)
                 while not stop.is_set():
-                    parcel = self._next()
-                    batches = self._when_available("the schema registry", stop, self._batches, parcel)
+                    polled = self._next()
+                    batches = self._when_available("the schema registry", stop, self._batches, polled)
                     kept.result()
-                    kept = writer.submit(self._keep, batches, parcel.read_through, stop)
+                    kept = writer.submit(self._keep, batches, polled.read_through, stop)
                 kept.result()
         finally:
             sys.setswitchinterval(switch_interval)
             self._reader.close()
 
     def _next(self) -> PollResult:
+        """The poller's next result, or an empty one if none comes soon. Raises what ended the poller."""
         if self._reader.failure:
             raise self._reader.failure
         try:
-            return self._reader.parcels.get(timeout=ROUND_SECONDS / 4)
+            return self._reader.results.get(timeout=ROUND_SECONDS / 4)
         except queue.Empty:
             return PollResult()
 
     def _keep(self, batches: Sequence[Batch], read_through: float | None, stop: threading.Event) -> None:
+        """Store one round's batches, and then record how far the feed has got."""
         if batches:
             self._when_available("the store", stop, self._store, batches)
             self._reader.stored.move(batches[-1].positions)
         self._read_through = read_through or self._read_through
 
     def _when_available(self, part: str, stop: threading.Event, work: Callable[[In], Out], given: In) -> Out:
-        """Try until the part that it needs is back."""
+        """Call `work` until `part` is available. Raises InterruptedError if `stop` is set meanwhile."""
 
         def wait(error: Exception) -> None:
             if self._waiting_for[part] is None:
@@ -103,10 +106,11 @@ class KafkaFeed:
         self._waiting_for[part] = None
         return result
 
-    def _batches(self, parcel: PollResult) -> list[Batch]:
-        if not (parcel.records or parcel.positions or parcel.lost):
+    def _batches(self, polled: PollResult) -> list[Batch]:
+        """A batch for each topic. The last carries the round's positions and its count of lost records."""
+        if not (polled.records or polled.positions or polled.lost):
             return []
         now = time.time()
-        batches = [self._decoders.decode(topic, records, now) for topic, records in parcel.records.items()]
+        batches = [self._decoders.decode(topic, records, now) for topic, records in polled.records.items()]
         last = batches.pop() if batches else Batch()
-        return [*batches, replace(last, positions=parcel.positions, lost=parcel.lost)]
+        return [*batches, replace(last, positions=polled.positions, lost=polled.lost)]

@@ -1,4 +1,4 @@
-"""Messages, from Kafka or HTTP, to event columns."""
+"""Decoding JSON or Avro messages, from Kafka or HTTP, into batches of events."""
 
 import codecs
 from collections.abc import Callable, Iterable, Sequence
@@ -14,27 +14,32 @@ from monitor.config.settings import Settings
 from monitor.errors import UsageError
 from monitor.events import OUTCOMES, PREDICTIONS, Batch, Kind, Rejection
 from monitor.features.filters import filter_of
-from monitor.sources.messages.avro import Registry, Unavailable
+from monitor.sources.field_paths import FIXED, all_field_paths
+from monitor.sources.messages.avro import AvroConverter
+from monitor.sources.messages.schema_registry import Unavailable
 from monitor.sources.parsing import cells, features, json_columns
 from monitor.sources.parsing.batched_scores import BatchedScores
-from monitor.sources.parsing.paths import at_places
+from monitor.sources.parsing.paths import values_at_path, values_at_paths
 from monitor.sources.parsing.times import check_formats
 from monitor.sources.rejections import RowErrors
-from monitor.sources.validation import FIXED, Validation, places
+from monitor.sources.validation import Validation
 from monitor.util.arrays import Ints
 
 __all__ = ["Body", "Decoder", "Messages", "Unavailable"]
 
-MAX_EVENTS = 1_000_000
+MAX_EVENTS = 1_000_000  # in one request
 _TOO_MANY = f"the request has over {MAX_EVENTS:,} lines or events; send it in parts"
 _KAFKA = "kafka:"
+_NO_PREDICTIONS, _NO_OUTCOMES = (pa.Table.from_batches([], schema) for schema in (PREDICTIONS, OUTCOMES))
 
 
 @dataclass
 class Messages:
+    """The records of one Kafka topic. Every sequence has one item for each record."""
+
     values: Sequence[bytes | None] | pa.Array
     locate: Callable[[int], str]
-    """Words for where a record stands, given its index here."""
+    """Says where the record with this index is, such as "predictions partition 2 offset 17"."""
     keys: Sequence[bytes | None] | None = None
     headers: Sequence[Sequence[tuple[str, bytes | None]] | None] | None = None
     timestamps: Sequence[int | None] | None = None
@@ -46,33 +51,37 @@ class Messages:
         return self.topic and f"{self.topic}-{part}"
 
     def header(self, name: str) -> Sequence[bytes | None]:
+        """The value of one header in each record, with None where a record lacks it."""
         return [
             dict(pairs).get(name) if pairs else None for pairs in self.headers or [None] * len(self.values)
         ]
 
 
 class Body(NamedTuple):
-    """The records of one request."""
+    """The records of one HTTP request, as bytes, and a function that says where each one is."""
 
     records: pa.Array
     locate: Callable[[int], str]
 
     @classmethod
     def of(cls, data: bytes, lines: bool) -> "Body":
-        """From JSON Lines, or else from a JSON object or an array of them."""
+        """Split a body of JSON Lines if `lines` is true, and otherwise a JSON object or an array of them."""
         data = data.removeprefix(codecs.BOM_UTF8)
         if lines and data.count(b"\n") > MAX_EVENTS:
             raise UsageError(_TOO_MANY)
         if lines:
             records, numbers = json_columns.lines(data)
             return cls(records, lambda row: f"line {numbers[row] + 1}")
-        if len(records := json_columns.elements(data)) > MAX_EVENTS:
+        if len(records := json_columns.array_items(data)) > MAX_EVENTS:
             raise UsageError(_TOO_MANY)
         return cls(records, lambda row: f"event {row + 1}")
 
 
 class Decoder:
-    """Reads the messages of one topic or route. A bad event is rejected alone."""
+    """Decodes the messages of one topic or HTTP route. A bad event is rejected, and the others are kept.
+
+    `input` holds the settings in which the topic differs from `settings.input`.
+    """
 
     def __init__(
         self,
@@ -80,34 +89,34 @@ class Decoder:
         holds: Literal["predictions", "outcomes", "both"],
         input: InputSettings | None = None,
     ) -> None:
-        self._form = form = settings.input.under(input) if input else settings.input
-        check_formats(form)
+        self._input_settings = input_settings = settings.input.under(input) if input else settings.input
+        check_formats(input_settings)
         self._settings = settings
         self._kinds: tuple[Kind, ...] = ("predictions", "outcomes") if holds == "both" else (holds,)
-        wanted = {place for kind in self._kinds for found in places(form, kind).values() for place in found}
-        self._paths = sorted(place for place in wanted if not place.startswith((FIXED, _KAFKA)))
-        self._batch_signs = BatchedScores(form).places if holds != "outcomes" else []
-        self._metadata = [place for place in wanted if place.startswith(_KAFKA)]
-        self._registry = Registry(form) if form.schema_registry else None
+        wanted = {path for kind in self._kinds for path in all_field_paths(input_settings, kind)}
+        self._json_paths = sorted(path for path in wanted if not path.startswith((FIXED, _KAFKA)))
+        self._kafka_paths = [path for path in wanted if path.startswith(_KAFKA)]
+        self._batch_paths = BatchedScores(input_settings).field_paths if holds != "outcomes" else []
+        self._avro = AvroConverter(input_settings) if input_settings.schema_registry else None
 
     @property
     def needs_metadata(self) -> bool:
-        """Whether keys, headers and timestamps must be collected."""
-        return bool(self._metadata or self._registry)
+        """Whether decoding needs the keys, headers and timestamps of the records."""
+        return bool(self._kafka_paths or self._avro)
 
-    def decode(self, messages: Messages, now: float) -> Batch:
-        """Raises `Unavailable` if the same messages should be tried again later."""
-        faults = RowErrors(len(messages.values))
+    def decode(self, messages: Messages, now_s: float) -> Batch:
+        """The events of Kafka records. Raises `Unavailable` if the same ones should be tried again later."""
+        row_errors = RowErrors(len(messages.values))
         values = pa.array(messages.values, pa.binary())
-        if self._registry:
+        if self._avro:
             frames = messages.header("__value_schema_id")
-            texts = self._registry.to_json(values.to_pylist(), frames, faults, messages.subject("value"))
+            texts = self._avro.to_json(values.to_pylist(), frames, row_errors, messages.subject("value"))
             values = pa.array(texts, pa.binary())
-        metadata = {place: self._from_record(place, messages) for place in self._metadata}
-        return self._batch(values, metadata, faults, messages.locate, now)
+        kafka_columns = {path: self._kafka_column(path, messages) for path in self._kafka_paths}
+        return self._batch(values, kafka_columns, row_errors, messages.locate, now_s)
 
-    def decode_bodies(self, bodies: Sequence[Body], now: float) -> Batch:
-        """One batch, in which each body is a sender."""
+    def decode_bodies(self, bodies: Sequence[Body], now_s: float) -> Batch:
+        """The events of one or more requests as one batch, in which a sender is an index into `bodies`."""
         senders = np.repeat(np.arange(len(bodies)), [len(body.records) for body in bodies])
 
         def locate(row: int) -> str:
@@ -115,81 +124,83 @@ class Decoder:
             return bodies[sender].locate(row - int(senders.searchsorted(sender)))
 
         records = pa.concat_arrays([body.records for body in bodies])
-        return self._batch(records, {}, RowErrors(len(records)), locate, now, senders)
+        return self._batch(records, {}, RowErrors(len(records)), locate, now_s, senders)
 
-    def _from_record(self, place: str, messages: Messages) -> pa.Array | None:
-        if place == "kafka:timestamp":
+    def _kafka_column(self, field_path: str, messages: Messages) -> pa.Array | None:
+        if field_path == "kafka:timestamp":
             stamps = pa.array(messages.timestamps or [None] * len(messages.values), pa.int64())
-            return cells.null_outside(stamps, cells.to_mask(pc.greater_equal(stamps, 0))).cast(
-                pa.timestamp("ms", "UTC")
-            )
-        values = (
-            messages.keys if place == "kafka:key" else messages.header(place.removeprefix("kafka:header:"))
-        )
+            known = cells.to_mask(pc.greater_equal(stamps, 0))  # Kafka gives -1 for a record that has none
+            return cells.null_outside(stamps, known).cast(pa.timestamp("ms", "UTC"))
+        is_key = field_path == "kafka:key"
+        values = messages.keys if is_key else messages.header(field_path.removeprefix("kafka:header:"))
         if not values:
             return None
-        if place == "kafka:key" and self._registry:  # a key that cannot be read stays as it is
+        if is_key and self._avro:  # a key that cannot be read stays as it is
             frames = messages.header("__key_schema_id")
-            values = self._registry.to_json(values, frames, RowErrors(len(values)), messages.subject("key"))
+            values = self._avro.to_json(values, frames, RowErrors(len(values)), messages.subject("key"))
         # A producer that writes keys as JSON puts quotes around them.
         return pc.utf8_trim(cells.text(pa.array(values, pa.binary()), ()), '"')
 
     def _batch(
         self,
         records: pa.Array,
-        metadata: dict[str, pa.Array | None],
-        faults: RowErrors,
+        kafka_columns: dict[str, pa.Array | None],
+        row_errors: RowErrors,
         locate: Callable[[int], str],
-        now: float,
+        now_s: float,
         senders: Ints | int = 0,
     ) -> Batch:
         if not len(records):
             return Batch()
-        texts = json_columns.screen(records, faults, self._form.max_event_bytes)
-        columns, parsed = at_places(texts, [*self._paths, *self._batch_signs])
-        faults.add(~parsed, "bad_json", "event", json_columns.BAD_JSON)
-        columns |= metadata
+        texts = json_columns.checked_texts(records, row_errors, self._input_settings.max_event_bytes)
+        columns, parsed = values_at_paths(texts, [*self._json_paths, *self._batch_paths])
+        row_errors.add(~parsed, "bad_json", "event", json_columns.BAD_JSON)
+        columns |= kafka_columns
 
-        def find(place: str) -> pa.Array | None:
-            return columns[place] if place in columns else at_places(texts, [place])[0][place]
+        def find(field_path: str) -> pa.Array | None:
+            return columns[field_path] if field_path in columns else values_at_path(texts, field_path)
 
         tables = {"predictions": _NO_PREDICTIONS, "outcomes": _NO_OUTCOMES}
         rejections: list[Rejection] = []
         kept = np.empty(0, np.int64)
-        for kind, part in self._by_kind(columns, faults):
+        for kind, part in self._by_kind(columns, row_errors):
             if part.valid.any():
-                tables[kind] = Validation(kind, find, part, self._form, self._settings, now).events()
+                tables[kind] = Validation(
+                    kind, find, part, self._input_settings, self._settings, now_s
+                ).events()
             rejections += part.rejections(kind, locate, senders)
             if kind == "predictions":
                 kept = np.flatnonzero(part.valid)
 
-        def chosen(rows: Ints) -> Sequence[str]:
-            return features.storable(self._features(texts.take(kept[rows])), self._form) if len(rows) else []
+        def features_of(rows: Ints) -> Sequence[str]:
+            if not len(rows):
+                return []
+            return features.without_ignored(self._features(texts.take(kept[rows])), self._input_settings)
 
-        senders = senders if isinstance(senders, int) else senders[faults.valid]
-        return Batch(tables["predictions"], tables["outcomes"], chosen, rejections, senders=senders)
+        senders = senders if isinstance(senders, int) else senders[row_errors.valid]
+        return Batch(tables["predictions"], tables["outcomes"], features_of, rejections, senders=senders)
 
-    def _by_kind(self, columns: dict[str, pa.Array], faults: RowErrors) -> Iterable[tuple[Kind, RowErrors]]:
+    def _by_kind(
+        self, columns: dict[str, pa.Array], row_errors: RowErrors
+    ) -> Iterable[tuple[Kind, RowErrors]]:
         """On a topic with both kinds, an event with a score is a prediction."""
         if len(self._kinds) == 1:
-            return [(self._kinds[0], faults)]
-        score = columns.get(self._form.probability)
-        scored = ~faults.valid | (False if score is None else cells.present(score))
-        return [("predictions", faults.among(scored)), ("outcomes", faults.among(~scored))]
+            return [(self._kinds[0], row_errors)]
+        score = columns.get(self._input_settings.probability)
+        scored = ~row_errors.valid | (False if score is None else cells.present(score))
+        return [("predictions", row_errors.among(scored)), ("outcomes", row_errors.among(~scored))]
 
     def _features(self, texts: pa.Array) -> pa.Array:
-        form = self._form
-        names = filter_of(form).only
+        """The features of each event as a JSON object."""
+        input_settings = self._input_settings
+        names, container = filter_of(input_settings).only, input_settings.features_in
         if names is None:
-            if form.features_in == ".":
-                return features.from_json(texts, [], self._paths, form)
-            objects = at_places(texts, [form.features_in])[0][form.features_in]
-            return features.from_json(objects, [], features.fields_among(self._paths, form), form)
+            if container == ".":
+                return features.from_json(texts, self._json_paths, input_settings)
+            fields = features.fields_among(self._json_paths, input_settings)
+            return features.from_json(values_at_path(texts, container), fields, input_settings)
         if not names:
             return pa.repeat("{}", len(texts))
-        found, _ = at_places(texts, [*names, *(f"{form.features_in}.{name}" for name in names)])
-        chosen = {name: pc.coalesce(found[f"{form.features_in}.{name}"], found[name]) for name in names}
-        return features.from_columns(chosen, len(texts), form)
-
-
-_NO_PREDICTIONS, _NO_OUTCOMES = (pa.Table.from_batches([], schema) for schema in (PREDICTIONS, OUTCOMES))
+        found, _ = values_at_paths(texts, [*names, *(f"{container}.{name}" for name in names)])
+        columns = {name: pc.coalesce(found[f"{container}.{name}"], found[name]) for name in names}
+        return features.from_columns(columns, len(texts), input_settings)

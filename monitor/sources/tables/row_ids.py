@@ -38,16 +38,16 @@ def _number_hashes(column: pa.Array) -> Hashes:
     return np.where(np.isfinite(value), mix(~value.view(np.uint64)), np.uint64(0))
 
 
-def _cell_hashes(column: pa.Array, form: InputSettings) -> Hashes:
+def _cell_hashes(column: pa.Array, input_settings: InputSettings) -> Hashes:
     """A blank gives 0, so that it equals a feature that is left out."""
     column = cells.combined(column)
     if cells.is_number(column):
         return _number_hashes(column)
-    column = cells.text(column, form.missing)
-    if form.decimal != "," and (parsed := cells.cast_all(column, pa.float64())) is not None:
+    column = cells.text(column, input_settings.missing)
+    if input_settings.decimal != "," and (parsed := cells.cast_all(column, pa.float64())) is not None:
         return _number_hashes(parsed)
     values, index = cells.distinct(column)
-    number = cells.numbers(values, form.decimal)
+    number = cells.numbers(values, input_settings.decimal)
     words = cells.null_outside(
         values, np.isnan(number) & ~cells.matches(values, r"(?i)^[-+]?(nan|inf|infinity)$")
     )
@@ -58,24 +58,24 @@ def _cell_hashes(column: pa.Array, form: InputSettings) -> Hashes:
 
 
 def feature_hashes(
-    columns: Mapping[str, pa.Array], objects: pa.Array | None, rows: int, form: InputSettings
+    columns: Mapping[str, pa.Array], objects: pa.Array | None, rows: int, input_settings: InputSettings
 ) -> Hashes:
     """A hash of each row's features, whether they stand in columns or in JSON objects, in any order."""
     total = np.zeros(rows, np.uint64)
     for name, column in columns.items():
-        total += mix(_cell_hashes(column, form) * _name_hash(name))
+        total += mix(_cell_hashes(column, input_settings) * _name_hash(name))
     if objects is not None:
         keys = json_columns.keys(objects)
         names, index = cells.distinct(keys.flatten())
         factors = np.array([_name_hash(name) for name in names.to_pylist()], np.uint64)
-        values = cells.eval_sql("json_extract_string(x, '$.*')", objects).flatten()
+        values = json_columns.values(objects).flatten()
         parents = np.asarray(pc.list_parent_indices(keys))
-        np.add.at(total, parents, mix(_cell_hashes(values, form) * factors[index]))
+        np.add.at(total, parents, mix(_cell_hashes(values, input_settings) * factors[index]))
     return total
 
 
 def event_hashes(predictions: pa.Table, features: Hashes) -> Hashes:
-    """A hash of all that each prediction holds."""
+    """A hash of each prediction's fields but its id, combined with the hash of its features."""
     total = features
     for name in sorted(set(predictions.column_names) - {"id"}):
         column = cells.combined(predictions[name])
@@ -90,13 +90,13 @@ def event_hashes(predictions: pa.Table, features: Hashes) -> Hashes:
 
 
 class DuplicateCounter:
-    """Numbers identical rows across batches, in eight bytes a row."""
+    """Numbers identical rows across batches. It holds eight bytes for each row that it has seen."""
 
     def __init__(self) -> None:
         self._runs: list[Hashes] = []
 
     def number(self, hashes: Hashes) -> Ints:
-        """How many rows with the same hash came before each."""
+        """For each hash, how many times it was seen before, in this call or an earlier one."""
         order = hashes.argsort()
         run = hashes[order]
         before = np.arange(len(run)) - run.searchsorted(run)
@@ -112,5 +112,6 @@ class DuplicateCounter:
         return numbers
 
     def ids(self, hashes: Hashes) -> pa.Array:
+        """An id for each row, as the text `row-HASH-NUMBER`."""
         parts = (pa.array(part).cast(pa.string()) for part in (hashes, self.number(hashes)))
         return pc.binary_join_element_wise("row", *parts, "-")

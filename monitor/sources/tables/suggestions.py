@@ -1,4 +1,4 @@
-"""Which column probably holds a field that is not where the settings say. It is suggested, never used."""
+"""Guessing which column holds a field that was not found. A guess is only ever suggested to the user."""
 
 import difflib
 import re
@@ -20,7 +20,7 @@ _USUAL_NAMES = {
 }
 
 
-def likely_columns(field: str, place: str, names: Iterable[str]) -> list[str]:
+def likely_columns(field: str, field_path: str, names: Iterable[str]) -> list[str]:
     """The columns that are likeliest, by name, to be `field`. Several are given if they are equally so.
 
     >>> likely_columns("probability", "probability", ["y_pred", "y_pred_proba", "age"])
@@ -30,7 +30,7 @@ def likely_columns(field: str, place: str, names: Iterable[str]) -> list[str]:
     """
     spelled = {_words(name): name for name in names}
     # A near miss among short names, such as `id` and `mid`, is chance.
-    if close := difflib.get_close_matches(_words(place), spelled, 1, 0.85):
+    if close := difflib.get_close_matches(_words(field_path), spelled, 1, 0.85):
         return [spelled[close[0]]]
     for usual in _USUAL_NAMES.get(field.replace("outcome_id", "id"), ()):
         found = [name for words, name in spelled.items() if re.search(rf"(^|_)({usual})(_|$)", words)]
@@ -42,7 +42,7 @@ def likely_columns(field: str, place: str, names: Iterable[str]) -> list[str]:
 
 
 def how_to_name(field: str, likely: list[str]) -> str:
-    """A sentence that gives the option for a field's place, ready to paste where one column is likely."""
+    """Advice on the option that sets a field's path, ready to paste if exactly one column is likely."""
     option = shlex.quote(f"input.{field}={likely[0] if len(likely) == 1 else 'COLUMN'}")
     return f"{'is it ' + ' or '.join(likely) + '? Name' if likely else 'name'} it with --set {option}"
 
