@@ -26,7 +26,7 @@ import pyarrow.parquet as pq
 from benchmarks.kafka_events import messages, publish
 from benchmarks.tables import table
 from monitor.config import Settings
-from monitor.ledger.settling.shard_queries import FindNewestOutcomes, ScanNewRows
+from monitor.ledger.settling.queries.scan import FindNewestOutcomes, ScanNewRows
 from monitor.sources.tables.read import read_tables
 from monitor.spark.live.shard import Shard
 from monitor.spark.tasks import (
@@ -167,18 +167,18 @@ def held(rows, folder):
     with scratch_store(settings, {}) as ledger:
         for batch, events in enumerate([tables(rows), tables(20_000, rows, later)]):
             before = TaskPlan(settings, ledger_state(ledger, settings), 1, "key", time.time())
-            *parcels, last = ingest_task(before, 0, read_tables(*events, settings, before.now))
-            Shard(folder, 0, before).add(parcels)
+            *shuffled, last = ingest_task(before, 0, read_tables(*events, settings, before.now))
+            Shard(folder, 0, before).add(shuffled)
             store_summary(ledger, settings, merge_summaries(before, [last])[0], "job", batch, before.now)
         after = ledger_state(ledger, settings)
     shard, span = (
         Shard(folder, 0, TaskPlan(settings, after, 1, "key", before.now)),
-        (before.briefing.seq, after.seq),
+        (before.ledger.seq, after.seq),
     )
     clock = int(later.astype("M8[us]").astype(np.int64))
     began = time.process_time()
-    shard.answer(ScanNewRows(*span, latest=clock))
-    shard.answer(FindNewestOutcomes(*span, oldest=clock))
+    shard.execute(ScanNewRows(*span, latest=clock))
+    shard.execute(FindNewestOutcomes(*span, oldest=clock, present=int(before.now * 1e6)))
     return time.process_time() - began, sum(file.stat().st_size for file in folder.rglob("*.parquet"))
 
 

@@ -26,6 +26,8 @@ Progress = Callable[[str, float], None]
 
 
 class Replay(NamedTuple):
+    """What a replay found. The `assessor` can read the store only within the block of `replay`."""
+
     assessment: Assessment
     assessor: Assessor
     rejections: list[Rejection]
@@ -35,6 +37,7 @@ class Replay(NamedTuple):
 def replay(
     source: "Iterable[Batch] | Backfill", settings: Settings, progress: Progress = lambda stage, share: None
 ) -> Iterator[Replay]:
+    """Store the events in a temporary ledger, settle all that can settle, and assess it once."""
     settings = _for_history(settings)
     rows = None if isinstance(source, Iterable) else source
     with (
@@ -88,8 +91,8 @@ def _with_weights(settings: Settings, heaviest: dict[str, float]) -> Settings:
         if math.isinf(settings.of(name).max_weight)
         for own in [settings.models.get(name, ModelSettings())]
     }
-    shared = 1.0 if math.isinf(settings.max_weight) else settings.max_weight
-    return settings.model_copy(update={"max_weight": shared, "models": settings.models | models})
+    default_weight = 1.0 if math.isinf(settings.max_weight) else settings.max_weight
+    return settings.model_copy(update={"max_weight": default_weight, "models": settings.models | models})
 
 
 def _require_horizon(ledger: Ledger, settings: Settings) -> None:

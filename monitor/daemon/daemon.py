@@ -35,16 +35,16 @@ class Daemon:
         self.scratch = settings.state / SCRATCH_NAME
         shutil.rmtree(self.scratch, ignore_errors=True)  # what a kill left behind
         self.scratch.mkdir()
-        self._working = threading.RLock()
+        self._summaries_lock = threading.RLock()
         self._rejection_log = RejectionLog()
-        self._appended_at: float | None = time.monotonic()
+        self._appended_s: float | None = time.monotonic()
         self._assessment: Assessment | None = None
         self._assessed = threading.Event()
         self._threads: list[threading.Thread] = []
 
     @property
     def settings(self) -> Settings:
-        """Those in force."""
+        """The settings that are in force."""
         return self.runtime.settings
 
     def start(self) -> None:
@@ -65,29 +65,35 @@ class Daemon:
         self._threads[-1].start()
 
     def close(self) -> None:
+        """Stop the threads, wait for them, and close the store."""
         self.stop.set()
         for thread in self._threads:
             thread.join()
-        with self._working:
+        with self._summaries_lock:
             self.runtime.close()
 
     def dead_threads(self) -> list[str]:
+        """The names of the threads that have ended. Before `stop`, any such is a failure."""
         return [thread.name for thread in self._threads if not thread.is_alive()]
 
-    def assessment(self, patience: float = 0) -> Assessment | None:
-        """The latest snapshot. Just after a start there is none, since an empty one would resolve alerts."""
-        self._assessed.wait(patience)
+    def assessment(self, wait_seconds: float = 0) -> Assessment | None:
+        """The latest assessment, or None if the first is not ready within `wait_seconds`.
+
+        An empty one never stands in for it, since that would resolve alerts.
+        """
+        self._assessed.wait(wait_seconds)
         return self._assessment
 
     def append(self, batches: Iterable[Batch]) -> Receipt:
+        """Store all the batches or none, and log their rejections. Any thread may call it."""
         with self._rejection_log.storing():
             receipt = self.runtime.ledger.append(batches)
-        self._appended_at = time.monotonic()
+        self._appended_s = time.monotonic()
         self._rejection_log.log(receipt.rejections)
         return receipt
 
     def load(self, batches: Iterable[Batch]) -> Receipt:
-        """Add history. It is whole, so the ticks that it matures need not wait for a backlog."""
+        """Add history and assess it. No backlog follows it, so the ticks that it matures need not wait."""
         with self.working():
             self.runtime.ledger.advance(self.runtime.feed.read_through)
             receipt = self.append(batches)
@@ -97,26 +103,25 @@ class Daemon:
                 self._assess()
             return receipt
 
-    def receive(self, spark: SparkCoordinator, call: JobRequest) -> LedgerState:
+    def receive(self, spark: SparkCoordinator, request: JobRequest) -> LedgerState:
         """Serve one request of the Spark job, between two assessments."""
-        with self._working, self._rejection_log.storing():
-            briefing, rejections = spark.receive(
-                call, self.runtime.ledger, self.runtime.assessor.assessed_versions()
-            )
+        with self._summaries_lock, self._rejection_log.storing():
+            assessed = self.runtime.assessor.assessed_versions()
+            state, rejections = spark.receive(request, self.runtime.ledger, assessed)
         self._rejection_log.log(rejections)
-        return briefing
+        return state
 
     @contextlib.contextmanager
     def working(self) -> Iterator[tuple[Ledger, Assessor]]:
         """Sole use of the summaries, between two assessments."""
-        with self._working:
+        with self._summaries_lock:
             yield self.runtime.ledger, self.runtime.assessor
 
     def _new_assessment(self) -> Assessment:
         return self.runtime.assessor.assess(
             time.time(),
             self.runtime.feed.status(),
-            refusing_seconds=self._rejection_log.seconds,
+            refusing_seconds=self._rejection_log.failing_seconds,
             seconds=_ASSESS_SECONDS,
             progress=self._check_stop,
         )
@@ -130,7 +135,7 @@ class Daemon:
         failing = False
         with contextlib.suppress(InterruptedError):
             while not self.stop.is_set():
-                with self._working:
+                with self._summaries_lock:
                     try:
                         self._work()
                         failing = False
@@ -148,8 +153,8 @@ class Daemon:
         feed.settle(ledger, self.stop, self._check_stop)
         self._assess()
         feed.expire(ledger, self.runtime.assessor.assessed_versions())
-        if self._appended_at and time.monotonic() - self._appended_at > _QUIET_SECONDS:
-            self._appended_at = None
+        if self._appended_s and time.monotonic() - self._appended_s > _QUIET_SECONDS:
+            self._appended_s = None
             self.runtime.ledger.release_memory()
 
     def _recover(self) -> None:
@@ -157,15 +162,13 @@ class Daemon:
         with contextlib.suppress(UsageError, StoreError):
             self.runtime.ledger.reopen()
             if stale := self._assessment:
-                self._assessment = self._new_assessment().model_copy(
-                    update={"assessed_at": stale.assessed_at}
-                )
+                fresh = self._new_assessment()
+                self._assessment = fresh.model_copy(update={"assessed_at": stale.assessed_at})
 
     def _rest(self) -> None:
         """Pause between assessments, and for longer while a backlog needs the processor."""
-        self.stop.wait(
-            0.01 if self.runtime.assessor.is_behind else self.settings.assess_every.total_seconds()
-        )
+        is_behind = self.runtime.assessor.is_behind
+        self.stop.wait(0.01 if is_behind else self.settings.assess_every.total_seconds())
         self.runtime.feed.yield_to_backlog(self.stop)
 
     def _check_stop(self, share: float) -> None:

@@ -8,7 +8,7 @@ from monitor.config import Settings
 from monitor.events import Batch, FeedStatus
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.records import Version
-from monitor.ledger.settling.shard_queries import RowStore
+from monitor.ledger.settling.queries.row_store import RowStore
 from monitor.sources.kafka.feed import KafkaFeed
 from monitor.spark.live.coordinator import SparkCoordinator
 
@@ -106,10 +106,10 @@ class SparkJob(Feed):
         return self.coordinator.status
 
     def settle(self, ledger: Ledger, stop: threading.Event, progress: Progress) -> None:
-        """Nothing: ticks settle during the job's calls, when it can answer for the rows."""
+        """Nothing: ticks settle during the job's requests, when it can run queries on the rows."""
 
     def expire(self, ledger: Ledger, assessed: Sequence[Version]) -> None:
-        """Nothing: rows expire during the job's calls, and so never while it takes a batch."""
+        """Nothing: rows expire during the job's requests, and so never while it takes a batch."""
 
 
 def feed_for(settings: Settings) -> Feed:

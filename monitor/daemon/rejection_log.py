@@ -15,8 +15,10 @@ _LOG_SECONDS = 10
 
 
 class RejectionLog:
+    """Logs rejected events, and times how long the store has been failing to take any."""
+
     def __init__(self) -> None:
-        self._logged_at: dict[tuple[str, str], float] = {}
+        self._logged_s: dict[tuple[str, str], float] = {}
         self._failures: tuple[float, float] | None = None
 
     def log(self, rejections: Iterable[Rejection]) -> None:
@@ -24,13 +26,13 @@ class RejectionLog:
         now = time.monotonic()
         for rejection in rejections:
             key = rejection.kind, rejection.reason
-            if now - self._logged_at.get(key, -math.inf) >= _LOG_SECONDS:
-                self._logged_at[key] = now
+            if now - self._logged_s.get(key, -math.inf) >= _LOG_SECONDS:
+                self._logged_s[key] = now
                 log.warning("Rejected %s: %s", rejection.kind, rejection)
 
     @contextlib.contextmanager
     def storing(self) -> Iterator[None]:
-        """Around each attempt to store events."""
+        """Wrap each attempt to store events in this. The first of a run of failures is logged."""
         try:
             yield
         except StoreError as error:
@@ -42,7 +44,7 @@ class RejectionLog:
         self._failures = None
 
     @property
-    def seconds(self) -> float:
+    def failing_seconds(self) -> float:
         """From the first to the last attempt that failed since one succeeded."""
         first, last = self._failures or (0, 0)
         return last - first

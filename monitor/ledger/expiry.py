@@ -8,13 +8,17 @@ from monitor.config import Settings
 from monitor.ledger.reader import REFERENCE_ROWS, SummaryReader
 from monitor.ledger.records import Version
 from monitor.ledger.settling.clocks import Clocks
-from monitor.ledger.settling.shard_queries import DeleteExpired
+from monitor.ledger.settling.queries.delete import DeleteExpired
 from monitor.ledger.store.session import Session
 from monitor.periods import ROLLING_PERIODS, SECOND, Calendar, sample_unit, to_micros
 
 
 def plan_sweep(session: Session, clocks: Clocks, cutoff: float, now: float) -> DeleteExpired:
-    """Mark ticks as expired. Outcomes go once predictions have long passed their time."""
+    """Mark the ticks that settled and matured by `cutoff` as expired, and return the query that deletes rows.
+
+    `cutoff` and `now` are wall times in seconds. An outcome may go only if it had arrived, and predictions
+    had passed its time, by a sweep before `cutoff`.
+    """
     session.rows(
         """UPDATE ticks SET expired = true
         WHERE NOT expired AND due_at IS NULL AND settled_at <= $cutoff AND matured_at <= $cutoff""",
@@ -22,14 +26,17 @@ def plan_sweep(session: Session, clocks: Clocks, cutoff: float, now: float) -> D
     )
     newest = max((clock.prediction_clock for clock in clocks.of.values()), default=None)
     session.insert("sweeps", [(now, clocks.scanned, newest)])
-    sweeps = session.rows("FROM sweeps WHERE swept_at <= $cutoff ORDER BY ALL DESC LIMIT 1", cutoff=cutoff)
+    sweeps = session.rows(
+        """SELECT swept_at, seq, prediction_clock FROM sweeps
+        WHERE swept_at <= $cutoff ORDER BY ALL DESC LIMIT 1""",
+        cutoff=cutoff,
+    )
     swept_at, seq, passed = sweeps[0] if sweeps else (None, 0, None)
     session.rows("DELETE FROM sweeps WHERE swept_at < $at", at=swept_at)
     horizons = [clocks.model_settings(number).horizon for number in clocks.of]
     unmatched = session.value("SELECT coalesce(sum(total), 0) FROM counts WHERE fate = 'unmatched'")
-    return DeleteExpired(
-        seq, passed, max((to_micros(each) for each in horizons if each), default=0), unmatched
-    )
+    longest = max((to_micros(each) for each in horizons if each), default=0)
+    return DeleteExpired(seq=seq, passed=passed, horizon=longest, unmatched=unmatched)
 
 
 def expire_samples(

@@ -20,8 +20,10 @@ from monitor.ledger.reader import SummaryReader
 from monitor.ledger.records import Version
 from monitor.ledger.series import SeriesKey
 from monitor.ledger.settling.clocks import Clocks
+from monitor.ledger.settling.queries.delete import DeleteExpired
+from monitor.ledger.settling.queries.results import row_count_of
+from monitor.ledger.settling.queries.row_store import RowStore
 from monitor.ledger.settling.scheduler import Settler
-from monitor.ledger.settling.shard_queries import DeleteExpired, RowStore, count_in
 from monitor.ledger.settling.shorter_ticks import shorten_ticks
 from monitor.ledger.store import rewrite
 from monitor.ledger.store.backup import copy_store
@@ -34,7 +36,11 @@ log = logging.getLogger(__name__)
 
 
 class Ledger:
-    """Any thread may `append`. Everything else belongs to one thread at a time, and runs beside it."""
+    """Stores events, settles their ticks and expires their rows. `reader` reads the summaries.
+
+    Any thread may `append`. Everything else belongs to one thread at a time, and runs beside it. `clock`
+    gives the wall time in seconds, and `rows` says where the single rows lie.
+    """
 
     def __init__(
         self,
@@ -45,7 +51,7 @@ class Ledger:
         clock: Callable[[], float] = time.time,
         rows: RowStore | None = None,
     ) -> None:
-        self._rows = rows or RowStore()
+        self._row_store = rows or RowStore()
         self._sweep: DeleteExpired | None = None
         self._settings = settings
         self._folder = folder
@@ -60,13 +66,13 @@ class Ledger:
         self._scrubbed: dict[int, tuple[int, bool]] = {}
         self.reader = SummaryReader(self._session, settings)
         try:
-            self._check_place()
+            self._check_row_store()
             create_summary_tables(self._session)
-            if self._rows.in_store:
+            if self._row_store.in_store:
                 shorten_ticks(self._session, settings)
             hide_old_text(self._session, settings)
             self._rewrite()
-            with self._working() as (clocks, _), self._session.transaction():
+            with self._settling_state() as (clocks, _), self._session.transaction():
                 note_sample_rate(self._session, settings.sample, clock())
                 clocks.adopt_settings(clock())
                 clocks.save()
@@ -74,21 +80,22 @@ class Ledger:
             self.close()
             raise
 
-    def _check_place(self) -> None:
-        delivered = bool(self._session.rows("FROM deliveries"))
-        if self._session.value("FROM appended") and delivered == self._rows.in_store:
-            was, change = ("Spark", "set") if delivered else ("the daemon itself", "unset")
+    def _check_row_store(self) -> None:
+        filled_by_spark = bool(self._session.rows("FROM deliveries"))
+        if self._session.value("FROM appended") and filled_by_spark == self._row_store.in_store:
+            was, change = ("Spark", "set") if filled_by_spark else ("the daemon itself", "unset")
             raise UsageError(
                 f"this store was filled by {was}: {change} spark.folder, or give another --state"
             )
 
     def close(self) -> None:
+        """Close the store, once any `append` that is under way has ended."""
         with self._intake_lock:
             self._intake_session.close()
             self._session.close()
 
     def reopen(self) -> None:
-        """After some failed writes DuckDB refuses all further work, until it is opened again."""
+        """Open the store anew, since after some failed writes DuckDB refuses all further work."""
         with self._intake_lock:
             self.close()
             self._intake = self._cached_state = None
@@ -123,7 +130,7 @@ class Ledger:
 
     def append(self, batches: Iterable[Batch]) -> Receipt:
         """Store all the batches or none. When it returns, they are durable."""
-        if not self._rows.in_store:
+        if not self._row_store.in_store:
             raise UsageError("this monitor takes its events from Spark alone; send them to its Kafka topics")
         with self._intake_lock:
             intake, self._intake = self._intake or Intake(self._intake_session, self._settings), None
@@ -132,25 +139,25 @@ class Ledger:
             return receipt
 
     @contextlib.contextmanager
-    def delivering(self) -> Iterator[Session]:
+    def intake_transaction(self) -> Iterator[Session]:
         """A transaction in which to store, in place of `append`, the summary of rows that lie elsewhere."""
         with self._intake_lock, self._intake_session.transaction():
             yield self._intake_session
 
     def positions(self) -> list[Position]:
+        """The Kafka offsets that were stored with the events. Empty if none came from Kafka."""
         with self._intake_lock:
-            return [Position(*row) for row in self._intake_session.rows("FROM offsets")]
+            rows = self._intake_session.rows('SELECT topic, topic_id, "partition", "offset" FROM offsets')
+        return [Position(*row) for row in rows]
 
     @contextlib.contextmanager
-    def _working(self) -> Iterator[tuple[Clocks, Settler]]:
-        """The mirrors of the store, which are thrown away if the work fails."""
+    def _settling_state(self) -> Iterator[tuple[Clocks, Settler]]:
+        """The clocks and the settler. They cache tables, and so are thrown away if the work fails."""
         cached_state, self._cached_state = self._cached_state, None
         if cached_state is None:
-            clocks = Clocks(self._session, self._settings, self._rows)
-            cached_state, self._versions = (
-                (clocks, Settler(self._session, self._settings, clocks, self._rows)),
-                None,
-            )
+            clocks = Clocks(self._session, self._settings, self._row_store)
+            cached_state = clocks, Settler(self._session, self._settings, clocks, self._row_store)
+            self._versions = None
         yield cached_state
         self._cached_state = cached_state
 
@@ -170,7 +177,7 @@ class Ledger:
 
         Says whether something that has fallen due still waits for `read_through`.
         """
-        with self._working() as (clocks, settler):
+        with self._settling_state() as (clocks, settler):
             now = self._clock()
             read = read_through(now)
             head_start = self._settings.settle_pause.total_seconds() if skip_pause else 0
@@ -189,24 +196,27 @@ class Ledger:
         return done
 
     def versions(self) -> list[Version]:
-        with self._working() as (clocks, _):
+        """Every version that `advance` has seen a prediction of, in order of model and version."""
+        with self._settling_state() as (clocks, _):
             if self._versions is None:
                 self._versions = self.reader.versions(clocks)
             return self._versions
 
     def retire(self, version: Version, retired: bool = True) -> None:
-        with self._working() as (clocks, _), self._session.transaction():
+        """Retire a version as of its model's newest event, or undo that."""
+        with self._settling_state() as (clocks, _), self._session.transaction():
             newest = max(version.prediction_clock, version.outcome_clock or version.last)
             clocks.of[version.series].retired = newest if retired else None
             clocks.save()
             self._versions = None
 
     def back_up(self, file: Path) -> None:
+        """Write a checked copy of the store into a file."""
         copy_store(self._session, file)
 
     def is_sweep_due(self) -> bool:
         """Whether it is time to `expire`. After a start, a backlog first gets its chance to restate ticks."""
-        every = min(self._rows.sweep_seconds, self._settings.retention.total_seconds() / 4)
+        every = min(self._row_store.sweep_seconds, self._settings.retention.total_seconds() / 4)
         now = self._clock()
         if now - self._opened_s < min(every, RowStore.sweep_seconds):
             return False
@@ -216,7 +226,7 @@ class Ledger:
         """Delete what `retention` lets go. Samples go only as far as `assessed` has seen them."""
         now = self._clock()
         cutoff = now - self._settings.retention.total_seconds()
-        with self._intake_lock, self._working() as (clocks, settler):
+        with self._intake_lock, self._settling_state() as (clocks, settler):
             if not self._scan(clocks, settler, now):
                 return
             with self._session.transaction():
@@ -235,7 +245,7 @@ class Ledger:
         if self._scrubbed.get(version.series) != (state := (version.sample_revision, is_frozen)):
             series = SeriesKey(version.series, version.model, version.version, version.tick)
             with self._intake_lock, self._session.transaction():
-                self._intake = None  # it mirrors the names
+                self._intake = None  # it caches the names
                 scrub(self._session, self._settings, series)
             self._scrubbed[version.series] = state
 
@@ -244,10 +254,10 @@ class Ledger:
         sweep, self._sweep = self._sweep, None  # one that fails is left to the next
         if sweep:
             with self._session.transaction():
-                if (found := self._rows.ask(sweep, self._session, self._settings)) is None:
+                if (found := self._row_store.execute(sweep, self._session, self._settings)) is None:
                     self._sweep = sweep
                     return False
-                add_counts(self._session, {("outcomes", "unmatched", ""): count_in(found)}, now)
+                add_counts(self._session, {("outcomes", "unmatched", ""): row_count_of(found)}, now)
         return True
 
     def drop_caches(self, keep_prefix: str) -> None:
@@ -265,7 +275,7 @@ class Ledger:
         with self._session.transaction():
             if results:
                 keys = [
-                    {"series": series, "name": name, "kept": stamp is None}
+                    {"series": series, "name": name, "is_archived": stamp is None}
                     for series, name, stamp, _ in results
                 ]
                 self._session.rows(
@@ -274,10 +284,7 @@ class Ledger:
                 )
                 self._session.insert("results", results)
             if alerts:
-                entries, now = (
-                    self._session.value("SELECT coalesce(max(entry) + 1, 0) FROM alert_log"),
-                    self._clock(),
-                )
-                self._session.insert(
-                    "alert_log", [(entries + n, now, *alert) for n, alert in enumerate(alerts)]
-                )
+                first = self._session.value("SELECT coalesce(max(entry) + 1, 0) FROM alert_log")
+                now = self._clock()
+                entries = [(entry, now, *alert) for entry, alert in enumerate(alerts, first)]
+                self._session.insert("alert_log", entries)

@@ -39,11 +39,14 @@ def _first_and_strays(head: Sequence[Mapping[str, int]], total: int) -> tuple[in
 
 
 class SummaryReader:
+    """Reads what the assessment needs, and writes nothing. Event times are in microseconds."""
+
     def __init__(self, session: Session, settings: Settings) -> None:
         self._session = session
         self._settings = settings
 
     def versions(self, clocks: Clocks) -> list[Version]:
+        """Every version that has a tick, with its clocks, in order of model and version."""
         rows = self._session.rows(
             f"""SELECT series, min_by({{first: first, last: last, rows: rows}}, tick, {MOST_STRAYS + 1}),
             sum(rows), coalesce(sum(rows) FILTER (settled_at IS NULL), 0), max(revision)
@@ -89,9 +92,17 @@ class SummaryReader:
         return first if is_refit and not (own and own.developed) else declared
 
     def counts(self) -> dict[tuple[str, str, str], Count]:
-        return {tuple(row[:3]): Count(*row[3:]) for row in self._session.rows("FROM counts ORDER BY ALL")}
+        """The arrivals since the store was made, by kind, fate and reason."""
+        rows = self._session.rows(
+            "SELECT kind, fate, reason, total, last_at, recent FROM counts ORDER BY ALL"
+        )
+        return {
+            (kind, fate, reason): Count(total, last_at, recent)
+            for kind, fate, reason, total, last_at, recent in rows
+        }
 
     def ticks(self, version: Version, start: int) -> Ticks:
+        """The version's ticks from `start` on, settled or not."""
         columns = self._session.columns(
             f"""SELECT tick, until, rows, settled_at IS NOT NULL, revision FROM ticks
             WHERE series = {version.series} AND tick >= {int(start)}"""
@@ -100,6 +111,7 @@ class SummaryReader:
         return Ticks(*(column[order] for column in columns))
 
     def tallies(self, version: Version, start: int, end: int, segments: bool) -> dict[str, TickTallies]:
+        """The tallies of the ticks that start in [start, end), by segment. Without `segments`, only `ALL`."""
         found = {}
         for segment, columns in self.summary(TALLIES, version, start, end, segments).items():
             tick = columns["tick"]
@@ -115,6 +127,7 @@ class SummaryReader:
         return found
 
     def fates(self, version: Version, start: int, end: int, segments: bool) -> dict[str, SettledTicks]:
+        """The fates of the settled ticks that start in [start, end), by segment, as in `tallies`."""
         return {
             segment: SettledTicks(
                 start=columns["tick"],
@@ -132,7 +145,7 @@ class SummaryReader:
         return np.sort(self._session.columns(query, model=version.model, start=start, end=end)[0])
 
     def events(self, version: Version, start: int) -> list[Any]:
-        """Columns: the ticks, and their expected and observed events, counted in cases."""
+        """Three columns: the ticks from `start` on, and their expected and observed events, in cases."""
         return self._session.columns(
             f"""SELECT tick, expected * cases, observed * cases FROM (
                 SELECT tick, sum(wp) / sum(w) AS expected, sum(wy) / sum(w) AS observed,
@@ -170,6 +183,7 @@ class SummaryReader:
         }
 
     def sample_periods(self, version: Version) -> list[SamplePeriod]:
+        """The periods that have a reservoir, in order, without those that hold only strays."""
         rows = self._session.rows(
             """SELECT period, until, size, revision FROM periods
             WHERE series = $series AND until > $first ORDER BY ALL""",
@@ -179,7 +193,7 @@ class SummaryReader:
         return [SamplePeriod(*row) for row in rows]
 
     def reservoirs(self, version: Version, start: int, end: int) -> dict[int, Reservoir]:
-        """Of the periods that start in [start, end), by their starts."""
+        """The sampled rows of the periods that start in [start, end), by their starts."""
         table = self._session.table(
             f"SELECT period, rank, coalesce(id, rank) AS id, seq, features {_samples(start, end)}",
             series=version.series,
@@ -195,7 +209,10 @@ class SummaryReader:
         return Cipher.of(self._session)
 
     def reference(self, version: Version) -> tuple[Reservoir, int]:
-        """What precedes `developed`, plus as many strata as it takes to have enough; and its end."""
+        """The version's own feature reference, and the time at which it ends.
+
+        It is what precedes `developed`, and as many strata more as it takes to have `REFERENCE_ROWS` rows.
+        """
         until = self._session.value(f"SELECT max(until) {FROZEN}", series=version.series)
         rows, until = self.reference_rows(version) if until is None else (FROZEN, until)
         labels: dict[str, dict[int, str]] = collections.defaultdict(dict)
@@ -222,7 +239,7 @@ class SummaryReader:
         return f"{rows} ORDER BY rank LIMIT {SIZE}", until
 
     def full_models(self) -> list[str]:
-        """Those whose segments take every place under `limits.segments`."""
+        """The models whose segments take every place under `limits.segments`."""
         query = "SELECT model FROM segments GROUP BY model HAVING count(*) >= $limit ORDER BY model"
         return [model for (model,) in self._session.rows(query, limit=self._settings.limits.segments)]
 
@@ -234,7 +251,8 @@ class SummaryReader:
         return {(name, stamp is not None): (stamp, text) for name, stamp, text in rows}
 
     def alert_log(self) -> list[tuple[float, str | None, str | None, str]]:
-        return self._session.rows("SELECT * EXCLUDE (entry) FROM alert_log ORDER BY entry")
+        """Every entry, the oldest first: its wall time in seconds, model, version and alert as JSON."""
+        return self._session.rows("SELECT logged_at, model, version, json FROM alert_log ORDER BY entry")
 
 
 def _samples(start: int, end: int) -> str:

@@ -22,7 +22,9 @@ class Version:
     """The store's number for it."""
     tick: Unit
     tally_revision: int
+    """Rises whenever one of its ticks settles or is restated."""
     sample_revision: int
+    """Rises whenever a row enters one of its reservoirs."""
     developed: int
     first: int
     """Its first prediction, strays apart."""
@@ -36,6 +38,7 @@ class Version:
     settled_through: int | None
     """Every tick that ends by this time has settled."""
     pending: int
+    """The number of predictions in ticks that have not settled. `settled` counts the others."""
     settled: int
     retired_at: int | None
     """The event time at which it retired."""
@@ -86,17 +89,20 @@ class SettledTicks(NamedTuple):
         return np.asarray(np.maximum(self.pairs, 1) / np.maximum(counted, 1))
 
     def between(self, start: int, end: int) -> "SettledTicks":
+        """Only the ticks that start in [start, end)."""
         rows = slice(*self.start.searchsorted([start, end]))
         fates = Fates._make(column[rows] for column in self.fates)
         return SettledTicks(self.start[rows], self.end[rows], fates, self.seconds[rows], self.pairs[rows])
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
+        """One run of ticks from several, which are given in order of time."""
         start, end, fates, *sums = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
         return cls(start, end, Fates(*fates), *sums)
 
     @property
     def entries(self) -> int:
+        """Its size, as a `TickCache` counts it."""
         return len(self.start)
 
 
@@ -118,6 +124,8 @@ RECENT_SECONDS = 3600
 
 
 class Count(NamedTuple):
+    """How many arrivals have had one kind, fate and reason."""
+
     total: int
     last_at: float
     """The wall time, in seconds, at which it last rose."""
@@ -125,4 +133,5 @@ class Count(NamedTuple):
     """The total as of `last_at`, with each arrival fading by half in `RECENT_SECONDS`."""
 
     def recent_at(self, now: float) -> float:
+        """`recent`, faded until the wall time `now`, in seconds."""
         return float(self.recent * 0.5 ** (max(now - self.last_at, 0) / RECENT_SECONDS))

@@ -12,6 +12,8 @@ from monitor.util.arrays import groups
 
 
 class SeriesKey(NamedTuple):
+    """A row of the table `series`: the number, and the version that it stands for."""
+
     series: int
     model: str
     version: str
@@ -33,9 +35,12 @@ class SeriesKey(NamedTuple):
 
 
 def read_series(session: Session) -> list[SeriesKey]:
-    return [SeriesKey(*row) for row in session.rows("FROM series ORDER BY series")]
+    """Every series in the store, in order of number."""
+    rows = session.rows("SELECT series, model, version, tick FROM series ORDER BY series")
+    return [SeriesKey(*row) for row in rows]
 
 
 def by_series(table: pa.Table) -> dict[int, pa.Table]:
+    """A table's rows, split by its column `series`."""
     parts = groups(table["series"].to_numpy())
     return {series: table if len(rows) == len(table) else table.take(rows) for series, rows in parts}

@@ -94,12 +94,12 @@ def _withhold(session: Session, settings: Settings, series: SeriesKey, unnamed: 
     for name, text in session.rows(
         "SELECT name, json FROM results WHERE series = $series AND name LIKE 'drift/%'", series=series.series
     ):
-        kept = json.loads(text)
-        shown = (kept["result"] or {}).get("distributions", []) if name == "drift/rolling" else []
-        cut = _without(kept, keys if name == "drift/new" else features, withheld)
+        archived = json.loads(text)
+        shown = (archived["result"] or {}).get("distributions", []) if name == "drift/rolling" else []
+        cut = _without(archived, keys if name == "drift/new" else features, withheld)
         if any((fold(each["name"]), bin["label"]) in labels for each in shown for bin in each["bins"]):
             session.rows(f"DELETE FROM results {own}", series=series.series, name=name)  # to be measured anew
-        elif cut != kept:
+        elif cut != archived:
             session.rows(
                 f"UPDATE results SET json = $cut {own}", series=series.series, name=name, cut=json.dumps(cut)
             )

@@ -39,6 +39,7 @@ code { font-size: .9em; background: #8882; padding: .1em .3em; border-radius: 3p
 
 
 def runbook_markdown() -> str:
+    """The text of docs/reference/alerts.md: a table of all the alerts, then each one's instructions."""
     rows, entries = [], []
     for name, entry in alert_catalog().items():
         meaning = f"The {'model' if entry.scope == 'version' else 'monitor'} {entry.title}"

@@ -1,1 +1,4 @@
-"""Rows on Apache Spark. The ledger keeps every rule of time, and asks the cluster its questions."""
+"""Rows on Apache Spark.
+
+The ledger still decides what settles and expires, and the cluster runs its queries.
+"""

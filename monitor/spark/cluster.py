@@ -1,4 +1,4 @@
-"""What Spark does: run the tasks, shuffle the rows by id, and merge the shards' answers."""
+"""What Spark does: run the tasks, shuffle the rows by id, and merge the shards' results."""
 
 import contextlib
 import dataclasses
@@ -14,7 +14,7 @@ from monitor.config import Settings
 from monitor.config.kafka import KafkaSettings
 from monitor.config.spark import SparkSettings
 from monitor.errors import UsageError
-from monitor.ledger.settling.shard_queries import QueryResult, merge
+from monitor.ledger.settling.queries.results import QueryResult, merge
 from monitor.spark.protocol import BatchSummary
 from monitor.spark.tasks import ShuffleRecord, TaskPlan, merge_summaries, scratch_store
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from pyspark import RDD
     from pyspark.sql import SparkSession
 
-_ANSWERS_AT_ONCE = 16
+_RESULTS_AT_ONCE = 16
 
 
 @contextlib.contextmanager
@@ -72,27 +72,31 @@ def shuffle(
 ) -> tuple[BatchSummary, "RDD[ShuffleRecord]"]:
     """The summary of all that `read` takes, and its rows with a partition for each shard."""
     while True:
-        parcels = read(plan).partitionBy(plan.shards + 1, int)
-        (gathered,) = parcels.context.runJob(parcels, functools.partial(_gathered, plan), [plan.shards])
-        if isinstance(gathered, UsageError):
-            raise gathered
-        summary, stands = gathered
-        if stands:
-            return summary, parcels
-        tables = plan.briefing.tables | {"series": summary.series}
-        plan = dataclasses.replace(plan, briefing=plan.briefing.model_copy(update={"tables": tables}))
+        shuffled = read(plan).partitionBy(plan.shards + 1, int)
+        (merged_summary,) = shuffled.context.runJob(
+            shuffled, functools.partial(_merged_summary, plan), [plan.shards]
+        )
+        if isinstance(merged_summary, UsageError):
+            raise merged_summary
+        summary, is_final = merged_summary
+        if is_final:
+            return summary, shuffled
+        tables = plan.ledger.tables | {"series": summary.series}
+        plan = dataclasses.replace(plan, ledger=plan.ledger.model_copy(update={"tables": tables}))
 
 
-def _gathered(
-    plan: TaskPlan, parcels: Iterable[ShuffleRecord]
+def _merged_summary(
+    plan: TaskPlan, shuffled: Iterable[ShuffleRecord]
 ) -> list[tuple[BatchSummary, bool] | UsageError]:
-    return [merge_summaries(plan, parcels)]
+    return [merge_summaries(plan, shuffled)]
 
 
 def on_shards(
-    parcels: "RDD[ShuffleRecord]", plan: TaskPlan, work: Callable[[int, Iterable[ShuffleRecord]], QueryResult]
+    shuffled: "RDD[ShuffleRecord]",
+    plan: TaskPlan,
+    work: Callable[[int, Iterable[ShuffleRecord]], QueryResult],
 ) -> QueryResult:
-    """Do the work for each shard. Answers merge as a tree, so that the driver sees only a few."""
+    """Do the work for each shard. Results merge as a tree, so that the driver sees only a few."""
     shards, settings = plan.shards, plan.settings
 
     def merged(one: QueryResult, other: QueryResult) -> QueryResult:
@@ -101,5 +105,5 @@ def on_shards(
         with scratch_store(settings, {}) as session:
             return merge(session, [one, other])
 
-    answers = parcels.mapPartitionsWithIndex(lambda n, some: [work(n, some)] if n < shards else [])
-    return answers.treeReduce(merged, max(1, math.ceil(math.log(shards, _ANSWERS_AT_ONCE))))
+    results = shuffled.mapPartitionsWithIndex(lambda n, some: [work(n, some)] if n < shards else [])
+    return results.treeReduce(merged, max(1, math.ceil(math.log(shards, _RESULTS_AT_ONCE))))

@@ -1,4 +1,4 @@
-"""The text in a delivery is encrypted by the job, under a key that only the ledger can open."""
+"""The job encrypts the text in a batch's summary, under a key that only the ledger can open."""
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.hpke import AEAD, KDF, KEM, Suite
@@ -10,23 +10,23 @@ _SUITE = Suite(KEM.X25519, KDF.HKDF_SHA256, AEAD.AES_256_GCM)
 
 
 def public_key(session: Session) -> str:
-    """The ledger's, which anyone may see."""
+    """The ledger's public key, in hexadecimal. Anyone may see it."""
     return _private_key(session).public_key().public_bytes_raw().hex()
 
 
-def delivery_cipher(id_key: str) -> Cipher:
+def job_cipher(id_key: str) -> Cipher:
     """What a job's tasks encrypt with."""
     return Cipher(derive_key(id_key, "deliveries"))
 
 
 def sealed_key(id_key: str, ledger_key: str) -> str:
-    """The key of `delivery_cipher`, such that only the ledger with this public key can open it."""
+    """The key of `job_cipher`, such that only the ledger with this public key can open it."""
     recipient = X25519PublicKey.from_public_bytes(bytes.fromhex(ledger_key))
     return _SUITE.encrypt(derive_key(id_key, "deliveries"), recipient).hex()
 
 
 def opened_cipher(session: Session, sealed: str) -> Cipher:
-    """The job's `delivery_cipher`, on the ledger's side."""
+    """The job's `job_cipher`, on the ledger's side."""
     return Cipher(_SUITE.decrypt(bytes.fromhex(sealed), _private_key(session)))
 
 

@@ -9,9 +9,9 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 from monitor.config import Settings
 from monitor.config.joining import JoinSettings
 from monitor.events import Rejection
-from monitor.ledger.settling.shard_queries import ShardQuery
+from monitor.ledger.settling.queries.row_store import ShardQuery
 
-_MODEL_RULES = {
+_ROW_SETTINGS = {
     *JoinSettings.model_fields,
     *("stratum", "developed", "versions", "pool_versions", "max_weight", "max_features"),
 }
@@ -39,22 +39,26 @@ Table = Annotated[Any, PlainValidator(_from_text), PlainSerializer(_to_text)]
 
 
 class Message(BaseModel):
+    """A body of a request or a response. The job and the daemon must be of one release."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True)
 
 
 class LedgerState(Message):
     """What the cluster must know of the ledger."""
 
-    rules: str
+    row_settings: str
     """The settings that bear on rows, as JSON."""
     batch: int
     """The last one stored, or -1."""
     seq: int
+    """The number of the last row that was stored."""
     tables: dict[str, Table]
-    """Rows of the store's tables: series, segments, reservoirs' bars, rates of `sample`, expired ticks."""
+    """Rows of the store's tables: series, segments, sample periods, rates of `sample` and expired ticks."""
     public_key: str
-    """For which the job seals the key of its text."""
-    question: ShardQuery | None = None
+    """The ledger's, for which the job seals the key of its text."""
+    query: ShardQuery | None = None
+    """What the ledger needs run on the rows next, if anything."""
 
 
 class BatchSummary(Message):
@@ -71,38 +75,49 @@ class BatchSummary(Message):
     usable: set[str]
     """The kinds of which some event was valid."""
     heaviest: dict[str, float]
+    """The largest weight of each model's predictions."""
 
 
 class BatchCommit(Message):
+    """A micro-batch whose rows are on shared storage, for the ledger to store under its number."""
+
     batch: int
     summary: BatchSummary
 
 
 class QueryResponse(Message):
-    question: ShardQuery
-    rules: str
-    answer: dict[str, Table]
+    """A query's result, with the query and its settings, so that a stale one can be ignored."""
+
+    query: ShardQuery
+    row_settings: str
+    result: dict[str, Table]
 
 
 class JobRequest(Message):
-    """From the job, which gets a briefing in return. It can be repeated to no further effect."""
+    """From the job, which gets a `LedgerState` in return. It can be repeated to no further effect."""
 
     job: str
-    delivered: int
+    committed: int
     """The last batch that the job knows to be stored."""
     read_through: float | None = None
-    delivery: BatchCommit | None = None
-    reply: QueryResponse | None = None
+    commit: BatchCommit | None = None
+    response: QueryResponse | None = None
 
 
 class JobStatus(Message):
+    """The job's heartbeat.
+
+    Its fields are those of `FeedStatus`, with `lag` as topic, partition and records.
+    """
+
     waiting_for: str | None
     lag: list[tuple[str, int, int]]
     read_through: float | None
 
 
 def row_settings_json(settings: Settings) -> str:
-    shared = dict.fromkeys([*_MODEL_RULES, "timezone", "sample", "retention", "min_count", "limits"], True)
+    """The settings that bear on storing and joining rows, which the job takes from the daemon."""
+    shared = dict.fromkeys([*_ROW_SETTINGS, "timezone", "sample", "retention", "min_count", "limits"], True)
     return settings.model_dump_json(
-        include={**shared, "models": {"__all__": _MODEL_RULES}}, exclude_unset=True
+        include={**shared, "models": {"__all__": _ROW_SETTINGS}}, exclude_unset=True
     )

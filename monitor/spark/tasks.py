@@ -37,16 +37,17 @@ class TaskPlan:
     """All that a task needs. It is fixed beforehand, so that a task that is run again gives the same."""
 
     settings: Settings
-    briefing: LedgerState
+    ledger: LedgerState
     shards: int
     id_key: str
     now: float
 
 
 def ledger_state(session: Session, settings: Settings) -> LedgerState:
+    """What the job must know of the store in order to take a batch or run a query."""
     sources = {"series": "", "segments": "", "periods": "", "sampling": "", "ticks": "WHERE expired"}
     return LedgerState(
-        rules=row_settings_json(settings),
+        row_settings=row_settings_json(settings),
         batch=session.value("SELECT coalesce(max(batch), -1) FROM deliveries"),
         seq=session.value("FROM appended"),
         tables={name: session.table(f"FROM {name} {rows}") for name, rows in sources.items()},
@@ -59,7 +60,7 @@ class _Relay:
 
     def __init__(self, session: Session, plan: TaskPlan) -> None:
         self._session, self._settings = session, plan.settings
-        self.cipher = keys.delivery_cipher(plan.id_key)
+        self.cipher = keys.job_cipher(plan.id_key)
         self.sightings = SIGHTINGS.empty_table()
 
     def add_samples(self, selected: pa.Table, features: Sequence[str]) -> None:
@@ -95,11 +96,11 @@ def ingest_task(plan: TaskPlan, task: int, batches: Iterable[Batch]) -> Iterator
     rejections: list[Rejection] = []
     usable: set[str] = set()
     heaviest: dict[str, float] = {}
-    with scratch_store(plan.settings, plan.briefing.tables) as session:
+    with scratch_store(plan.settings, plan.ledger.tables) as session:
         session.rows("UPDATE installation SET id_key = $key", key=plan.id_key)
         relay = _Relay(session, plan)
         intake = Intake(session, plan.settings, relay)
-        intake.seq = sent = plan.briefing.seq + task * _SEQ_PER_TASK
+        intake.seq = sent = plan.ledger.seq + task * _SEQ_PER_TASK
         try:
             for batch in batches:
                 rejections = merge_rejections([*rejections, *intake.append([batch], plan.now).rejections])
@@ -125,8 +126,8 @@ def _drain(session: Session, shards: int) -> Iterator[ShuffleRecord]:
             yield number, pickle.dumps((kind, rows.take(some)))
 
 
-def load_shard(session: Session, parcels: Iterable[ShuffleRecord]) -> None:
-    """Put a shard's parcels into the tables of their kinds."""
+def load_shard(session: Session, shuffled: Iterable[ShuffleRecord]) -> None:
+    """Put a shard's shuffled rows into the tables `predictions` and `outcomes`."""
     held: dict[str, list[pa.Table]] = {kind: [] for kind in KINDS}
 
     def insert(kind: str) -> None:
@@ -134,7 +135,7 @@ def load_shard(session: Session, parcels: Iterable[ShuffleRecord]) -> None:
             session.rows(f"INSERT INTO {kind} FROM given", given=pa.concat_tables(held[kind]))
             held[kind].clear()
 
-    for _, payload in parcels:
+    for _, payload in shuffled:
         kind, rows = pickle.loads(payload)
         held[kind].append(rows)
         if sum(map(len, held[kind])) >= _ROWS_HELD:
@@ -161,21 +162,21 @@ def _summary(
 
 
 def merge_summaries(
-    plan: TaskPlan, parcels: Iterable[ShuffleRecord]
+    plan: TaskPlan, shuffled: Iterable[ShuffleRecord]
 ) -> tuple[BatchSummary, bool] | UsageError:
-    """The tasks' summaries as one, and whether it stands.
+    """The tasks' summaries as one, and whether it is final; or the first task's error.
 
     Each task admits new models and versions as if it were alone. Where together they pass a limit, the
-    summary does not stand, and the events must be taken again with the series that it holds.
+    summary is not final, and the events must be taken again with the series that it holds.
     """
     series: dict[SeriesKey, tuple[int, int]] = {}
     rejections: list[tuple[int, list[Rejection]]] = []
     errors: dict[int, UsageError] = {}
     usable: set[str] = set()
     heaviest: dict[str, float] = {}
-    with scratch_store(plan.settings, plan.briefing.tables) as session:
+    with scratch_store(plan.settings, plan.ledger.tables) as session:
         relay = _Relay(session, plan)
-        for _, payload in parcels:
+        for _, payload in shuffled:
             task, part = pickle.loads(payload)
             if isinstance(part, UsageError):
                 errors[task] = part
@@ -195,9 +196,9 @@ def merge_summaries(
         intake = Intake(session, plan.settings)
         in_order = sorted(series, key=series.__getitem__)
         agreed = [intake.find_series(each.model, each.version) == each for each in in_order]
-        refused = merge_rejections(each for _, some in sorted(rejections) for each in some)
-        summary = _summary(session, relay, refused, usable, heaviest)
-        sealed = keys.sealed_key(plan.id_key, plan.briefing.public_key)
+        all_rejections = merge_rejections(each for _, some in sorted(rejections) for each in some)
+        summary = _summary(session, relay, all_rejections, usable, heaviest)
+        sealed = keys.sealed_key(plan.id_key, plan.ledger.public_key)
         return summary.model_copy(update={"sealed_key": sealed}), all(agreed)
 
 

@@ -148,7 +148,7 @@ def test_text_that_only_the_tasks_together_share_is_named_and_no_delivery_is_in_
         assert "Hospice" in found.model_dump_json()
         assert in_clear(pair.folder / "state", "Secret", "LONECLINIC", "48100012", "Burns") == ["Burns"]
         rows = pair.ledger._session.rows(f"FROM '{pair.folder}/job/rows/*/*/predictions.parquet'")
-    summaries = [call.delivery.summary for call in calls if call.delivery]
+    summaries = [call.commit.summary for call in calls if call.commit]
     sent = str([rows, *((each.samples.to_pylist(), each.sightings.to_pylist()) for each in summaries)])
     assert len(sent) > 100_000 and not any(word in sent for word in ("Secret", "LONECLINIC", "48100012"))
 

@@ -36,7 +36,7 @@ from monitor.sources.tables.read import read_tables
 from monitor.spark.protocol import JobRequest, JobStatus
 
 MAX_HISTORY_BYTES = 16 * 2**30
-MAX_DELIVERY_BYTES = 2**30
+MAX_JOB_REQUEST_BYTES = 2**30
 
 _JSON, _JSON_LINES = "application/json", ("application/x-ndjson", "application/jsonl")
 _COLLECT_SECONDS = 30
@@ -75,7 +75,7 @@ def _error(request: Request, error: Exception) -> Response:
 
 
 def _media_type(request: Request, *allowed: str) -> str:
-    """No form of another origin can send these types without asking first."""
+    """The request's type, if allowed. A browser sends none of these across origins without a preflight."""
     found = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if found not in allowed:
         raise HTTPException(415, f"send Content-Type: {' or '.join(allowed)}")
@@ -84,14 +84,14 @@ def _media_type(request: Request, *allowed: str) -> str:
     return found
 
 
-def _answer(receipt: Receipt) -> Response:
+def _receipt_response(receipt: Receipt) -> Response:
     rejected = sum(rejection.events for rejection in receipt.rejections)
-    answer = {
+    body = {
         "accepted": receipt.accepted,
         "rejected": rejected,
         "rejections": [rejection.told() for rejection in receipt.rejections[:100]],
     }
-    return JSONResponse(answer, 422 if rejected and not receipt.accepted else 200)
+    return JSONResponse(body, 422 if rejected and not receipt.accepted else 200)
 
 
 class _Routes:
@@ -101,8 +101,8 @@ class _Routes:
         self._rendering = asyncio.Lock()  # so that readers of the report cannot take every thread from ingest
         self._posts = {kind: PostBatcher(daemon, kind) for kind in get_args(Kind)}
 
-    def _snapshot(self, patience: float = 25) -> Assessment:
-        if assessment := self._daemon.assessment(patience):
+    def _snapshot(self, wait_seconds: float = 25) -> Assessment:
+        if assessment := self._daemon.assessment(wait_seconds):
             return assessment
         raise HTTPException(503, "the first assessment is under way", {"Retry-After": "5"})
 
@@ -177,14 +177,14 @@ class _Routes:
     async def events(self, kind: Kind, request: Request) -> Response:
         lines = _media_type(request, *_JSON_LINES, _JSON) != _JSON
         async with self._spool.body_of(request) as body:
-            return _answer(await self._posts[kind].store(body, lines))
+            return _receipt_response(await self._posts[kind].store(body, lines))
 
     async def spark(self, kind: type[JobRequest | JobStatus], request: Request) -> Response:
         if not isinstance(feed := self._daemon.runtime.feed, SparkJob):
             raise HTTPException(409, "the daemon takes no events from Spark; set spark.folder for it too")
         _media_type(request, _JSON)
         body = io.BytesIO()
-        async for chunk in chunks_of(request, MAX_DELIVERY_BYTES):
+        async for chunk in chunks_of(request, MAX_JOB_REQUEST_BYTES):
             body.write(chunk)
         try:
             message = await run_in_threadpool(kind.model_validate_json, body.getvalue())
@@ -193,8 +193,8 @@ class _Routes:
         if isinstance(message, JobStatus):
             return JSONResponse(feed.coordinator.record_heartbeat(message))
         assert isinstance(message, JobRequest)
-        briefing = await run_in_threadpool(self._daemon.receive, feed.coordinator, message)
-        return Response(briefing.model_dump_json(), media_type=_JSON)
+        state = await run_in_threadpool(self._daemon.receive, feed.coordinator, message)
+        return Response(state.model_dump_json(), media_type=_JSON)
 
     async def history(self, request: Request) -> Response:
         _media_type(request, "application/x-tar")
@@ -205,12 +205,12 @@ class _Routes:
                     async for chunk in chunks_of(request, MAX_HISTORY_BYTES):
                         upload.write(chunk)
                     history = await run_in_threadpool(archive.unpack, upload, folder)
-            return _answer(await run_in_threadpool(self._load, history, folder))
+            return _receipt_response(await run_in_threadpool(self._load, history, folder))
 
     def _load(self, history: archive.UploadedTables, folder: Path) -> Receipt:
         """Store the tables. Messages name them without `folder`, which means nothing to their sender."""
         settings, prefix = self._daemon.settings, f"{folder}/"
-        settings = settings.model_copy(update={"input": settings.input.under(history.form)})
+        settings = settings.model_copy(update={"input": settings.input.under(history.input_settings)})
         try:
             receipt = self._daemon.load(
                 read_tables(history.predictions, history.outcomes, settings, time.time())

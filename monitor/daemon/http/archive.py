@@ -15,22 +15,26 @@ from pydantic import ValidationError
 from monitor.config.input import InputSettings
 from monitor.errors import UsageError
 
-_FORM = "input.json"
+_SETTINGS_FILE = "input.json"
 _KINDS = ("predictions", "outcomes")
 
 
 class UploadedTables(NamedTuple):
     """Tables, and the settings by which to read them. Each table is a file, a folder or a pipe."""
 
-    form: InputSettings
+    input_settings: InputSettings
     predictions: Path | None
     outcomes: Path | None
 
 
 def pack(history: UploadedTables, sink: IO[bytes]) -> None:
-    """Write the archive."""
+    """Write the tables and their input settings to `sink`, as an uncompressed tar archive."""
     with tarfile.open(fileobj=sink, mode="w", dereference=True) as archive:
-        _add_stream(archive, _FORM, io.BytesIO(history.form.model_dump_json(exclude_unset=True).encode()))
+        _add_stream(
+            archive,
+            _SETTINGS_FILE,
+            io.BytesIO(history.input_settings.model_dump_json(exclude_unset=True).encode()),
+        )
         for kind, path in zip(_KINDS, (history.predictions, history.outcomes), strict=True):
             if path and path.is_dir():
                 archive.add(path, f"{kind}/{path.resolve().name}")
@@ -46,10 +50,10 @@ def unpack(source: IO[bytes], folder: Path) -> UploadedTables:
         with tarfile.open(fileobj=source, mode="r:") as archive:
             for member in archive:
                 _extract(archive, member, folder)
-        form = InputSettings.model_validate_json((folder / _FORM).read_bytes())
+        input_settings = InputSettings.model_validate_json((folder / _SETTINGS_FILE).read_bytes())
     except (tarfile.TarError, ValidationError, FileNotFoundError, FileExistsError, NotADirectoryError):
         raise UsageError("the body is not an archive that `cdi-monitor load` made") from None
-    return UploadedTables(form, *(next((folder / kind).glob("*"), None) for kind in _KINDS))
+    return UploadedTables(input_settings, *(next((folder / kind).glob("*"), None) for kind in _KINDS))
 
 
 def _add_stream(archive: tarfile.TarFile, name: str, stream: IO[bytes]) -> None:

@@ -21,6 +21,7 @@ _HEADERS = {
 
 
 def is_loopback(host: str | None) -> bool:
+    """Whether a host name or an address can only mean this machine."""
     with contextlib.suppress(ValueError):
         return ipaddress.ip_address(host or "").is_loopback
     return host == "localhost"
@@ -42,12 +43,16 @@ def _host_name(authority: str) -> str | None:
 
 
 class Guard:
+    """ASGI middleware that checks the origin, the token and the host name. The health probes are exempt."""
+
     def __init__(self, app: ASGIApp, token: str | None, public_url: str | None) -> None:
         self._app = app
         self._token = token
         self._public = urlsplit(public_url) if public_url else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Refuse the request or pass it on. Either way, the response gets the security headers."""
+
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(_HEADERS)

@@ -24,6 +24,10 @@ class PostBatcher:
         self._workers = ThreadPoolExecutor(_WORKERS, f"posted-{kind}")
 
     async def store(self, data: bytes, lines: bool) -> Receipt:
+        """Wait until a body's events are stored, and return its receipt.
+
+        `lines` says that it is JSON lines.
+        """
         receipt: Future[Receipt] = Future()
         receipt.set_running_or_notify_cancel()  # it is stored even if nobody waits for the answer
         self._waiting.put((data, lines, receipt))

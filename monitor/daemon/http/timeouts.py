@@ -10,7 +10,10 @@ MIN_BYTES_PER_SECOND = 1000
 
 
 class Deadline:
-    """Each byte that arrives puts it off a little, so only a silence or a trickle reaches it."""
+    """When a client is given up.
+
+    Each byte puts it off a little, so only a silence or a trickle reaches it.
+    """
 
     def __init__(self) -> None:
         self._at = time.monotonic() + SILENCE_SECONDS
@@ -32,19 +35,23 @@ class TimedProtocol(H11Protocol):
     """
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        """Start the deadline of the first request."""
         super().connection_made(transport)
         self._sending = Deadline()
         self._check()
 
     def data_received(self, data: bytes) -> None:
+        """Put the deadline off by what has arrived."""
         self._sending.extend(len(data))
         super().data_received(data)
 
     def on_response_complete(self) -> None:
+        """Start the deadline of the next request."""
         self._sending = Deadline()
         super().on_response_complete()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        """Stop the timer, so that it does not hold the connection in memory."""
         self._next_check.cancel()
         super().connection_lost(exc)
 

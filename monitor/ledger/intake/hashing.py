@@ -1,6 +1,6 @@
 """Hashing ids: to hide them, to choose the events that `sample` keeps, and to rank them for reservoirs.
 
-The hashes are stored, so they are SHA-256, which no library can change. They are the dearest step of intake.
+The hashes are stored, so they are SHA-256, which no library can change. They are the slowest step of intake.
 """
 
 from typing import NamedTuple
@@ -24,7 +24,7 @@ _SHARE_OF_ID = _digest("id") + " / 2 ** 64"  # with no key, so that installation
 
 
 class Hashed(NamedTuple):
-    """The events of one kind that are kept. `id` is a hash, and predictions have a `rank`."""
+    """The events of one kind that `sample` keeps. Their `id` is a hash, and predictions have a `rank`."""
 
     table: pa.Table
     rows: Ints
@@ -32,10 +32,12 @@ class Hashed(NamedTuple):
 
 
 def hash_predictions(session: Session, predictions: pa.Table, key: str, share: float) -> Hashed:
+    """The predictions of a `share` of all ids, each with its id hashed under `key` and its reservoir rank."""
     return _hashed(session, predictions, f"{_KEYED_ID} AS id, {_RANK} AS rank", key, share)
 
 
 def hash_outcomes(session: Session, outcomes: pa.Table, key: str, share: float) -> Hashed:
+    """The outcomes of a `share` of all ids, with the ids hashed under `key`. Heartbeats always stay."""
     return _hashed(session, outcomes, f"{_KEYED_ID} AS id", key, share)
 
 

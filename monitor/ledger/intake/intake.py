@@ -26,6 +26,7 @@ from monitor.util.arrays import Bools, Ints, groups
 from monitor.util.threads import read_ahead
 
 CountKey = tuple[str, str, str]
+"""The kind, the fate and the reason under which arrivals are counted."""
 
 INTAKE_REJECTIONS = {
     "too_many_models": ("model", "the limit on models is reached; see limits.models"),
@@ -36,23 +37,29 @@ INTAKE_REJECTIONS = {
     "too_heavy": ("weight", "above the model's max_weight"),
     "too_late": ("time", "its tick has settled and its rows have expired; see retention"),
 }
+"""For each reason for which the store itself rejects a prediction: the field at fault, and advice."""
 
 
 class Receipt(NamedTuple):
+    """What became of the events of one `append`. A sender is one of the requests that shared it."""
+
     by_sender: Mapping[int, int]
-    """The events accepted."""
+    """How many events of each sender were accepted."""
     rejections: list[Rejection]
 
     @property
     def accepted(self) -> int:
+        """How many events were accepted, of all senders together."""
         return sum(self.by_sender.values())
 
     def of(self, sender: int) -> "Receipt":
+        """The part that concerns one sender."""
         own = [rejection for rejection in self.rejections if rejection.sender == sender]
         return Receipt({sender: self.by_sender.get(sender, 0)}, own)
 
 
 def add_counts(session: Session, counts: Mapping[CountKey, int], now: float) -> None:
+    """Add arrivals to the table `counts`, at the wall time `now` in seconds."""
     if rows := [(*key, int(total)) for key, total in counts.items() if total]:
         session.rows(
             """MERGE INTO counts USING more USING (kind, fate, reason)
@@ -67,25 +74,29 @@ def add_counts(session: Session, counts: Mapping[CountKey, int], now: float) -> 
 
 
 def note_sample_rate(session: Session, share: float, now: float) -> None:
+    """Record the `sample` rate that is now in force, and the wall time at which the one before it ended."""
     session.rows("DELETE FROM sampling WHERE share = $share OR (FROM appended) = 0", share=share)
     session.rows("UPDATE sampling SET left_at = $now WHERE left_at IS NULL", now=now)
     session.insert("sampling", [(share, None)])
 
 
 class Relay(Protocol):
-    """Takes the text of a batch where the store is only a scratch one, which cannot know what is shared."""
+    """Takes a batch's text in a Spark task, whose scratch store cannot know how many ids share it."""
 
     cipher: Cipher
 
     def add_samples(self, selected: pa.Table, features: Sequence[str]) -> None:
-        """As `TextNames.add_samples`."""
+        """Collect the rows that enter reservoirs, with their features as JSON objects in clear."""
 
     def add_sightings(self, sightings: pa.Table) -> None:
-        """Keep them for `Segments.place`."""
+        """Collect the sightings of segments, for the ledger's `Segments.place`."""
 
 
 class Intake:
-    """Mirrors a few small tables, so it must be made anew after a transaction fails."""
+    """Writes batches to the store.
+
+    It caches a few small tables, so make it anew after a transaction fails.
+    """
 
     def __init__(self, session: Session, settings: Settings, relay: Relay | None = None) -> None:
         self._session = session
@@ -101,7 +112,7 @@ class Intake:
         for series in read_series(session):
             self._numbers.add(series.series)
             self._series.setdefault(series.model, {})[series.version] = series
-        # Predictions that were kept at a higher rate are owed their outcomes until they expire.
+        # Predictions that were sampled at a higher rate need their outcomes until they expire.
         longest = max(each.maturity or timedelta() for each in (settings, *map(settings.of, settings.models)))
         self._earlier_sample_rates = session.rows(
             "SELECT share, left_at + $seconds FROM sampling WHERE left_at NOTNULL",
@@ -111,7 +122,7 @@ class Intake:
         self._accepted: collections.Counter[int] = collections.Counter()
 
     def append(self, batches: Iterable[Batch], now: float) -> Receipt:
-        """The one place that orders durability: rows, counts and offsets commit together or not at all."""
+        """Store all the batches or none: their rows, counts and offsets commit in one transaction."""
         self._counts, self._accepted = collections.Counter(), collections.Counter()
         rejections: list[Rejection] = []
         with (
@@ -120,23 +131,24 @@ class Intake:
         ):
             for batch, predictions, outcomes in hashed:
                 self._counts["records", "lost", ""] += batch.lost
-                refused = [*batch.rejections, *self._add_predictions(batch, predictions)]
+                rejected = [*batch.rejections, *self._add_predictions(batch, predictions)]
                 self._add_outcomes(batch, outcomes)
                 self._add_positions(batch)
-                for rejection in refused:
+                for rejection in rejected:
                     self._counts[rejection.kind, "rejected", rejection.reason] += rejection.events
-                rejections += refused
+                rejections += rejected
             add_counts(self._session, self._counts, now)
             self._session.rows("UPDATE appended SET seq = $seq", seq=self.seq)
         return Receipt(self._accepted, rejections)
 
     def _hashed(self, batches: Iterable[Batch], now: float) -> Iterator[tuple[Batch, Hashed, Hashed]]:
         sample = self._settings.sample
-        owed = max([sample, *(share for share, until in self._earlier_sample_rates if now < until)])
+        outcome_share = max([sample, *(share for share, until in self._earlier_sample_rates if now < until)])
         with contextlib.closing(self._session.cursor()) as session:
             for batch in batches:
                 predictions = hash_predictions(session, batch.predictions, self._id_key, sample)
-                yield batch, predictions, hash_outcomes(session, batch.outcomes, self._id_key, owed)
+                outcomes = hash_outcomes(session, batch.outcomes, self._id_key, outcome_share)
+                yield batch, predictions, outcomes
 
     def _add_positions(self, batch: Batch) -> None:
         if batch.positions:
@@ -162,40 +174,41 @@ class Intake:
         self._counts["predictions", "sampled_out", ""] += len(batch.predictions) - len(table)
         if not len(table):
             return []
-        kept, senders = np.ones(len(table), bool), batch.senders_of(predictions.rows)
+        accepted, senders = np.ones(len(table), bool), batch.senders_of(predictions.rows)
         series, tick = np.zeros((2, len(table)), np.int64)
         time, weight = table["time"].to_numpy(), table["weight"].to_numpy()
-        refused: dict[str, Bools] = collections.defaultdict(lambda: np.zeros(len(table), bool))
+        rejected: dict[str, Bools] = collections.defaultdict(lambda: np.zeros(len(table), bool))
         models, model_code = encode(table["model"])
         versions, version_code = encode(table["version"])
         known = []
         for code, rows in groups(model_code * len(versions) + version_code):
             model = models[code // len(versions)]
             model_settings = self._settings.of(model)
-            found = self.find_series(
-                model, "" if model_settings.pool_versions else versions[code % len(versions)]
-            )
+            version = "" if model_settings.pool_versions else versions[code % len(versions)]
+            found = self.find_series(model, version)
             if isinstance(found, str):
-                refused[found][rows] = True
+                rejected[found][rows] = True
                 continue
             known.append(found)
             series[rows] = found.series
             tick[rows] = Calendar(found.tick, self._settings.timezone).spans(time[rows])[0]
-            refused["too_heavy"][rows] = weight[rows] > model_settings.max_weight
+            rejected["too_heavy"][rows] = weight[rows] > model_settings.max_weight
         table = table.append_column("series", [series]).append_column("tick", [tick])
-        refused["too_late"] = self._too_late(table)
+        rejected["too_late"] = self._too_late(table)
 
         rejections = []
-        for reason, rows_refused in refused.items():
+        for reason, is_rejected in rejected.items():
             field, advice = INTAKE_REJECTIONS[reason]
             rejections += [
                 Rejection("predictions", reason, field, count, "a prediction", advice, sender)
-                for sender, _, count in by_sender(rows_refused & kept, senders)
+                for sender, _, count in by_sender(is_rejected & accepted, senders)
             ]
-            kept &= ~rows_refused
-        if kept.any():
-            table = self._accept(table if kept.all() else table.filter(kept), "predictions", senders[kept])
-            segments = self._hide_segments(table, models, model_code[kept])
+            accepted &= ~is_rejected
+        if accepted.any():
+            table = self._accept(
+                table if accepted.all() else table.filter(accepted), "predictions", senders[accepted]
+            )
+            segments = self._hide_segments(table, models, model_code[accepted])
             self._session.rows(
                 """INSERT INTO predictions SELECT seq, series, tick, id, time,
                 probability, weight, segments, outcome, outcome_time, outcome_until FROM arrived""",
@@ -203,7 +216,7 @@ class Intake:
             )
             rows, selected = select_for_reservoirs(self._session, self._settings, known, table)
             if len(rows):  # only these have their features read
-                self._samples.add_samples(selected, batch.features(predictions.rows[kept][rows]))
+                self._samples.add_samples(selected, batch.features(predictions.rows[accepted][rows]))
         return rejections
 
     def find_series(self, model: str, version: str) -> SeriesKey | str:
@@ -214,7 +227,7 @@ class Intake:
                 return "too_many_models"
             if len(versions) >= self._settings.limits.versions:
                 return "too_many_versions"
-            # From its names, so that machines which meet it apart number it alike.
+            # The number follows from the names, so that Spark's tasks agree on it without talking.
             number = zlib.crc32(f"{model}\0{version}".encode()) >> 2
             while number in self._numbers:
                 number += 1
@@ -232,11 +245,9 @@ class Intake:
         )
         if len(expired):
             numbered = table.select(["series", "tick"]).append_column("row", [np.arange(len(table))])
-            late[
-                self._session.columns(
-                    "SELECT row FROM a SEMI JOIN b USING (series, tick)", a=numbered, b=expired
-                )[0]
-            ] = True
+            query = "SELECT row FROM numbered SEMI JOIN gone USING (series, tick)"
+            (rows,) = self._session.columns(query, numbered=numbered, gone=expired)
+            late[rows] = True
         return late
 
     def _hide_segments(self, predictions: pa.Table, models: list[str], model_code: Ints) -> pa.ListArray:

@@ -1,8 +1,8 @@
 """Hiding the text in sampled rows, and naming what `min_count` ids share.
 
-A stored row has a stand-in for each string, and for each key that has no name yet, and lists the keyed hashes
-of those that have none. The text itself is at hand only while its row arrives. If by then enough ids list
-its hash, it enters the table `names`.
+A stored row has a stand-in for each string, and for each key that is not named yet. It also lists the keyed
+hashes of its unnamed text. The text itself is known only while its row arrives. If by then enough ids list
+its hash, it enters the table `names`, and reports may show it. See docs/guide/privacy.md.
 """
 
 import collections
@@ -40,7 +40,7 @@ from monitor.util.arrays import Hashes, Ints, groups
 
 _PARSED_AT_ONCE = 200
 _FIRST_ROWS = 100
-_ROWS_BETWEEN_VERDICTS = 100
+_ROWS_BETWEEN_CHECKS = 100
 _SLOTS = 2**14
 _UNNAMED = "SELECT series, unnest(unnamed) AS hash, id FROM (FROM samples UNION ALL BY NAME FROM reference)"
 
@@ -50,10 +50,11 @@ class TextName(NamedTuple):
 
     series: int
     feature: str
-    """Folded."""
+    """Its name, as `fold` gives it."""
     code: int | None
     """That of a category of the feature. None for the feature's own name."""
     label: str
+    """The text in clear."""
 
 
 class _Frequencies:
@@ -86,14 +87,17 @@ class _Frequencies:
 
 
 class TextNames:
-    """Mirrors the table `names`, so it must be made anew after a transaction fails."""
+    """Hides and stores sampled rows.
+
+    It caches the table `names`, so make it anew after a transaction fails.
+    """
 
     def __init__(self, session: Session, settings: Settings) -> None:
         self._session, self._settings = session, settings
         self._cipher = Cipher.of(session)
         self._models: dict[int, str] = {}
         self._named: dict[int, set[tuple[str, int | None]]] = {}
-        self._at_hand: dict[int, TextName] = {}
+        self._just_hidden: dict[int, TextName] = {}
         self._frequencies = _Frequencies(session)
         self._rows_seen: collections.Counter[int] = collections.Counter()
         self._private_until: dict[tuple[int, str], int] = {}
@@ -126,16 +130,16 @@ class TextNames:
 
     def name_shared(self) -> list[TextName]:
         """Name what enough stored rows share of the text that was last hidden. Returns the rest."""
-        at_hand, self._at_hand = self._at_hand, {}
-        due = [at_hand.pop(each) for each in self._shared(at_hand)]
-        self._add([name for name in due if name.code is None])  # first, since a verdict needs them
+        just_hidden, self._just_hidden = self._just_hidden, {}
+        due = [just_hidden.pop(each) for each in self._shared(just_hidden)]
+        self._add([name for name in due if name.code is None])  # first, since judging columns needs them
         categories = collections.defaultdict(list)
         for name in due:
             if name.code is not None:
                 categories[name.series].append(name)
         named = [name for series, some in categories.items() for name in self._outside_private(series, some)]
         self._add(named)
-        return [*at_hand.values(), *set().union(*categories.values()).difference(named)]
+        return [*just_hidden.values(), *set().union(*categories.values()).difference(named)]
 
     def _shared(self, names: Mapping[int, TextName]) -> list[int]:
         """Those of the hashes that `min_count` different ids list."""
@@ -152,7 +156,7 @@ class TextNames:
         return [each for (each,) in rows]
 
     def has(self, name: TextName) -> bool:
-        """Whether it has been named."""
+        """Whether the table `names` holds this text."""
         return (name.feature, name.code) in self._names_of(name.series)
 
     def _add(self, names: Sequence[TextName]) -> None:
@@ -161,12 +165,15 @@ class TextNames:
             self._named[name.series].add((name.feature, name.code))
 
     def _outside_private(self, series: int, categories: Sequence[TextName]) -> list[TextName]:
-        """Those that are not in a column of ids, times or text. That verdict holds only for a few rows."""
+        """The categories outside columns of ids, times or text.
+
+        Such a column is judged again now and then.
+        """
         seen = self._rows_seen[series]
         features = {name.feature for name in categories}
         features = {each for each in features if self._private_until.get((series, each), 0) <= seen}
         private = private_columns(self._session, self._settings, series, self._models[series], features)
-        self._private_until |= {(series, each): seen + _ROWS_BETWEEN_VERDICTS for each in private}
+        self._private_until |= {(series, each): seen + _ROWS_BETWEEN_CHECKS for each in private}
         return [name for name in categories if name.feature in features and name.feature not in private]
 
     def _names_of(self, series: int) -> set[tuple[str, int | None]]:
@@ -183,10 +190,10 @@ class TextNames:
     def _hide(self, series: int, texts: Sequence[str]) -> Iterator[tuple[bytes, tuple[int, ...]]]:
         """Each row as JSON, and the hashes of its unnamed text. The work is done once for each text."""
         named, model = self._names_of(series), self._models[series]
-        choices = filters_for(model, self._settings)
+        filters = filters_for(model, self._settings)
 
         def note(name: TextName) -> int:
-            self._at_hand[found := text_hash(self._cipher, series, name.feature, name.code)] = name
+            self._just_hidden[found := text_hash(self._cipher, series, name.feature, name.code)] = name
             return found
 
         @functools.cache
@@ -201,7 +208,7 @@ class TextNames:
         def hide_keys(spelled: tuple[str, ...]) -> tuple[list[str], tuple[int, ...]]:
             keys, hashes = list(spelled), []
             for place, name in enumerate(fold_all(spelled)):
-                if not ((name, None) in named or name == CUT or any(c.spells_out(name) for c in choices)):
+                if not ((name, None) in named or name == CUT or any(c.spells_out(name) for c in filters)):
                     keys[place] = hide_key(name)
                     hashes.append(note(TextName(series, name, None, spelled[place])))
             return keys, tuple(hashes)

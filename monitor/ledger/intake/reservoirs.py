@@ -71,10 +71,10 @@ def store_samples(session: Session, selected: pa.Table) -> None:
     periods = []
     for number, rows in groups(series):
         for start, some in groups(period[rows]):
-            kept, newest = rows[some][lowest(rank[rows[some]])], rows[some[-1]]
-            surplus[kept] = False
-            max_rank = rank[kept[-1]] if len(kept) == SIZE else np.uint64(_HIGHEST_RANK)
-            periods.append((number, start, until[newest], len(kept), max_rank, seq[newest], None))
+            lowest_ranked, newest = rows[some][lowest(rank[rows[some]])], rows[some[-1]]
+            surplus[lowest_ranked] = False
+            max_rank = rank[lowest_ranked[-1]] if len(lowest_ranked) == SIZE else np.uint64(_HIGHEST_RANK)
+            periods.append((number, start, until[newest], len(lowest_ranked), max_rank, seq[newest], None))
     if surplus.any():
         session.rows(
             "DELETE FROM samples WHERE seq IN (FROM surplus)", surplus=pa.table({"seq": seq[surplus]})

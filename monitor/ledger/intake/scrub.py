@@ -1,8 +1,8 @@
 """Columns of ids, times and free text: telling them from the stored rows, and deleting their values.
 
-Times count, since a date of birth identifies a patient, and a long record number can pass for a time.
-A verdict can change with more rows, so values go only once drift's own verdict is final. Until then they lie
-hashed or encrypted, and are never named.
+Times count, since a date of birth identifies a patient, and a long record number can pass for a time. More
+rows can change how a column looks, so its values go only once drift has made its final choice of features.
+Until then they lie hashed or encrypted, and are never named. See docs/guide/privacy.md.
 """
 
 import json
@@ -23,9 +23,9 @@ from monitor.ledger.store.session import Session
 from monitor.summaries.reservoir import SIZE, Reservoir
 
 WATCHED = "drift/watched"
-"""The result in which the assessment keeps the `names` of the features that it watches."""
+"""The archived result in which the assessment lists the `names` of the features that it watches."""
 
-_ENOUGH_CASES = 200  # for a verdict on a column that the reference does not decide
+_ENOUGH_CASES = 200  # to judge a column that the reference does not decide
 _EARLIEST = f"FROM samples WHERE series = $series ORDER BY period, rank LIMIT {SIZE}"
 _LATEST = f"FROM samples WHERE series = $series ORDER BY seq DESC LIMIT {SIZE}"
 
@@ -52,7 +52,7 @@ def private_columns(
 
 
 def scrub(session: Session, settings: Settings, series: SeriesKey) -> None:
-    """Take back the names that a later verdict forbids, and scrub the columns whose verdict is final."""
+    """Take back the names of columns that now look private, and delete values where that is final."""
     _unname(session, settings, series)
     if is_frozen := len(reference := read_samples(session, series.series, FROZEN)):
         reasons = _scrubbed(_columns(reference, series.model, settings), 0)
@@ -68,8 +68,8 @@ def scrub(session: Session, settings: Settings, series: SeriesKey) -> None:
 
 
 def _columns(sample: Reservoir, model: str, settings: Settings) -> SampleColumns:
-    limit, choices = settings.of(model).max_features, filters_for(model, settings)
-    return SampleColumns(sample.features, sample.ids.tolist(), limit, settings.min_count, choices)
+    limit, filters = settings.of(model).max_features, filters_for(model, settings)
+    return SampleColumns(sample.features, sample.ids.tolist(), limit, settings.min_count, filters)
 
 
 def _scrubbed(columns: SampleColumns, min_cases: int) -> dict[str, IgnoreReason]:
@@ -99,27 +99,27 @@ def _scrub_rows(session: Session, table: str, series: int, reasons: Mapping[str,
     (ranks,) = session.columns(f"SELECT rank {rows} ORDER BY rank", series=series)
     for start in range(0, len(ranks), SIZE):
         some = f"{rows} AND rank BETWEEN {ranks[start]} AND {ranks[start : start + SIZE][-1]}"
-        stored, sample = (
-            session.table(f"{some} ORDER BY rank", series=series),
-            read_samples(session, series, some),
-        )
+        stored = session.table(f"{some} ORDER BY rank", series=series)
+        sample = read_samples(session, series, some)
         changed, texts, unnamed = [], [], []
         for place, (row, hashes) in enumerate(
             zip(spread(sample.features), stored["unnamed"].to_pylist(), strict=True)
         ):
-            doomed = {
+            replacements = {
                 key: SCRUBBED[reason]
                 for key, value in row.items()
                 if (reason := reasons.get(fold(key))) and value not in (None, "", *SCRUBBED.values())
             }
-            if doomed:
-                gone = {text_hash(cipher, series, fold(key), code_of(str(row[key]))) for key in doomed}
+            if replacements:
+                gone = {text_hash(cipher, series, fold(key), code_of(str(row[key]))) for key in replacements}
                 changed.append(place)
-                texts.append(dump(row | doomed))
+                texts.append(dump(row | replacements))
                 unnamed.append([each for each in hashes if each not in gone])
         if changed:
-            kept = stored.drop_columns(["unnamed", "features"]).take(changed)
-            kept = kept.append_column("unnamed", pa.array(unnamed, pa.list_(pa.uint64())))
-            kept = kept.append_column("features", cipher.encrypt(texts))
-            session.rows(f"DELETE {rows} AND rank IN (SELECT rank FROM kept)", series=series, kept=kept)
-            session.rows(f"INSERT INTO {table} BY NAME FROM kept", kept=kept)
+            scrubbed = stored.drop_columns(["unnamed", "features"]).take(changed)
+            scrubbed = scrubbed.append_column("unnamed", pa.array(unnamed, pa.list_(pa.uint64())))
+            scrubbed = scrubbed.append_column("features", cipher.encrypt(texts))
+            session.rows(
+                f"DELETE {rows} AND rank IN (SELECT rank FROM scrubbed)", series=series, scrubbed=scrubbed
+            )
+            session.rows(f"INSERT INTO {table} BY NAME FROM scrubbed", scrubbed=scrubbed)

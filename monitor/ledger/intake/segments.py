@@ -1,6 +1,7 @@
-"""Which segments are named, and take a place under `limits.segments`: those that `min_count` ids share.
+"""Deciding which segments are named: those that `min_count` ids share, while `limits.segments` has room.
 
-A row holds the keyed hash of each segment that has no place. A sighting says that an id had such a hash.
+A named segment is said to have a place. A row holds the keyed hash of each segment that has none. A sighting
+records that an id had such a hash, so that the ids can be counted without the name being stored.
 """
 
 import collections
@@ -32,7 +33,7 @@ SIGHTINGS = pa.schema(
 )
 
 
-class Hidden(NamedTuple):
+class HiddenSegments(NamedTuple):
     """Some predictions' segments, as they are stored."""
 
     segments: pa.ListArray
@@ -42,7 +43,10 @@ class Hidden(NamedTuple):
 
 
 class Segments:
-    """Mirrors the table `segments`, so it must be made anew after a transaction fails."""
+    """Hides segments, and gives them places.
+
+    It caches their table, so make it anew after a failed transaction.
+    """
 
     def __init__(self, session: Session, settings: Settings) -> None:
         self._session, self._settings = session, settings
@@ -51,18 +55,20 @@ class Segments:
         for model, segment in session.rows("SELECT model, segment FROM segments"):
             self._placed[model].add(segment)
 
-    def hide(self, predictions: pa.Table, models: Sequence[str], model_code: Ints, cipher: Cipher) -> Hidden:
+    def hide(
+        self, predictions: pa.Table, models: Sequence[str], model_code: Ints, cipher: Cipher
+    ) -> HiddenSegments:
         """Hash the segments that have no place. `cipher` encrypts the names in their sightings."""
         segments = predictions["segments"].combine_chunks()
         if not len(listed := segments.flatten()):
-            return Hidden(segments, SIGHTINGS.empty_table(), 0)
+            return HiddenSegments(segments, SIGHTINGS.empty_table(), 0)
         row = pc.list_parent_indices(segments).to_numpy()
         names, name_code = encode(listed)
         codes, pair = np.unique(model_code[row] * len(names) + name_code, return_inverse=True)
         pairs = [(models[code // len(names)], names[code % len(names)]) for code in codes.tolist()]
         unplaced = np.array([name not in self._placed[model] for model, name in pairs])
         if not unplaced.any():
-            return Hidden(segments, SIGHTINGS.empty_table(), 0)
+            return HiddenSegments(segments, SIGHTINGS.empty_table(), 0)
         stored = pa.array(
             _hash(self._cipher, *each) if hides else each[1]
             for each, hides in zip(pairs, unplaced, strict=True)
@@ -89,7 +95,7 @@ class Segments:
             sightings = sightings.drop_columns("name").append_column("name", encrypted)
         offsets = np.append(0, np.bincount(row, minlength=len(segments)).cumsum()).astype(np.int32)
         unsegmented = len(np.unique(row[(unplaced & ~has_room)[pair]]))
-        return Hidden(pa.ListArray.from_arrays(offsets, stored.take(pair)), sightings, unsegmented)
+        return HiddenSegments(pa.ListArray.from_arrays(offsets, stored.take(pair)), sightings, unsegmented)
 
     def place(self, sightings: pa.Table, cipher: Cipher) -> int:
         """Count the sightings, and give places in the order in which segments come to be shared.
@@ -113,7 +119,9 @@ class Segments:
             found=sightings,
             min_count=self._settings.min_count,
         )
-        reached, models, hashes, rows = (column.to_pylist() for column in shared.columns[:4])
+        reached, models, hashes, rows = (
+            shared[name].to_pylist() for name in ("reached", "model", "hash", "rows")
+        )
         in_order = sorted(zip(reached, cipher.decrypt(shared["name"]), models, hashes, rows, strict=True))
         placed, unsegmented, newest = [], 0, pc.max(sightings["seq"]).as_py()
         for _, name, model, hashed, count in in_order:
@@ -195,5 +203,5 @@ def hide_unplaced(session: Session, cipher: Cipher) -> None:
 
 
 def _hash(cipher: Cipher, model: str, name: str) -> str:
-    """It holds no "=", as every name does."""
+    """The form in which a row holds an unnamed segment. Unlike every name, it has no "=" in it."""
     return format(cipher.hash(f"{model}\0{name}"), "016x")

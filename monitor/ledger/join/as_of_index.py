@@ -25,6 +25,7 @@ class AsOfIndex:
         return self.id_start(keys) + self._stride
 
     def time_of(self, keys: Ints) -> Ints:
+        """The event time of each key, in microseconds."""
         return self._times.take(keys & (self._stride - 1))
 
     def moved(self, keys: Ints, times: Ints) -> Ints:

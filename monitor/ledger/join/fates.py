@@ -97,7 +97,7 @@ class _Scores:
         (next_zero,) = self._earliest(NON_EVENT, own_times, [self._next_key])
         # Only the last score before an event is said to have missed it, so that each event counts once.
         missed = np.where(next_event < self._next_time, next_event, NEVER)
-        verdicts = [
+        conditions = [
             ("after_event", after_own_event | self._follows_event()),
             ("censored", censored <= np.minimum(self._deadline, event)),
             ("event", event <= self._deadline),
@@ -106,9 +106,11 @@ class _Scores:
             ("non_event", np.minimum(next_zero, next_event) < NEVER),
         ]
         if self._settings.absent == "unknown":
-            verdicts += [("censored", next_censored < NEVER), ("non_event", self._stay_has_outcome())]
-        silent = FATE["unlabelled" if self._settings.absent == "unknown" else "assumed_non_event"]
-        fate = np.select([holds for _, holds in verdicts], [FATE[name] for name, _ in verdicts], silent)
+            conditions += [("censored", next_censored < NEVER), ("non_event", self._stay_has_outcome())]
+        without_outcome = FATE["unlabelled" if self._settings.absent == "unknown" else "assumed_non_event"]
+        fate = np.select(
+            [holds for _, holds in conditions], [FATE[name] for name, _ in conditions], without_outcome
+        )
         return fate, event, censored
 
     def _earliest(self, outcome: int, own_times: Ints, bounds: list[Ints]) -> list[Ints]:

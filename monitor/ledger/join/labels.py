@@ -14,7 +14,11 @@ NO_LABEL = -1
 
 
 class OutcomeRows(NamedTuple):
-    """Outcomes, or the labels that stand in predictions' own rows."""
+    """Outcomes, or the labels that stand in predictions' own rows.
+
+    `seq` is the order of arrival. `time` and `until` are in microseconds, and differ only for a bare date,
+    which lasts until the end of its day. `outcome` is the outcome's code, or `NO_LABEL`.
+    """
 
     seq: Ints
     id: Hashes
@@ -23,10 +27,13 @@ class OutcomeRows(NamedTuple):
     outcome: Ints
 
     def take(self, rows: Ints | Bools) -> "OutcomeRows":
+        """Only the rows that an index or a mask selects."""
         return OutcomeRows._make(column[rows] for column in self)
 
 
 class Ownership(NamedTuple):
+    """The labels that belong to one score alone, and the outcomes that an id's scores share."""
+
     own_times: Ints
     """By outcome code and score: the time of its own such label, or `NEVER`."""
     after_own_event: Bools
@@ -43,7 +50,10 @@ def ownership(
     outcomes: OutcomeRows,
     settings: JoinSettings,
 ) -> Ownership:
-    """From distinct scores, the labels in their `rows`, and distinct outcomes, all in order of their keys."""
+    """Tell each score's own labels from the shared ones, by the rules of docs/reference/joining.md.
+
+    It takes distinct scores, the labels in their `rows`, and distinct outcomes, all in order of their keys.
+    """
     times = index.time_of(keys)
     place = keys.searchsorted(index.moved(outcome_keys, outcomes.time))
     is_same_id = np.append(keys, NEVER)[place] <= outcome_keys

@@ -36,7 +36,7 @@ def _a_horizon_apart(index: AsOfIndex, keys: Ints, is_first: Bools, horizon: int
     return counted[:-1]
 
 
-def still_needed(ids: Hashes, times: Ints, first_kept: Ints, settings: JoinSettings) -> Bools:
+def still_needed(ids: Hashes, times: Ints, first_unexpired: Ints, settings: JoinSettings) -> Bools:
     """Which expired scores their ids' later ones depend on, given the time of the first of those.
 
     They are the scores in the horizon before it, and back to the last one before that which counts.
@@ -44,5 +44,7 @@ def still_needed(ids: Hashes, times: Ints, first_kept: Ints, settings: JoinSetti
     index = AsOfIndex(ids, times)
     keys = index.keys[latest(index.keys, np.arange(len(ids)))]
     counted = np.append(-1, keys[pairs_of(index, keys, settings) > 0])
-    since = index.moved(index.keys, first_kept - (to_micros(settings.horizon) if settings.horizon else 0))
+    since = index.moved(
+        index.keys, first_unexpired - (to_micros(settings.horizon) if settings.horizon else 0)
+    )
     return np.asarray(index.keys >= counted[counted.searchsorted(since) - 1])

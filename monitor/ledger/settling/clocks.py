@@ -1,23 +1,28 @@
-"""The clocks of event time, and what they make of the ticks."""
+"""The clocks of event time, which say how far each version's ticks may settle.
+
+Event times are in microseconds, and `now` is the wall time in seconds. See docs/guide/concepts.md.
+"""
 
 import collections
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from monitor.config import ModelSettings, Settings
 from monitor.config.joining import JoinSettings
 from monitor.ledger.series import SeriesKey, by_series, read_series
+from monitor.ledger.settling.queries.row_store import RowStore
+from monitor.ledger.settling.queries.scan import FindNewestOutcomes, ScanNewRows
 from monitor.ledger.settling.settle import applies
-from monitor.ledger.settling.shard_queries import FindNewestOutcomes, RowStore, ScanNewRows
 from monitor.ledger.store.session import Session
 from monitor.ledger.summary_tables import delete_summaries
 from monitor.periods import DAY, HOUR, SECOND, Calendar, to_micros
 from monitor.util.arrays import groups
 
 BEFORE_ALL = -(2**62)
-_SKEW = HOUR // 6
+"""An event time that is earlier than any real one."""
+_CLOCK_SKEW_US = HOUR // 6
 
 _TRIED = "NOT expired AND (held OR (settled_at IS NOT NULL AND due_at IS NULL))"
 
@@ -27,17 +32,20 @@ class SeriesClock:
     """A row of the `clocks` table. A model's clocks are the newest among its versions'."""
 
     series: int
-    rules: str
+    join_settings: str
     """The join's settings under which its ticks settled, as JSON."""
     prediction_clock: int
     outcome_clock: int | None = None
     settled_through: int | None = None
     retired: int | None = None
+    """The event time at which it was retired on command."""
     predictions_seen_s: float = 0.0
     outcomes_seen_s: float | None = None
 
 
 class ModelClock(NamedTuple):
+    """A model's newest prediction and outcome, and the wall times at which their feeds were last seen."""
+
     prediction: int
     outcome: int | None
     predictions_seen_s: float
@@ -51,38 +59,46 @@ class Frontier(NamedTuple):
     due: int
 
 
-def _newest(values: list[float | None]) -> float | None:
+_Time = TypeVar("_Time", int, float)
+
+
+def _newest(values: list[_Time | None]) -> _Time | None:
     return max((value for value in values if value is not None), default=None)
 
 
 class Clocks:
-    """Mirrors the `clocks` table, so it must be made anew after a transaction fails."""
+    """Every series' clocks. It caches the `clocks` table, so make it anew after a transaction fails."""
 
     def __init__(self, session: Session, settings: Settings, rows: RowStore) -> None:
         self._session = session
-        self._source = rows
+        self._row_store = rows
         self._settings = settings
         self.scanned: int = session.value("SELECT seq FROM scanned")
         self._clocked: int = session.value("SELECT clocked FROM scanned")
         self.series = {each.series: each for each in read_series(session)}
-        self.of = {row[0]: SeriesClock(*row) for row in session.rows("FROM clocks ORDER BY series")}
-        self._saved = self._rows()
+        stored = session.table(
+            """SELECT series, rules AS join_settings, prediction_clock, outcome_clock, settled_through,
+                retired, predictions_seen_at AS predictions_seen_s, outcomes_seen_at AS outcomes_seen_s
+            FROM clocks ORDER BY series"""
+        )
+        self.of = {row["series"]: SeriesClock(**row) for row in stored.to_pylist()}
+        self._saved = self._table_rows()
         self._ahead: dict[int, tuple[int, int]] = {}
         """For each series, the time and the arrival of the last outcome that was dated in the future."""
 
     def model_settings(self, series: int) -> ModelSettings:
+        """The settings of the model to which a series belongs."""
         return self._settings.of(self.series[series].model)
 
     def models(self) -> dict[str, ModelClock]:
+        """The clocks of each model that has a prediction."""
         by_model = collections.defaultdict(list)
         for number, clock in self.of.items():
             by_model[self.series[number].model].append(clock)
         return {
             model: ModelClock(
                 max(clock.prediction_clock for clock in clocks),
-                max(
-                    (clock.outcome_clock for clock in clocks if clock.outcome_clock is not None), default=None
-                ),
+                _newest([clock.outcome_clock for clock in clocks]),
                 max(clock.predictions_seen_s for clock in clocks),
                 _newest([clock.outcomes_seen_s for clock in clocks]),
             )
@@ -90,7 +106,7 @@ class Clocks:
         }
 
     def retired_at(self, series: int, model: ModelClock) -> int | None:
-        """A version retires on command, or when others have scored for a stratum without it."""
+        """When a version retired: on command, or once others had scored for a stratum without it. Or None."""
         clock = self.of[series]
         quiet_until = clock.prediction_clock + Calendar(self.model_settings(series).stratum).length
         if quiet_until <= min(model.prediction, model.predictions_seen_s * SECOND):
@@ -111,9 +127,8 @@ class Clocks:
             if model_settings.maturity and model.outcome is not None:
                 mature = due = self._floor(series, outcome - to_micros(model_settings.maturity))
             if model_settings.labels_final and end_of_input:
-                due = Calendar(model_settings.stratum, self._settings.timezone).span(
-                    max(model.prediction, outcome)
-                )[1]
+                strata = Calendar(model_settings.stratum, self._settings.timezone)
+                _, due = strata.span(max(model.prediction, outcome))
                 if model_settings.horizon is None and model.outcome is None:
                     mature = due  # outcomes that have no time cannot be late
             elif model_settings.labels_final or self.retired_at(number, model) is not None:
@@ -125,10 +140,14 @@ class Clocks:
         return Calendar(series.tick, self._settings.timezone).span(time)[0]
 
     def adopt_settings(self, now: float) -> None:
-        """On opening: restate under changed rules, and let every waiting tick wait anew for a backlog."""
-        changed = [number for number, clock in self.of.items() if clock.rules != self._fingerprint(number)]
+        """On opening: restate ticks if the join's settings changed, and let due ticks wait for a backlog."""
+        changed = [
+            number
+            for number, clock in self.of.items()
+            if clock.join_settings != self._join_settings_json(number)
+        ]
         for number in changed:
-            self.of[number].rules = self._fingerprint(number)
+            self.of[number].join_settings = self._join_settings_json(number)
         self._session.rows(
             """UPDATE ticks SET due_at = $now, held = false
             WHERE due_at IS NOT NULL OR (settled_at IS NOT NULL AND NOT expired AND series IN $changed)""",
@@ -165,19 +184,18 @@ class Clocks:
         """A number above all earlier ones, for ticks whose cached results must go."""
         return int(self._session.value("UPDATE scanned SET revision = revision + 1 RETURNING revision"))
 
-    def _fingerprint(self, series: int) -> str:
+    def _join_settings_json(self, series: int) -> str:
         return self.model_settings(series).model_dump_json(
             include=set(JoinSettings.model_fields), exclude_defaults=True
         )
 
     def scan(self, now: float) -> bool:
-        """Take in the rows appended since the last scan. Says whether the rows had all the answers."""
+        """Take in the rows appended since the last scan. False if a remote row store has yet to respond."""
         appended = self._session.value("FROM appended")
         if appended != self.scanned:
             latest = self._session.value(f"SELECT max(tick) FROM ticks WHERE {_TRIED}")
-            found = self._source.ask(
-                ScanNewRows(self.scanned, appended, latest), self._session, self._settings
-            )
+            query = ScanNewRows(self.scanned, appended, latest)
+            found = self._row_store.execute(query, self._session, self._settings)
             if found is None:
                 return False
             self.series = {each.series: each for each in read_series(self._session)}
@@ -201,7 +219,9 @@ class Clocks:
         until = tick.copy()
         for number, rows in groups(fresh["series"].to_numpy()):
             until[rows] = Calendar(self.series[number].tick, self._settings.timezone).spans(tick[rows])[1]
-            clock = self.of.setdefault(number, SeriesClock(number, self._fingerprint(number), BEFORE_ALL))
+            clock = self.of.setdefault(
+                number, SeriesClock(number, self._join_settings_json(number), BEFORE_ALL)
+            )
             clock.prediction_clock = max(clock.prediction_clock, int(newest[rows].max()))
             clock.predictions_seen_s = now
         self._session.rows(
@@ -235,20 +255,22 @@ class Clocks:
             (BEFORE_ALL if each.outcome is None else each.outcome for each in models.values()), default=0
         )
         arrived_at = self._session.value("SELECT max(last_at) FROM counts WHERE fate = 'accepted'") or now
-        question = FindNewestOutcomes(self._clocked, self.scanned, oldest, int(arrived_at * SECOND) + _SKEW)
-        if (answer := self._source.ask(question, self._session, self._settings)) is None:
+        query = FindNewestOutcomes(
+            self._clocked, self.scanned, oldest, int(arrived_at * SECOND) + _CLOCK_SKEW_US
+        )
+        if (result := self._row_store.execute(query, self._session, self._settings)) is None:
             return False
-        for number, found in by_series(answer["newest"]).items():
+        for number, found in by_series(result["newest"]).items():
             if clock := self.of.get(number):
                 times = found["time"].filter(
                     applies(found, self.series[number].model, self.model_settings(number))
                 )
-                time = self._reached(number, times.to_pylist(), question.present)
+                time = self._reached(number, times.to_pylist(), query.present)
                 before = models[self.series[number].model].outcome
                 if time > (BEFORE_ALL if before is None else before):
                     clock.outcome_clock, clock.outcomes_seen_s = time, now
-        if "heard" in answer:
-            self._note_heard(answer["heard"], models)
+        if "heard" in result:
+            self._note_active_periods(result["heard"], models)
         self._note_scanned(self.scanned, self.scanned)
         return True
 
@@ -261,13 +283,13 @@ class Clocks:
         reached = max((time for time in times if time <= present), default=BEFORE_ALL)
         if (newest := max(times, default=BEFORE_ALL)) > present:
             earlier, its_arrival = self._ahead.get(series, (newest, BEFORE_ALL))
-            self._ahead[series] = newest, present - _SKEW
+            self._ahead[series] = newest, present - _CLOCK_SKEW_US
             if newest > earlier:
                 return max(reached, its_arrival)
         return reached
 
-    def _note_heard(self, heard: pa.Table, before: dict[str, ModelClock]) -> None:
-        for number, found in by_series(heard).items():
+    def _note_active_periods(self, active: pa.Table, before: dict[str, ModelClock]) -> None:
+        for number, found in by_series(active).items():
             if number not in self.of:
                 continue
             model = self.series[number].model
@@ -278,7 +300,7 @@ class Clocks:
                 model=model,
             )
             if added and min(added)[0] < (before[model].outcome or BEFORE_ALL):
-                # A silence may have been filled with no tally changing, and the assessment must look again.
+                # A silence may have been filled with no tally changing, so cached results must go.
                 self._session.rows(
                     """UPDATE ticks SET revision = $revision WHERE (series, tick) IN (
                         SELECT series, max(ticks.tick) FROM ticks JOIN series AS s USING (series)
@@ -289,12 +311,12 @@ class Clocks:
 
     def save(self) -> bool:
         """Write the table if it has changed, and say so."""
-        rows, saved = self._rows(), self._saved
+        rows, saved = self._table_rows(), self._saved
         if rows != saved:
             self._session.rows("DELETE FROM clocks")
             self._session.insert("clocks", rows)
             self._saved = rows
         return rows != saved
 
-    def _rows(self) -> list[tuple[object, ...]]:
+    def _table_rows(self) -> list[tuple[object, ...]]:
         return [tuple(vars(clock).values()) for clock in self.of.values()]

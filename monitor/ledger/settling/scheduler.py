@@ -11,7 +11,9 @@ import pyarrow as pa
 
 from monitor.config import Settings
 from monitor.ledger.settling.clocks import BEFORE_ALL, Clocks, Frontier
-from monitor.ledger.settling.shard_queries import QueryResult, RowStore, TallyTicks, count_in
+from monitor.ledger.settling.queries.results import QueryResult, row_count_of
+from monitor.ledger.settling.queries.row_store import RowStore
+from monitor.ledger.settling.queries.tally import TallyTicks
 from monitor.ledger.store.session import Session
 from monitor.ledger.summary_tables import FATES, SUMMARY_TABLES, delete_summaries
 from monitor.periods import SECOND, Calendar
@@ -20,34 +22,48 @@ from monitor.util.threads import map_ahead
 
 
 class DueTick(NamedTuple):
+    """A tick that waits to be settled or restated."""
+
     series: int
     tick: int
     rows: int
     missing: int
+    """How many of its predictions had no outcome when it last settled."""
     extends_settled_run: bool
     """It extends the settled run, so it must wait for the ticks before it."""
     within_pause: bool
     """It must not settle with more labels missing than it had."""
 
 
+class _AwaitedFrontiers(NamedTuple):
+    """Frontiers that count once the feed has been read up to the wall time at which they were reached."""
+
+    reached_s: float
+    frontiers: dict[int, Frontier]
+
+
 class Settler:
-    """A due tick waits until all that had been sent by then is read; with labels missing, a pause more."""
+    """Settles and restates ticks. Wall times are in seconds.
+
+    A due tick waits until everything that had been sent by then has been read. If labels are missing, it is
+    held for `settle_pause` more, since they may be in a backlog.
+    """
 
     def __init__(self, session: Session, settings: Settings, clocks: Clocks, rows: RowStore) -> None:
-        self._rows = rows
+        self._row_store = rows
         self._session = session
         self._settings = settings
         self._clocks = clocks
         self._marked: tuple[int, dict[int, Frontier]] | None = None
-        self._awaited: tuple[float, dict[int, Frontier]] | None = None
-        self._read: dict[int, Frontier] = {}
+        self._awaited: _AwaitedFrontiers | None = None
+        self._read_frontiers: dict[int, Frontier] = {}
         self._waiting = True
         self._latest_due = -math.inf
 
     @property
     def needs_reading(self) -> float:
         """The wall time up to which the feed must be read, for all that has fallen due."""
-        return max(self._latest_due, self._awaited[0] if self._awaited else -math.inf)
+        return max(self._latest_due, self._awaited.reached_s if self._awaited else -math.inf)
 
     def mark(self, now: float, end_of_input: bool) -> None:
         """Note the wall time at which ticks fall due and mature."""
@@ -55,9 +71,9 @@ class Settler:
         for series, frontier in frontiers.items():
             if frontier.due < (self._clocks.of[series].settled_through or BEFORE_ALL):
                 self._clocks.unsettle(series, frontier)
-                self._read, self._awaited = {}, None
-        if frontiers != self._read and not self._awaited:
-            self._awaited = now, frontiers
+                self._read_frontiers, self._awaited = {}, None
+        if frontiers != self._read_frontiers and not self._awaited:
+            self._awaited = _AwaitedFrontiers(now, frontiers)
         if frontiers and (self._clocks.scanned, frontiers) != self._marked:
             self._session.rows(
                 """UPDATE ticks SET matured_at = CASE WHEN until <= mature THEN $now END,
@@ -73,8 +89,8 @@ class Settler:
 
     def settle(self, now: float, read_through: float, progress: Callable[[float], None]) -> bool:
         """Settle and restate what can be. Says whether anything changed."""
-        if self._awaited and self._awaited[0] <= read_through:
-            self._read, self._awaited, self._waiting = self._awaited[1], None, True
+        if self._awaited and self._awaited.reached_s <= read_through:
+            self._read_frontiers, self._awaited, self._waiting = self._awaited.frontiers, None, True
         if not self._waiting:
             return False
         changed = self._work_through(self._due(read_through), now, progress)
@@ -83,32 +99,33 @@ class Settler:
             return self._clocks.save() or changed
 
     def _work_through(self, queue: list[DueTick], now: float, progress: Callable[[float], None]) -> bool:
-        total, done, context = sum(due.rows for due in queue), 0, 0
+        total, done, rows_read = sum(due.rows for due in queue), 0, 0
         blocked: set[int] = set()
 
         def steps(left: list[DueTick]) -> Iterator[list[DueTick]]:
             while left := [due for due in left if not (due.extends_settled_run and due.series in blocked)]:
                 sizes = np.array([due.rows for due in left])
-                count = max(1, self._rows.ticks_at_once(sizes, context, self._session))
+                count = max(1, self._row_store.ticks_at_once(sizes, rows_read, self._session))
                 yield left[:count]
                 left = left[count:]
 
-        with contextlib.closing(map_ahead(self._ask, steps(queue), self._rows.lead)) as answers:
-            for step, found in answers:
+        with contextlib.closing(
+            map_ahead(self._tally, steps(queue), self._row_store.queries_ahead)
+        ) as results:
+            for step, found in results:
                 if found is None:
                     break
                 with self._session.transaction():
                     self._settle(step, found, blocked, now)
-                done, context = done + sum(due.rows for due in step), count_in(found)
+                done, rows_read = done + sum(due.rows for due in step), row_count_of(found)
                 progress(done / total)
         return done > 0
 
-    def _ask(self, step: list[DueTick]) -> tuple[list[DueTick], QueryResult | None]:
-        series, ticks, *_ = zip(*step, strict=True)
+    def _tally(self, step: list[DueTick]) -> tuple[list[DueTick], QueryResult | None]:
+        series, ticks = tuple(due.series for due in step), tuple(due.tick for due in step)
+        query = TallyTicks(series, ticks, self._clocks.scanned)
         with contextlib.closing(self._session.cursor()) as session:
-            return step, self._rows.ask(
-                TallyTicks(series, ticks, self._clocks.scanned), session, self._settings
-            )
+            return step, self._row_store.execute(query, session, self._settings)
 
     def _due(self, read_through: float) -> list[DueTick]:
         rows = self._session.rows(
@@ -145,26 +162,24 @@ class Settler:
                 whole=ALL,
             )
         }
-        verdicts = []
+        tried = []
         for due in dues:
             if not (due.extends_settled_run and due.series in blocked):
                 count = missing[due.series, due.tick]
                 held = due.within_pause and count > due.missing
-                verdicts.append({"series": due.series, "tick": due.tick, "held": held, "missing": count})
+                tried.append({"series": due.series, "tick": due.tick, "held": held, "missing": count})
                 if held and due.extends_settled_run:
                     blocked.add(due.series)
-        if verdicts:
-            self._store(pa.Table.from_pylist(verdicts), found, now)
+        if tried:
+            self._store(pa.Table.from_pylist(tried), found, now)
 
-    def _store(self, verdicts: pa.Table, found: QueryResult, now: float) -> None:
-        passed = self._session.table(
-            "SELECT series, tick, missing FROM verdicts WHERE NOT held", verdicts=verdicts
-        )
-        if len(passed) < len(verdicts):
+    def _store(self, tried: pa.Table, found: QueryResult, now: float) -> None:
+        passed = self._session.table("SELECT series, tick, missing FROM tried WHERE NOT held", tried=tried)
+        if len(passed) < len(tried):
             self._session.rows(
                 """UPDATE ticks SET held = true
-                WHERE (series, tick) IN (SELECT series, tick FROM verdicts WHERE held)""",
-                verdicts=verdicts,
+                WHERE (series, tick) IN (SELECT series, tick FROM tried WHERE held)""",
+                tried=tried,
             )
         if len(passed):
             delete_summaries(self._session, "FROM passed", passed=passed)
@@ -184,17 +199,15 @@ class Settler:
             )
 
     def _move_settled_through(self) -> None:
-        """Empty ticks settle too, so the settled run ends at the frontier or the first tick in line."""
+        """Empty ticks settle too, so the settled run ends at the frontier or the first pending tick."""
         first_unsettled = dict(
             self._session.rows(
                 """SELECT series, min(tick) FROM ticks LEFT JOIN clocks USING (series)
                 WHERE settled_at IS NULL AND tick >= coalesce(settled_through, tick) GROUP BY ALL"""
             )
         )
-        for series, frontier in self._read.items():
-            clock, through = (
-                self._clocks.of[series],
-                min(frontier.due, first_unsettled.get(series, frontier.due)),
-            )
+        for series, frontier in self._read_frontiers.items():
+            clock = self._clocks.of[series]
+            through = min(frontier.due, first_unsettled.get(series, frontier.due))
             if through > (BEFORE_ALL if clock.settled_through is None else clock.settled_through):
                 clock.settled_through = through

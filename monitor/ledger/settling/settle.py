@@ -19,7 +19,7 @@ from monitor.util.arrays import Ints
 
 
 def applies(outcomes: pa.Table, model: str, model_settings: JoinSettings) -> pa.ChunkedArray:
-    """Which outcomes are this model's business, by their `model` and `outcome_type`."""
+    """Which outcomes can label this model's predictions, by their `model` and `outcome_type`."""
     named = pc.equal(outcomes["model"], model)
     kind = outcomes["outcome_type"]
     if model_settings.outcome_type is None:
@@ -40,18 +40,18 @@ def settle(
     Predictions of other ticks are only context. `segments` maps what a row holds of a segment, which may be
     its hash, to the name under which it is summarised.
     """
-    labels = _labels(outcomes, "time", "until")
+    outcome_rows = _outcome_rows(outcomes, "time", "until")
     if not (relevant := applies(outcomes, model, model_settings).to_numpy()).all():
-        labels = labels.take(relevant)
-    own = _labels(predictions, "outcome_time", "outcome_until")
-    joined = join(predictions["time"].to_numpy(), own, labels, model_settings)
+        outcome_rows = outcome_rows.take(relevant)
+    own = _outcome_rows(predictions, "outcome_time", "outcome_until")
+    joined = join(predictions["time"].to_numpy(), own, outcome_rows, model_settings)
     place = np.full(len(predictions), -1)
     place[joined.rows] = np.arange(len(joined.rows))
     wanted = place[(place >= 0) & np.isin(predictions["tick"].to_numpy(), ticks)]
     return _summarise(predictions, Joined._make(column[wanted] for column in joined), segments)
 
 
-def _labels(table: pa.Table, time: str, until: str) -> OutcomeRows:
+def _outcome_rows(table: pa.Table, time: str, until: str) -> OutcomeRows:
     dated = (pc.fill_null(table[name], NO_LABEL).to_numpy() for name in (time, until, "outcome"))
     return OutcomeRows(table["seq"].to_numpy(), table["id"].to_numpy(), *dated)
 
@@ -67,9 +67,11 @@ def _summarise(predictions: pa.Table, joined: Joined, placed: Mapping[str, str])
 
     ticks, tick_number = np.unique(predictions["tick"].to_numpy()[joined.rows], return_inverse=True)
     groups, group = np.unique(tick_number[row] * len(numbers) + segment, return_inverse=True)
-    source, *results = (column[row] for column in joined)
-    columns = (predictions[name].to_numpy()[source] for name in ("tick", "time", "probability", "weight"))
-    rows = SettledRows._make([group, len(groups), *columns, *results])
+    columns = {name: column[row] for name, column in joined._asdict().items()}
+    source = columns.pop("rows")
+    for name in ("tick", "time", "probability", "weight"):
+        columns[name] = predictions[name].to_numpy()[source]
+    rows = SettledRows(group=group, groups=len(groups), **columns)
     summaries, names = {}, pa.array(numbers)
     for table in SUMMARY_TABLES:
         own = dict(table.summarise(rows))

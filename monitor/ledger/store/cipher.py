@@ -31,12 +31,12 @@ class Cipher:
 
     @classmethod
     def of(cls, session: Session) -> "Cipher":
-        """The store's own."""
+        """The cipher of the store that this session is on."""
         return cls.of_secret(store_secret(session))
 
     @classmethod
     def of_secret(cls, secret: str) -> "Cipher":
-        """That of a store with this secret."""
+        """The cipher of a store that has this secret."""
         return cls(derive_key(secret, "text"))
 
     def hash(self, text: str) -> int:

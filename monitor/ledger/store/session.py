@@ -36,10 +36,12 @@ class Session:
         connection.execute("SET enable_progress_bar = false")  # it would write to standard output
 
     def cursor(self) -> "Session":
-        with self._busy, self._given({}):
+        """Another session on the same store, with transactions of its own."""
+        with self._busy, self._bound({}):
             return Session(self._connection.cursor())
 
     def close(self) -> None:
+        """Close the connection. The file is released once every session on it is closed."""
         self._connection.close()
 
     def replace_connection(self, other: "Session") -> None:
@@ -47,26 +49,35 @@ class Session:
         self._connection = other._connection
 
     def rows(self, sql: str, **inputs: object) -> list[tuple[Any, ...]]:
-        with self._busy, self._given(inputs) as values:
+        """Run SQL, and return its rows.
+
+        A keyword that is an Arrow table is a table, and any other a `$value`.
+        """
+        with self._busy, self._bound(inputs) as values:
             return self._connection.execute(sql, values).fetchall()
 
     def value(self, sql: str, **inputs: object) -> Any:
+        """The first column of the first row. The query must give a row."""
         return self.rows(sql, **inputs)[0][0]
 
     def table(self, sql: str, **inputs: object) -> pa.Table:
-        with self._busy, self._given(inputs) as values:
+        """A query's result as an Arrow table."""
+        with self._busy, self._bound(inputs) as values:
             return self._connection.sql(sql, params=values).to_arrow_table()
 
     def columns(self, sql: str, **inputs: object) -> list[Any]:
+        """A query's result as one NumPy array for each column."""
         return [column.to_numpy() for column in self.table(sql, **inputs).columns]
 
     def insert(self, table: str, rows: Iterable[Sequence[object]]) -> None:
+        """Add rows that have a value for each of the table's columns, in order. There may be none."""
         if columns := list(zip(*rows, strict=True)):
             given = pa.table({f"c{number}": column for number, column in enumerate(columns)})
             self.rows(f"INSERT INTO {table} FROM given", given=given)
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
+        """Commit what the block does, or roll it back if the block raises."""
         self.rows("BEGIN")
         try:
             yield
@@ -77,7 +88,7 @@ class Session:
         self.rows("COMMIT")
 
     @contextlib.contextmanager
-    def _given(self, inputs: dict[str, object]) -> Iterator[dict[str, object] | None]:
+    def _bound(self, inputs: dict[str, object]) -> Iterator[dict[str, object] | None]:
         tables = {name: given for name, given in inputs.items() if isinstance(given, pa.Table)}
         try:
             for name, table in tables.items():
@@ -106,6 +117,7 @@ def open_store(folder: Path, settings: Settings, *, durable: bool = True) -> Ses
 
 
 def open_as_it_is(file: Path, settings: Settings, *, read_only: bool) -> Session:
+    """Open a store or a backup without making or migrating it."""
     with _explained(file):
         return _connect(str(file), file.parent, settings, read_only)
 

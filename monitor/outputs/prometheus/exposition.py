@@ -49,27 +49,30 @@ class Exporter:
         self._written: dict[tuple[str, str], _Written] = {}
 
     def render(self, assessment: Assessment) -> bytes:
+        """The body of a scrape. Retired versions are left out. Any thread may call it."""
         with self._lock:
             active = (model for model in assessment.models if not model.retired_at)
             self._written = written = {(model.model, model.version): self._rewrite(model) for model in active}
         chunks: dict[str, list[bytes]] = {name: [] for name in FAMILIES}
         versions = (lines for version in written.values() for lines in version.lines)
-        for lines in (_write("", self._own(assessment)), *versions):
+        for lines in (_write("", self._monitor_samples(assessment)), *versions):
             for name, text in lines.items():
                 chunks[name].append(text)
-        # The words are kept with a value of 1, since their real one changes with every assessment.
-        at = samples.seconds(assessment.assessed_at) or 0
-        chunks[CONFIRMED] = [text.replace(b" 1\n", b" %.13g\n" % at) for text in chunks[CONFIRMED]]
+        # These samples are cached with a value of 1, since their real one changes with every assessment.
+        assessed_s = samples.seconds(assessment.assessed_at) or 0
+        chunks[CONFIRMED] = [text.replace(b" 1\n", b" %.13g\n" % assessed_s) for text in chunks[CONFIRMED]]
         body = [text for name, texts in chunks.items() if texts for text in (self._headers[name], *texts)]
         return b"".join([*body, generate_latest(self._process)])
 
     def _rewrite(self, model: ModelAssessment) -> _Written:
-        known = self._written.get((model.model, model.version))
-        if known and known.model is model:
-            return known
+        previous = self._written.get((model.model, model.version))
+        if previous and previous.model is model:
+            return previous
         owner, parts = _labels(("model", "version"), (model.model, model.version)), self._parts(model)
         lines = [
-            known.lines[place] if known and known.parts[place] == part else _write(owner, part[0](*part[1:]))
+            previous.lines[place]
+            if previous and previous.parts[place] == part
+            else _write(owner, part[0](*part[1:]))
             for place, part in enumerate(parts)
         ]
         return _Written(model, parts, lines)
@@ -92,7 +95,7 @@ class Exporter:
             (samples.labels, model.coverage, model.evidence),
         ]
 
-    def _own(self, assessment: Assessment) -> MetricSamples:
+    def _monitor_samples(self, assessment: Assessment) -> MetricSamples:
         simulated = str(assessment.simulated).lower()
         yield "cdi_monitor_info", 1, assessment.program, simulated, self._alert_labels.runbook_url
         yield "cdi_assessment_interval_seconds", self._interval

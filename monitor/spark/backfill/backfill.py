@@ -15,7 +15,8 @@ from monitor.config import Settings
 from monitor.errors import UsageError
 from monitor.events import Batch, Kind, Rejection
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.settling.shard_queries import QueryResult, ShardQuery
+from monitor.ledger.settling.queries.results import QueryResult
+from monitor.ledger.settling.queries.row_store import ShardQuery
 from monitor.ledger.store.session import Session
 from monitor.sources.tables.mapping import TableReader
 from monitor.sources.tables.opening import RowGroups, open_table, parquet_files
@@ -44,25 +45,34 @@ _BYTES_PER_ROW = 40  # a guess, for a file that does not say
 
 
 class Part(NamedTuple):
+    """A piece of a table that is read as one, with its name for messages and about how many rows it has."""
+
     source: RowGroups | Path
     name: str
     rows: int
 
 
 class Task(NamedTuple):
+    """The parts of one table that one Spark task reads."""
+
     kind: Kind
     reader: TableReader
     parts: list[Part]
 
     def batches(self, plan: TaskPlan, numbering: DuplicateCounter) -> Iterator[Batch]:
-        reader, form = copy.copy(self.reader), plan.settings.input
+        """Read the parts in order. `numbering` tells identical rows apart, in a table without ids."""
+        reader, input_settings = copy.copy(self.reader), plan.settings.input
         reader.copies = numbering
         for part in self.parts:
-            for rows, _ in open_table(part.source, part.name, expected_names(form, self.kind), form):
+            for rows, _ in open_table(
+                part.source, part.name, expected_names(input_settings, self.kind), input_settings
+            ):
                 yield reader.read_rows(rows, plan.now)
 
 
 class Backfill(SparkRowStore):
+    """The row store of a replay on Spark. Call `fill` once, before any query."""
+
     def __init__(self, spark: "SparkSession", predictions: Path, outcomes: Path | None) -> None:
         self._context = spark.sparkContext
         self._tables: dict[Kind, Path] = {"predictions": predictions}
@@ -74,38 +84,44 @@ class Backfill(SparkRowStore):
         parts = {kind: _parts(path) for kind, path in self._tables.items()}
         rows = sum(part.rows for some in parts.values() for part in some)
         shards = max(self._context.defaultParallelism, math.ceil(rows / ROWS_PER_TASK))
-        with ledger.delivering() as session:
-            briefing = ledger_state(session, settings)
-        plan = TaskPlan(for_executors(settings), briefing, shards, secrets.token_hex(16), time.time())
+        with ledger.intake_transaction() as session:
+            state = ledger_state(session, settings)
+        plan = TaskPlan(for_executors(settings), state, shards, secrets.token_hex(16), time.time())
         tasks, has_ids = [], True
         for kind, some in parts.items():
             reader = TableReader(plan.settings, kind, str(self._tables[kind]), joined="outcomes" in parts)
             if len(some) > 1:
-                has_ids &= _learn(Task(kind, reader, some), plan)
+                has_ids &= _prime_reader(Task(kind, reader, some), plan)
             tasks += [Task(kind, reader, share) for share in _shares(some, rows / shards)]
-        summary, self._parcels = shuffle(_Reading(self._context, plan, tasks, has_ids).read, plan)
+        summary, self._shuffled = shuffle(_Reading(self._context, plan, tasks, has_ids).read, plan)
         for kind, path in self._tables.items():
             if kind not in summary.usable:
                 reasons = (str(each) for each in summary.rejections if each.kind == kind)
                 raise UsageError("\n".join([f"{path} has no usable row", *reasons]))
-        with ledger.delivering() as session:
+        with ledger.intake_transaction() as session:
             store_summary(session, settings, summary, "backfill", 0, plan.now)
         self._plan = plan
         return summary.rejections, summary.heaviest
 
-    def ask(self, question: ShardQuery, session: Session, settings: Settings) -> QueryResult:
+    def execute(self, query: ShardQuery, session: Session, settings: Settings) -> QueryResult:
+        """Run a query on each shard of the shuffled rows, and merge the results."""
         settings = self._plan.settings
         tables = {name: session.table(f"FROM {name}") for name in ("series", "segments")}
 
-        def answer(shard: int, parcels: Iterable[ShuffleRecord]) -> QueryResult:
+        def run_on_shard(shard: int, shuffled: Iterable[ShuffleRecord]) -> QueryResult:
             with scratch_store(settings, tables) as rows:
-                load_shard(rows, parcels)
-                return question.answer(rows, settings)
+                load_shard(rows, shuffled)
+                return query.run(rows, settings)
 
-        return on_shards(self._parcels, self._plan, answer)
+        return on_shards(self._shuffled, self._plan, run_on_shard)
 
 
 class _Reading:
+    """Reads the tables on the executors.
+
+    A table without ids is read once before, to number its duplicates.
+    """
+
     def __init__(self, context: "SparkContext", plan: TaskPlan, tasks: list[Task], has_ids: bool) -> None:
         self._tasks = shared = context.broadcast(tasks)
         self._earlier: RDD[duplicate_rows.Earlier] = context.parallelize([], len(tasks))
@@ -159,12 +175,14 @@ def _shares(parts: list[Part], size: float) -> Iterator[list[Part]]:
     yield share
 
 
-def _learn(task: Task, plan: TaskPlan) -> bool:
+def _prime_reader(task: Task, plan: TaskPlan) -> bool:
     """Let the reader see the table's start, so that all tasks read alike. Says whether rows have ids."""
-    form, first = plan.settings.input, task.parts[0]
-    task.reader.copies = noted = duplicate_rows.HashRecorder()
-    for rows, _ in open_table(first.source, first.name, expected_names(form, task.kind), form):
+    input_settings, first = plan.settings.input, task.parts[0]
+    task.reader.copies = recorder = duplicate_rows.HashRecorder()
+    for rows, _ in open_table(
+        first.source, first.name, expected_names(input_settings, task.kind), input_settings
+    ):
         task.reader.read_rows(rows, plan.now)
         break
     task.reader.copies = DuplicateCounter()
-    return not noted.hashes
+    return not recorder.hashes

@@ -20,16 +20,21 @@ _Seen = tuple[int, tuple[Hashes, Ints, Ints]]
 
 
 class HashRecorder(DuplicateCounter):
+    """Stands in for the counter on a first reading, to learn the hashes of the rows."""
+
     def __init__(self) -> None:
         super().__init__()
         self.hashes: list[Hashes] = []
 
     def number(self, hashes: Hashes) -> Ints:
+        """Record the hashes, and give every row the number 0."""
         self.hashes.append(hashes)
         return np.zeros(len(hashes), np.int64)
 
 
 class ResumedCounter(DuplicateCounter):
+    """Numbers identical rows on from where the earlier tasks left off."""
+
     def __init__(self, earlier: Iterable[Earlier]) -> None:
         super().__init__()
         last = np.array([2**64 - 1], np.uint64), np.zeros(1, np.int64)  # so that every search ends on a row
@@ -38,6 +43,7 @@ class ResumedCounter(DuplicateCounter):
         self._hashes, self._counts = hashes[order], counts[order]
 
     def number(self, hashes: Hashes) -> Ints:
+        """For each row, how many identical ones came before it, in this task and in the earlier ones."""
         found = self._hashes.searchsorted(hashes)
         return super().number(hashes) + np.where(self._hashes[found] == hashes, self._counts[found], 0)
 
@@ -48,11 +54,11 @@ def count_earlier(
     """For each partition of `tasks`, what its numbering must continue from."""
 
     def seen(task: int, _: object) -> Iterator[_Seen]:
-        noted = HashRecorder()
+        recorder = HashRecorder()
         with contextlib.suppress(UsageError):  # the second reading reports it
-            deque(read(task, noted), maxlen=0)
+            deque(read(task, recorder), maxlen=0)
         hashes, counts = np.unique(
-            np.concatenate([np.empty(0, np.uint64), *noted.hashes]), return_counts=True
+            np.concatenate([np.empty(0, np.uint64), *recorder.hashes]), return_counts=True
         )
         for shard, rows in groups((hashes % shards).astype(np.int64)):
             yield shard, (hashes[rows], np.full(len(rows), task), counts[rows])

@@ -1,4 +1,4 @@
-"""The live job's driver: it takes micro-batches, delivers their summaries and answers the daemon."""
+"""The live job's driver: it takes micro-batches, commits their summaries and runs the daemon's queries."""
 
 import functools
 import json
@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING
 
 from monitor.config import Settings
 from monitor.errors import UsageError
-from monitor.ledger.settling.shard_queries import DeleteExpired, QueryResult, ShardQuery, count_in, counted
+from monitor.ledger.settling.queries.delete import DeleteExpired
+from monitor.ledger.settling.queries.results import QueryResult, row_count, row_count_of
+from monitor.ledger.settling.queries.row_store import ShardQuery
 from monitor.ledger.store.backup import flush
 from monitor.spark.cluster import for_executors, on_shards, shuffle
 from monitor.spark.live.shard import Shard
@@ -32,8 +34,11 @@ _RETRY_SECONDS = 5
 
 
 class Job:
-    """The order of a batch is: rows to storage, summary to the daemon, then Spark's checkpoint. A batch that
-    Spark runs again is skipped if the daemon has it, and otherwise replaces the rows of its earlier attempt.
+    """Keeps the rows on shared storage and the daemon's ledger in step.
+
+    A batch goes in this order: its rows to storage, its summary to the daemon, then Spark's checkpoint. A
+    batch that Spark runs again is skipped if the daemon has it, and otherwise replaces the rows of its
+    earlier attempt.
     """
 
     def __init__(self, context: "SparkContext", settings: Settings, send: Send) -> None:
@@ -42,68 +47,77 @@ class Job:
         self._folder = settings.spark.folder.absolute()
         self.checkpoint = self._folder / "checkpoint"
         self._name, self._id_key, self._shards = _identity(self._folder, settings.spark.shards)
-        self._delivered = max((int(path.name) for path in self.checkpoint.glob("commits/[0-9]*")), default=-1)
+        self._committed = max((int(path.name) for path in self.checkpoint.glob("commits/[0-9]*")), default=-1)
         self._lock = threading.Lock()
         self.read_through: float | None = None
-        self.answered_through: float | None = None
-        """The `read_through` at which the daemon last had no question left."""
+        self.synced_through: float | None = None
+        """The `read_through` at which the daemon last had no query left."""
 
     def take(self, read: Callable[[TaskPlan], "RDD[ShuffleRecord]"], batch: int) -> None:
+        """Store the micro-batch with this number, whose events `read` gives, unless the daemon has it
+        already.
+        """
         with self._lock:
-            briefing = self._sync()
-            if briefing.batch == batch:
+            state = self._sync()
+            if state.batch == batch:
                 return
-            if briefing.batch != batch - 1:
+            if state.batch != batch - 1:
                 raise UsageError(f"the checkpoint in {self._folder} is not the one that filled its rows")
-            began, plan, folder = time.monotonic(), self._plan(briefing), self._folder
-            summary, parcels = shuffle(read, plan)
+            began, plan, folder = time.monotonic(), self._plan(state), self._folder
+            summary, shuffled = shuffle(read, plan)
 
-            def add(shard: int, parcels: Iterable[ShuffleRecord]) -> QueryResult:
-                Shard(folder, shard, plan).add(parcels)
+            def add(shard: int, shuffled: Iterable[ShuffleRecord]) -> QueryResult:
+                Shard(folder, shard, plan).add(shuffled)
                 return {}
 
-            on_shards(parcels, plan, add)
+            on_shards(shuffled, plan, add)
             self._sync(BatchCommit(batch=batch, summary=summary))
             events = sum(total for _, fate, _, total in summary.counts if fate == "accepted")
             log.info("Batch %d took %d events in %.1f s", batch, events, time.monotonic() - began)
 
     def keep_up(self) -> None:
-        """Ticks fall due with wall time too, so the daemon may have questions while no record comes."""
+        """Run the daemon's queries.
+
+        Ticks fall due with wall time too, so it may have some while no record comes.
+        """
         with self._lock:
             self._sync()
 
-    def _sync(self, delivery: BatchCommit | None = None) -> LedgerState:
-        """Call until no question is left. `read_through` stands still, so that none changes meanwhile."""
+    def _sync(self, commit: BatchCommit | None = None) -> LedgerState:
+        """Send requests until no query is left.
+
+        `read_through` stands still, so that none changes meanwhile.
+        """
         through = self.read_through
-        call = functools.partial(JobRequest, job=self._name, read_through=through)
-        briefing = self._call(call(delivered=self._delivered, delivery=delivery))
-        while question := briefing.question:
-            answer = dict(self._answer(question, self._plan(briefing)))
-            reply = QueryResponse(question=question, rules=briefing.rules, answer=answer)
-            briefing = self._call(call(delivered=self._delivered, reply=reply))
-        self.answered_through = through
-        return briefing
+        make_request = functools.partial(JobRequest, job=self._name, read_through=through)
+        state = self._request(make_request(committed=self._committed, commit=commit))
+        while query := state.query:
+            result = dict(self._execute(query, self._plan(state)))
+            response = QueryResponse(query=query, row_settings=state.row_settings, result=result)
+            state = self._request(make_request(committed=self._committed, response=response))
+        self.synced_through = through
+        return state
 
-    def _call(self, call: JobRequest) -> LedgerState:
-        send = functools.partial(self._send, "/v1/spark", call.model_dump_json().encode())
-        answer = retry_until_available(send, (ConnectionError,), _wait_for_daemon)
-        briefing = LedgerState.model_validate_json(answer)
-        self._delivered = briefing.batch
-        return briefing
+    def _request(self, request: JobRequest) -> LedgerState:
+        send = functools.partial(self._send, "/v1/spark", request.model_dump_json().encode())
+        body = retry_until_available(send, (ConnectionError,), _wait_for_daemon)
+        state = LedgerState.model_validate_json(body)
+        self._committed = state.batch
+        return state
 
-    def _plan(self, briefing: LedgerState) -> TaskPlan:
-        """The daemon's settings rule the rows. The job's own say only how to read the topics."""
+    def _plan(self, state: LedgerState) -> TaskPlan:
+        """The daemon's settings decide what is done with rows. The job's own say only how to read topics."""
         reading = {"input": self._own.input, "kafka": self._own.kafka}
-        settings = Settings.model_validate_json(briefing.rules).model_copy(update=reading)
-        return TaskPlan(settings, briefing, self._shards, self._id_key, time.time())
+        settings = Settings.model_validate_json(state.row_settings).model_copy(update=reading)
+        return TaskPlan(settings, state, self._shards, self._id_key, time.time())
 
-    def _answer(self, question: ShardQuery, plan: TaskPlan) -> QueryResult:
+    def _execute(self, query: ShardQuery, plan: TaskPlan) -> QueryResult:
         folder = self._folder
         shards: RDD[ShuffleRecord] = self._context.parallelize([], self._shards)
-        answer = on_shards(shards, plan, lambda shard, _: Shard(folder, shard, plan).answer(question))
-        return (
-            counted(count_in(answer) - question.unmatched) if isinstance(question, DeleteExpired) else answer
-        )
+        result = on_shards(shards, plan, lambda shard, _: Shard(folder, shard, plan).execute(query))
+        if isinstance(query, DeleteExpired):  # shards count from the start, and the ledger wants the increase
+            return row_count(row_count_of(result) - query.unmatched)
+        return result
 
 
 def _wait_for_daemon(error: Exception) -> None:

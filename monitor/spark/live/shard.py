@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from monitor.errors import StoreError
 from monitor.ledger.intake.segments import hide_unplaced
-from monitor.ledger.settling.shard_queries import DeleteExpired, QueryResult, ShardQuery, count_in, counted
+from monitor.ledger.settling.queries.delete import DeleteExpired
+from monitor.ledger.settling.queries.results import QueryResult, row_count, row_count_of
+from monitor.ledger.settling.queries.row_store import ShardQuery
 from monitor.ledger.store.backup import flush
 from monitor.ledger.store.cipher import Cipher
 from monitor.ledger.store.session import Session
@@ -31,43 +33,48 @@ class Run(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The name of its folder."""
         return "-".join(map(str, self))
 
 
 class Shard:
-    """Sees only the batches that the ledger has stored. Any step may be cut short and run again."""
+    """The rows of a share of the ids. It sees only the batches that the ledger has stored.
+
+    Any step may be cut short and run again.
+    """
 
     def __init__(self, folder: Path, number: int, plan: TaskPlan) -> None:
         self._folder, self._plan = folder / "rows" / str(number), plan
 
-    def add(self, parcels: Iterable[ShuffleRecord]) -> None:
+    def add(self, shuffled: Iterable[ShuffleRecord]) -> None:
         """Write the next batch, in place of any earlier attempt at it."""
-        batch = self._plan.briefing.batch + 1
+        batch = self._plan.ledger.batch + 1
         self._compact()
         with self._scratch() as session:
-            load_shard(session, parcels)
+            load_shard(session, shuffled)
             self._write(session, batch, batch, 0)
 
-    def answer(self, question: ShardQuery) -> QueryResult:
+    def execute(self, query: ShardQuery) -> QueryResult:
+        """Run a query on the shard's rows. After a `DeleteExpired`, what is left is written as one run."""
         runs = self._runs()
         with self._scratch() as session:
-            self._open(session, runs, "TABLE" if isinstance(question, DeleteExpired) else "VIEW")
-            answer = question.answer(session, self._plan.settings)
-            if isinstance(question, DeleteExpired):
+            self._open(session, runs, "TABLE" if isinstance(query, DeleteExpired) else "VIEW")
+            result = query.run(session, self._plan.settings)
+            if isinstance(query, DeleteExpired):
                 hide_unplaced(session, Cipher.of_secret(self._plan.id_key))
-                # The count since the start, so that none is lost if this answer is.
-                answer = counted(self._replace(session, runs, count_in(answer)))
-        return answer
+                # The count since the start, so that none is lost if this result is.
+                result = row_count(self._replace(session, runs, row_count_of(result)))
+        return result
 
     def _scratch(self) -> contextlib.AbstractContextManager[Session]:
-        return scratch_store(self._plan.settings, self._plan.briefing.tables)
+        return scratch_store(self._plan.settings, self._plan.ledger.tables)
 
     def _all_runs(self) -> list[Run]:
         return [Run(*map(int, path.name.split("-"))) for path in self._folder.glob("[0-9]*")]
 
     def _runs(self) -> list[Run]:
         """The newest and widest runs that hold each stored batch once."""
-        stored, runs, wanted = self._plan.briefing.batch, [], 0
+        stored, runs, wanted = self._plan.ledger.batch, [], 0
         for run in sorted(self._all_runs(), key=lambda run: (run.first, -run.edition)):
             if run.first == wanted and run.last <= stored:
                 runs.append(run)
@@ -93,11 +100,13 @@ class Shard:
                 self._open(session, runs[-count:], "VIEW")
                 self._replace(session, runs[-count:], 0)
 
-    def _open(self, session: Session, runs: Sequence[Run], form: str) -> None:
+    def _open(self, session: Session, runs: Sequence[Run], relation: str) -> None:
         for kind in KINDS:
             files = ", ".join(literal(str(self._folder / run.name / f"{kind}.parquet")) for run in runs)
             session.rows(f"DROP TABLE {kind}")
-            session.rows(f"CREATE {form} {kind} AS FROM read_parquet([{files}], hive_partitioning = false)")
+            session.rows(
+                f"CREATE {relation} {kind} AS FROM read_parquet([{files}], hive_partitioning = false)"
+            )
 
     def _replace(self, session: Session, runs: Sequence[Run], unmatched: int) -> int:
         unmatched += sum(run.unmatched for run in runs)
@@ -119,10 +128,8 @@ class Shard:
 
     def _tidy(self) -> None:
         """Delete replaced runs and abandoned drafts, and nothing that a later step may have made."""
-        replaced = {run for run in self._all_runs() if run.last <= self._plan.briefing.batch} - {
-            *self._runs()
-        }
-        for run in replaced:
+        stored = {run for run in self._all_runs() if run.last <= self._plan.ledger.batch}
+        for run in stored.difference(self._runs()):
             shutil.rmtree(self._folder / run.name)
         for draft in self._folder.glob("draft-*"):
             if draft.stat().st_mtime < self._plan.now - _DRAFT_SECONDS:

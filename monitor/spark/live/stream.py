@@ -1,4 +1,4 @@
-"""Structured Streaming from Kafka into the job, and the watch on how far it has read."""
+"""Structured Streaming from Kafka into the job, and the thread that reports how far it has read."""
 
 import contextlib
 import functools
@@ -35,29 +35,29 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 2
-_RULES = {"kafka.isolation.level": "read_committed", "kafka.allow.auto.create.topics": "false"}
+_FIXED_OPTIONS = {"kafka.isolation.level": "read_committed", "kafka.allow.auto.create.topics": "false"}
 
 
 def stream(spark: "SparkSession", settings: Settings, send: Send) -> None:
     """Work until Spark gives up. The process may be ended at any moment."""
     stop = threading.Event()
     job = Job(spark.sparkContext, settings, send)
-    watch = _OffsetWatcher(settings, job, send)
+    watcher = _OffsetWatcher(settings, job, send)
     job.keep_up()
-    watching = threading.Thread(target=watch.run, args=[stop], name="watch", daemon=True)
+    watching = threading.Thread(target=watcher.run, args=[stop], name="watch", daemon=True)
     watching.start()
-    while watching.is_alive() and not watch.has_topics:
+    while watching.is_alive() and not watcher.has_topics:
         time.sleep(0.2)
-    refusals: list[UsageError] = []
+    errors: list[UsageError] = []
 
     def take_batch(records: "DataFrame", batch: int) -> None:
         try:
             job.take(functools.partial(_read, records), batch)
         except UsageError as error:
-            refusals.append(error)
+            errors.append(error)
             raise
 
-    watch.query = query = (
+    watcher.query = query = (
         _source(spark, settings)
         .writeStream.foreachBatch(take_batch)
         .option("checkpointLocation", f"file://{job.checkpoint}")
@@ -71,8 +71,8 @@ def stream(spark: "SparkSession", settings: Settings, send: Send) -> None:
             job.keep_up()
     finally:
         stop.set()
-        if refusals:  # Spark would bury the message in a trace
-            raise refusals[0]
+        if errors:  # Spark would bury the message in a trace
+            raise errors[0]
 
 
 def _source(spark: "SparkSession", settings: Settings) -> "DataFrame":
@@ -86,7 +86,7 @@ def _source(spark: "SparkSession", settings: Settings) -> "DataFrame":
         "maxRecordsPerPartition": 2_000_000,
         "kafka.security.protocol": security_protocol(kafka),
         **chosen,
-        **_RULES,
+        **_FIXED_OPTIONS,
         "kafka.bootstrap.servers": brokers(kafka),
         "subscribe": ",".join(topic.name for topic in kafka.topics),
         "maxOffsetsPerTrigger": settings.spark.batch_records,
@@ -98,11 +98,11 @@ def _source(spark: "SparkSession", settings: Settings) -> "DataFrame":
 
 
 def _read(records: "DataFrame", plan: TaskPlan) -> "RDD[ShuffleRecord]":
-    parcels = records.mapInArrow(functools.partial(_parcels, plan), "shard int, payload binary")
-    return parcels.rdd.map(lambda row: (row[0], bytes(row[1])))
+    shuffled = records.mapInArrow(functools.partial(_shuffle_records, plan), "shard int, payload binary")
+    return shuffled.rdd.map(lambda row: (row[0], bytes(row[1])))
 
 
-def _parcels(plan: TaskPlan, polled: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _shuffle_records(plan: TaskPlan, polled: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     from pyspark import TaskContext
 
     task = TaskContext.get()
@@ -138,7 +138,7 @@ def _wait_for_registry(error: Exception) -> None:
 
 
 class _OffsetWatcher:
-    """Notes where the partitions end, and when Spark has passed those ends. Each round is a sign of life."""
+    """Notes where the partitions end, and when Spark has passed those ends. Each round sends a heartbeat."""
 
     def __init__(self, settings: Settings, job: Job, send: Send) -> None:
         self._kafka, self._job, self._send = settings.kafka, job, send
@@ -154,24 +154,24 @@ class _OffsetWatcher:
             try:
                 with contextlib.closing(self._connect()) as client:
                     while not stop.is_set():
-                        if now := self._beat():
-                            self._look(client, now)
+                        if now := self._send_heartbeat():
+                            self._check_offsets(client, now)
                         stop.wait(_ROUND_SECONDS)
             except BrokerError as error:
                 self._wait_for(f"the broker at {self._kafka.brokers}: {error}")
-                self._beat()
+                self._send_heartbeat()
                 stop.wait(_ROUND_SECONDS)
 
-    def _beat(self) -> float | None:
+    def _send_heartbeat(self) -> float | None:
         """Returns the daemon's wall time, so that the two machines' clocks need not agree."""
-        beat = JobStatus(
-            waiting_for=self._waiting_for, lag=self._lag, read_through=self._job.answered_through
+        status = JobStatus(
+            waiting_for=self._waiting_for, lag=self._lag, read_through=self._job.synced_through
         )
         with contextlib.suppress(ConnectionError, UsageError):  # the job's own calls report these
-            return float(self._send("/v1/spark/heartbeat", beat.model_dump_json().encode()))
+            return float(self._send("/v1/spark/heartbeat", status.model_dump_json().encode()))
         return None
 
-    def _look(self, client: Client, now: float) -> None:
+    def _check_offsets(self, client: Client, now: float) -> None:
         watermarks = self._watermarks
         watermarks.mark(client, now)
         stored = self._stored()
@@ -181,7 +181,7 @@ class _OffsetWatcher:
         self.has_topics = not watermarks.missing_topics
 
     def _stored(self) -> Offsets:
-        """Spark reports a batch's progress once it has been delivered."""
+        """Spark reports a batch's progress once it has been committed."""
         progress = self.query and self.query.lastProgress
         sources = json.loads(progress.json)["sources"] if progress else []
         ends = sources[0]["endOffset"] or {} if sources else {}
