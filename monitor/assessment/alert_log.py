@@ -1,4 +1,4 @@
-"""The append-only log of alerts, which also gives a feed's alert its steady start."""
+"""The append-only log of alerts. It also remembers when each alert about a feed first fired."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -20,20 +20,23 @@ def _key(alert: Alert) -> _Key:
 
 
 class AlertLog:
+    """The latest state of every logged incident. `unsaved` holds the entries that the store lacks."""
+
     def __init__(self, entries: Iterable[tuple[float, str | None, str | None, str]]) -> None:
         self._latest: dict[Owner, dict[_Key, Alert]] = {}
         self._past: dict[Owner, list[LoggedAlert]] = {}
-        self._shown: dict[Owner, tuple[Alert, ...]] = {}
+        self._recorded: dict[Owner, tuple[Alert, ...]] = {}
         self.unsaved: list[tuple[str | None, str | None, str]] = []
         for _, model, version, text in entries:
             alert = Alert.model_validate_json(text)
             self._latest.setdefault((model, version), {})[_key(alert)] = alert
 
     def firing(self, owner: Owner) -> list[Alert]:
+        """The owner's incidents that have not resolved."""
         return [alert for alert in self._latest.get(owner, {}).values() if alert.resolved_at is None]
 
     def with_original_start(self, owner: Owner, alerts: Iterable[Alert]) -> list[Alert]:
-        """Alerts that only know the present, dated from when they were first seen."""
+        """These alerts, each dated from when it first fired, if the log has it as firing."""
         begun = {(alert.name, alert.segment): alert.fired_at for alert in self.firing(owner)}
         return [
             alert.model_copy(update={"fired_at": begun.get((alert.name, alert.segment), alert.fired_at)})
@@ -42,9 +45,9 @@ class AlertLog:
 
     def record(self, owner: Owner, alerts: tuple[Alert, ...], now: datetime) -> None:
         """Log what has fired or resolved. An open incident that is not among `alerts` resolves now."""
-        if self._shown.get(owner) == alerts:
+        if self._recorded.get(owner) == alerts:
             return
-        self._shown[owner] = alerts
+        self._recorded[owner] = alerts
         latest, current = self._latest.setdefault(owner, {}), self._as_logged(owner, alerts)
         ended = {_key(alert): alert.model_copy(update={"resolved_at": now}) for alert in self.firing(owner)}
         for key, alert in (ended | current).items():
@@ -58,9 +61,12 @@ class AlertLog:
         """A restatement can move the start of an alert that goes on firing. It is still the same incident."""
         keys = set(map(_key, alerts))
         moved = {(old.name, old.segment): old for old in self.firing(owner) if _key(old) not in keys}
-        kept = (each if each.resolved_at else moved.get((each.name, each.segment), each) for each in alerts)
-        return {_key(alert): alert for alert in kept}
+        logged = (each if each.resolved_at else moved.get((each.name, each.segment), each) for each in alerts)
+        return {_key(alert): alert for alert in logged}
 
     def past(self) -> tuple[LoggedAlert, ...]:
+        """The latest incidents that are no longer among their owner's alerts, in the order in which they
+        ended.
+        """
         everything = (alert for alerts in self._past.values() for alert in alerts)
         return tuple(sorted(everything, key=lambda alert: alert.resolved_at or alert.fired_at)[-_SHOWN:])

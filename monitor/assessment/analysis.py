@@ -23,7 +23,7 @@ class Input(NamedTuple):
     key: Callable[[History], object]
     """Gives a value that changes whenever those data do."""
     settings: tuple[str, ...] = ()
-    """Those that say which data are meant."""
+    """The settings that say which data are meant."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,23 +16,17 @@ from monitor.assessment.alerts.feeds import assess_feeds
 from monitor.assessment.alerts.pipeline import assess_pipeline
 from monitor.assessment.alerts.status import PipelineStatus
 from monitor.assessment.analyses import MODEL_ANALYSES, VERSION_ANALYSES, assess_version
+from monitor.assessment.assembly import event_counts, fleet_findings, kafka_status, model_assessment
 from monitor.assessment.base import Alert, Note
-from monitor.assessment.fleet import assess_fleet
 from monitor.assessment.history.reference_files import read_reference_files
 from monitor.assessment.history.result_cache import StoredResults, program_digest
 from monitor.assessment.history.view import History
 from monitor.assessment.recalibration.recommend import Recalibration, recalibrate
 from monitor.assessment.result import (
     Assessment,
-    EventClocks,
-    EventCount,
-    Events,
-    Kafka,
     ModelAssessment,
-    PartitionLag,
     VersionFindings,
 )
-from monitor.assessment.verdict import make_verdict
 from monitor.config import ModelSettings, Settings
 from monitor.errors import StoreError
 from monitor.events import FeedStatus
@@ -44,7 +38,7 @@ from monitor.periods import SECOND, from_micros, to_micros
 log = logging.getLogger(__name__)
 
 # Samples change with every prediction, and say little from one second to the next.
-_SAMPLE_PATIENCE_SECONDS = 5
+_SAMPLE_PAUSE_SECONDS = 5
 _RETRY_SECONDS = 60
 _SAVE_CACHES_SECONDS = 60
 _SHOWN_SETTINGS = {*ModelSettings.model_fields, "models", "timezone", "retention", "sample", "min_count"}
@@ -55,7 +49,7 @@ _SEGMENT_LIMIT = Note(
 
 
 def log_failure(what: str, error: Exception) -> None:
-    """The kind of error and where it arose. Its message is left out, since it may quote an event."""
+    """Log the kind of error and where it arose. Its message is left out, since it may quote an event."""
     log.error("%s: %s\n%s", what, type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
 
 
@@ -64,22 +58,24 @@ class _VersionState:
     """The latest findings on a version, and the history from which they came: none before the first."""
 
     findings: VersionFindings
-    tried_at: float
-    labels: object = None
+    tried_s: float
+    settled_key: object = None
     """Changes whenever new labels call for another assessment at once."""
     history: History | None = None
     failure: str | None = None
-    shown: tuple[object, ModelAssessment] | None = None
+    shown: ModelAssessment | None = None
+    shown_key: object = None
+    """All that `shown` was built from, besides the findings."""
 
 
 class _Turn(NamedTuple):
     """A version that waits to be assessed."""
 
     can_wait: bool
-    tried_at: float
+    tried_s: float
     version: Version
     is_current: bool
-    labels: object
+    settled_key: object
 
 
 class Assessor:
@@ -95,11 +91,11 @@ class Assessor:
         self._simulated = simulated
         self._references = read_reference_files(settings)
         self._results: dict[int, StoredResults] = {}
-        self._known: dict[int, _VersionState] = {}
+        self._states: dict[int, _VersionState] = {}
         self._log = AlertLog(ledger.reader.alert_log())
         self.is_behind = self._has_dropped_caches = False
-        self._started_at: float | None = None
-        self._caches_saved_at = -float(_SAVE_CACHES_SECONDS)
+        self._started_s: float | None = None
+        self._caches_saved_s = -float(_SAVE_CACHES_SECONDS)
         self._about: dict[str, Any] = {
             "program": importlib.metadata.version("cdi-monitor"),
             "settings": settings.model_dump(mode="json", include=_SHOWN_SETTINGS)
@@ -115,13 +111,16 @@ class Assessor:
         seconds: float = math.inf,
         progress: Callable[[float], None] = lambda share: None,
     ) -> Assessment:
-        """Versions that get no turn within `seconds` keep their findings, and `is_behind` says so."""
+        """Assess the versions that have changed, as of the wall time `now` in seconds.
+
+        Versions that get no turn within `seconds` keep their findings, and `is_behind` says so.
+        """
         versions = self._ledger.versions()
         self._refresh(versions, now, seconds, progress)
-        self._started_at = self._started_at or now
+        self._started_s = self._started_s or now
         counts, when = self._ledger.reader.counts(), from_micros(round(now) * SECOND)
         full = self._ledger.reader.full_models() if ("predictions", "unsegmented", "") in counts else []
-        status = PipelineStatus(now, self._started_at, counts, feed, refusing_seconds, full)
+        status = PipelineStatus(now, self._started_s, counts, feed, refusing_seconds, full)
         status = status if self._live else PipelineStatus(None, None, counts, full_models=full)
         models = tuple(self._build_result(version, status, when) for version in versions)
         silent_models = (
@@ -133,10 +132,10 @@ class Assessor:
         return Assessment(
             assessed_at=from_micros(now * SECOND) if self._live else None,
             simulated=self._simulated,
-            events=_events(status),
+            events=event_counts(status),
             models=models,
-            fleet=assess_fleet((model.cdi, model.forecast, _mmd_slope(model)) for model in models),
-            kafka=_kafka(feed) if feed else None,
+            fleet=fleet_findings(models),
+            kafka=kafka_status(feed) if feed else None,
             alerts=alerts,
             past_alerts=self._log.past(),
             **self._about,
@@ -163,8 +162,8 @@ class Assessor:
 
     def save(self, now: float, *, caches: bool = False) -> None:
         """Store alerts and lasting results now. Caches change often and can be remade, so they may wait."""
-        if caches := caches or now - self._caches_saved_at >= _SAVE_CACHES_SECONDS:
-            self._caches_saved_at = now
+        if caches := caches or now - self._caches_saved_s >= _SAVE_CACHES_SECONDS:
+            self._caches_saved_s = now
         if caches and not self._has_dropped_caches:
             self._ledger.drop_caches(keep_prefix=program_digest())
             self._has_dropped_caches = True
@@ -177,7 +176,7 @@ class Assessor:
     def assessed_versions(self) -> list[Version]:
         """Each version as it was when last assessed without a failure."""
         return [
-            known.history.version for known in self._known.values() if known.history and not known.failure
+            state.history.version for state in self._states.values() if state.history and not state.failure
         ]
 
     def _refresh(
@@ -190,26 +189,24 @@ class Assessor:
             for model, own in by_model.items()
         }
         for version in versions:
-            if version.series not in self._known:
+            if version.series not in self._states:
                 # Until its turn comes, what the log says is firing must go on firing.
                 alerts = tuple(self._log.firing((version.model, version.version)))
-                self._known[version.series] = _VersionState(VersionFindings(alerts=alerts), now)
-            known = self._known[version.series]
-            # A model's current version also answers for the others.
+                self._states[version.series] = _VersionState(VersionFindings(alerts=alerts), now)
+            state = self._states[version.series]
+            # The analyses of a model run on its current version, and read the others too.
             is_current = version is current[version.model]
-            labels = (
-                is_current,
-                list(map(_settled_state, by_model[version.model] if is_current else [version])),
-            )
-            turn = _Turn(False, known.tried_at, version, is_current, labels)
-            if not known.history or labels != known.labels:
+            read = by_model[version.model] if is_current else [version]
+            settled_key = is_current, [_settled_key(each) for each in read]
+            turn = _Turn(False, state.tried_s, version, is_current, settled_key)
+            if not state.history or settled_key != state.settled_key:
                 queue.append(turn)
-            elif known.failure or _sampled_state(version) != _sampled_state(known.history.version):
-                patience = _RETRY_SECONDS if known.failure else _SAMPLE_PATIENCE_SECONDS
-                if not 0 <= now - known.tried_at < patience:
+            elif state.failure or _sampled_key(version) != _sampled_key(state.history.version):
+                pause_seconds = _RETRY_SECONDS if state.failure else _SAMPLE_PAUSE_SECONDS
+                if not 0 <= now - state.tried_s < pause_seconds:
                     queue.append(turn._replace(can_wait=True))
         began, self.is_behind = time.monotonic(), False
-        for done, turn in enumerate(sorted(queue, key=lambda turn: (turn.can_wait, turn.tried_at))):
+        for done, turn in enumerate(sorted(queue, key=lambda turn: (turn.can_wait, turn.tried_s))):
             if done and time.monotonic() - began > seconds / (8 if turn.can_wait else 1):
                 self.is_behind = not turn.can_wait
                 return
@@ -218,68 +215,40 @@ class Assessor:
 
     def _assess_version(self, turn: _Turn, now: float) -> None:
         version, history = turn.version, self.history(turn.version)
+        analyses = VERSION_ANALYSES + MODEL_ANALYSES if turn.is_current else VERSION_ANALYSES
         try:
-            findings, failure = (
-                assess_version(history, VERSION_ANALYSES + MODEL_ANALYSES * turn.is_current),
-                None,
-            )
+            findings, failure = assess_version(history, analyses), None
         except Exception as error:
             if not self._live or isinstance(error, StoreError):
                 raise
             log_failure(f"Assessing version {version.version!r} of {version.model!r} failed", error)
-            findings, failure = self._known[version.series].findings, type(error).__name__
+            findings, failure = self._states[version.series].findings, type(error).__name__
         history.release()
-        self._known[version.series] = _VersionState(findings, now, turn.labels, history, failure)
+        self._states[version.series] = _VersionState(findings, now, turn.settled_key, history, failure)
 
     def _build_result(self, version: Version, status: PipelineStatus, now: datetime) -> ModelAssessment:
         """The findings, with what changes between two of them: clocks, counts and the feeds' alerts."""
-        known, owner = self._known[version.series], (version.model, version.version)
-        findings, settings = known.findings, self._settings.of(version.model)
-        if known.failure:
-            summary = f"The monitor cannot assess this version ({known.failure}), so its figures are stale."
+        state, owner = self._states[version.series], (version.model, version.version)
+        findings = state.findings
+        if state.failure:
+            summary = f"The monitor cannot assess this version ({state.failure}), so its figures are stale."
             current = [Alert.of("AssessmentFailing", fired_at=now, summary=summary)]
-        elif known.history and findings.coverage:
-            current = assess_feeds(known.history.at(version), status, findings.coverage)
+        elif state.history and findings.coverage:
+            current = assess_feeds(state.history.at(version), status, findings.coverage)
         else:
             current = []
         current = self._log.with_original_start(owner, current)
-        notes = (*findings.notes, *[_SEGMENT_LIMIT] * (version.model in status.full_models))
-        if known.shown is None or known.shown[0] != (version, current, notes):
+        notes = (*findings.notes, _SEGMENT_LIMIT) if version.model in status.full_models else findings.notes
+        # An unchanged version keeps its object, by which the exporter knows that it has nothing to write.
+        if state.shown is None or state.shown_key != (version, current, notes):
             names = {alert.name for alert in current}
             alerts = (*(alert for alert in findings.alerts if alert.name not in names), *current)
             self._log.record(owner, alerts, now)
-            firing = [alert for alert in alerts if alert.resolved_at is None]
-            cases = sum(stratum.cases for stratum in findings.strata) if findings.coverage else None
-            model = ModelAssessment(
-                model=version.model,
-                version=version.version,
-                verdict=make_verdict(
-                    version,
-                    self._settings,
-                    firing,
-                    findings.online,
-                    findings.forecast,
-                    findings.mismatch,
-                    cases,
-                ),
-                developed=from_micros(version.developed),
-                retired_at=_moment(version.retired_at),
-                stratum=known.history.settings.stratum if known.history else settings.stratum,
-                tick=version.tick,
-                tolerance=settings.tolerance,
-                clocks=EventClocks(
-                    first_prediction=from_micros(version.first),
-                    last_prediction=from_micros(version.last),
-                    outcome=_moment(version.outcome_clock),
-                    settled_through=_moment(version.settled_through),
-                ),
-                pending=version.pending,
-                strays=version.strays,
-                failure=known.failure,
-                **dict(findings) | {"alerts": alerts, "notes": notes},
-            )
-            known.shown = (version, current, notes), model
-        return known.shown[1]
+            findings = findings.model_copy(update={"alerts": alerts, "notes": notes})
+            settings = state.history.settings if state.history else self._settings.of(version.model)
+            state.shown = model_assessment(version, self._settings, findings, settings.stratum, state.failure)
+            state.shown_key = version, current, notes
+        return state.shown
 
 
 def _by_model(versions: list[Version]) -> dict[str, list[Version]]:
@@ -289,7 +258,7 @@ def _by_model(versions: list[Version]) -> dict[str, list[Version]]:
     return by_model
 
 
-def _settled_state(version: Version) -> object:
+def _settled_key(version: Version) -> object:
     return (
         version.tally_revision,
         version.settled_through,
@@ -299,32 +268,5 @@ def _settled_state(version: Version) -> object:
     )
 
 
-def _sampled_state(version: Version) -> object:
+def _sampled_key(version: Version) -> object:
     return version.sample_revision, version.last, version.prediction_clock, version.strays
-
-
-def _moment(time: float | None) -> datetime | None:
-    return None if time is None else from_micros(time)
-
-
-def _mmd_slope(model: ModelAssessment) -> float | None:
-    return model.drift.trajectory.slope if model.drift and model.drift.trajectory else None
-
-
-def _events(status: PipelineStatus) -> Events:
-    counts = tuple(
-        EventCount(kind=kind, fate=fate, reason=reason, total=count.total)
-        for (kind, fate, reason), count in status.counts.items()
-    )
-    accepted, rejected = (
-        sum(each.total for each in counts if each.fate == fate) for fate in ("accepted", "rejected")
-    )
-    return Events(accepted=accepted, rejected=rejected, counts=counts)
-
-
-def _kafka(feed: FeedStatus) -> Kafka:
-    lag = (
-        PartitionLag(topic=topic, partition=part, records=n) for (topic, part), n in sorted(feed.lag.items())
-    )
-    read_through = _moment(feed.read_through and feed.read_through * SECOND)
-    return Kafka(waiting_for=feed.waiting_for, lag=tuple(lag), read_through=read_through)

@@ -15,16 +15,20 @@ MIN_MODELS = 3
 
 
 class PooledForm(Result):
+    """How well one form of the decay curve fits, over all the models."""
+
     form: Form
     models: int
-    """Those with enough strata to fit it."""
+    """How many models have enough strata to fit it."""
     best_for: int
-    """The models for which it has the lowest BIC."""
+    """For how many models it has the lowest BIC."""
     r2: float | None
-    """Of the variation within models, each with coefficients of its own and a weight by its strata."""
+    """The share of the variation within models that it explains, each weighted by its strata."""
 
 
 class Correlation(Result):
+    """Pearson's r over models."""
+
     models: int
     r: float
     interval: Interval | None
@@ -33,15 +37,17 @@ class Correlation(Result):
 
 
 class FleetFindings(Result):
+    """What the models show together. See docs/methods/decay.md."""
+
     models: int
-    """Those that have a CDI."""
+    """How many models have a CDI."""
     forms: tuple[PooledForm, ...]
     cdi_and_mmd_slope: Correlation | None
     """None unless three models have both and they vary. One whose error changed direction is left out."""
 
 
 def assess_fleet(models: Iterable[tuple[Cdi | None, Forecast | None, float | None]]) -> FleetFindings | None:
-    """From each model's CDI, forecast and MMD slope. None unless three have a CDI."""
+    """Pool each model's CDI, forecast and MMD slope. None unless three have a CDI."""
     fitted = [(cdi, forecast, slope) for cdi, forecast, slope in models if cdi and forecast]
     if len(fitted) < MIN_MODELS:
         return None

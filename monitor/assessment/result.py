@@ -22,7 +22,7 @@ from monitor.periods import Unit
 
 
 class EventClocks(Result):
-    """In event time."""
+    """How far a version's predictions, outcomes and settling have got, in event time."""
 
     first_prediction: datetime
     last_prediction: datetime
@@ -83,10 +83,13 @@ class ModelAssessment(VersionFindings, _Standing):
 
     @property
     def firing(self) -> list[Alert]:
+        """The alerts that have not resolved."""
         return [alert for alert in self.alerts if alert.resolved_at is None]
 
 
 class EventCount(Result):
+    """How many arrivals of a kind had one fate. Only a rejection has a `reason`."""
+
     kind: str
     fate: str
     reason: str
@@ -102,12 +105,16 @@ class Events(Result):
 
 
 class PartitionLag(Result):
+    """How many records of a Kafka partition have yet to be read."""
+
     topic: str
     partition: int
     records: int
 
 
 class Kafka(Result):
+    """How far the topics have been read. `waiting_for` names what holds the reading up, if anything."""
+
     waiting_for: str | None
     lag: tuple[PartitionLag, ...]
     read_through: datetime | None
@@ -115,12 +122,16 @@ class Kafka(Result):
 
 
 class LoggedAlert(Alert):
+    """An incident from the alert log, with the version that it was about."""
+
     model: str | None
     """None, like `version`, for an alert about the whole pipeline."""
     version: str | None
 
 
 class Assessment(Result):
+    """All that the monitor has found, at one moment. docs/reference/assessment.md describes its JSON."""
+
     program: str
     """The release of cdi-monitor that made it."""
     assessed_at: datetime | None
@@ -135,7 +146,7 @@ class Assessment(Result):
     past_alerts: tuple[LoggedAlert, ...]
     """The latest incidents that only the log still holds: those of feeds, and any that late data withdrew."""
     settings: dict[str, Any]
-    """Those that bear on the findings."""
+    """The settings that bear on the findings."""
 
     def by_urgency(self) -> list[ModelAssessment]:
         """The most urgent first, and among equals the furthest past its tolerance."""

@@ -16,10 +16,12 @@ from monitor.periods import Calendar, from_micros
 
 Standing = Literal["recalibrate", "blind", "due", "watch", "unknown", "healthy", "retired"]
 
-_LOOK = "Look into it. The evidence does not yet call for recalibration."
+_INVESTIGATE = "Look into it. The evidence does not yet call for recalibration."
 
 
 class Verdict(Result):
+    """A version's state in a few words, with the evidence and what to do next."""
+
     standing: Standing
     urgency: int
     """From 6 (recalibrate now) down to 0 (retired)."""
@@ -70,15 +72,18 @@ def _to_settle(version: Version, settings: ModelSettings, zone: str) -> str | No
 
 def make_verdict(
     version: Version,
-    shared: Settings,
+    global_settings: Settings,
     firing: Sequence[Alert],
     online: CalibrationWindow | None,
     forecast: Forecast | None,
     mismatch: Mismatch | None,
     cases: int | None,
 ) -> Verdict:
-    """`cases` counts the settled, labelled ones of all strata, once that is known."""
-    settings = shared.of(version.model)
+    """The most urgent verdict that applies. docs/guide/report.md lists them.
+
+    `cases` counts the settled, labelled ones of all strata. It is None until the version has been assessed.
+    """
+    settings = global_settings.of(version.model)
     alerts = {alert.name: alert for alert in reversed(firing)}
     recalibrate = f"Run `{command('recalibrate', version.model, version.version)}`."
     level = _level(online, settings) if online and online.ece is not None else None
@@ -106,12 +111,11 @@ def make_verdict(
     if cases < settings.min_rows:
         detail = f"A verdict needs {settings.min_rows:,} cases with known outcomes. {waiting}"
         headline = f"Too little data: {cases:,} of {settings.min_rows:,}"
-        return _verdict("unknown", headline, detail, _to_settle(version, settings, shared.timezone))
+        return _verdict("unknown", headline, detail, _to_settle(version, settings, global_settings.timezone))
     if online is None or level is None:
         detail = f"The latest {settings.stratum} has too few known outcomes to show. {waiting}"
-        return _verdict(
-            "unknown", "Too little recent data", detail, _to_settle(version, settings, shared.timezone)
-        )
+        next_step = _to_settle(version, settings, global_settings.timezone)
+        return _verdict("unknown", "Too little recent data", detail, next_step)
 
     is_high = (online.ece or 0) > settings.tolerance
     low, high = online.oe_interval or (1, 1)
@@ -136,5 +140,5 @@ def make_verdict(
         return _verdict("watch", headline, level, "Plan a recalibration before then.")
     for kind, alert in kinds:
         if kind.watch_headline:
-            return _verdict("watch", kind.watch_headline, f"{alert.summary} {level}", _LOOK)
+            return _verdict("watch", kind.watch_headline, f"{alert.summary} {level}", _INVESTIGATE)
     return _verdict("healthy", "Healthy", f"{level} The error is growing." if decay else level)

@@ -22,10 +22,10 @@ _CATCH_UP_SECONDS = 0.25
 
 
 class Feed:
-    """The interface of a feed. As it stands it serves events that are posted, which need no reading."""
+    """The interface of a feed. This base class serves events that are posted, which need no reading."""
 
     name = "feed"
-    """That of its thread."""
+    """The name of its thread."""
 
     def __init__(self) -> None:
         self.row_store = RowStore()
@@ -69,7 +69,7 @@ class KafkaTopics(Feed):
         self._settings, self._has_died = settings, False
 
     def connect(self, ledger: Ledger, append: Append) -> None:
-        """The store's offsets say where to go on."""
+        """Make the reader, which goes on from the offsets in the store."""
         self._topics = KafkaFeed(self._settings, ledger.positions(), append)
 
     def run(self, stop: threading.Event) -> None:
@@ -80,7 +80,7 @@ class KafkaTopics(Feed):
             self._has_died = not stop.is_set()
 
     def status(self) -> FeedStatus:
-        """That of the reader, unless it has died."""
+        """The reader's status, or that a restart is needed if its thread has died."""
         return FeedStatus("a restart: the Kafka thread died") if self._has_died else self._topics.status
 
     def settle(self, ledger: Ledger, stop: threading.Event, progress: Progress) -> None:
@@ -102,7 +102,7 @@ class SparkJob(Feed):
         self.row_store = self.coordinator = SparkCoordinator(settings)
 
     def status(self) -> FeedStatus:
-        """As the job last reported it."""
+        """The status in the job's last heartbeat."""
         return self.coordinator.status
 
     def settle(self, ledger: Ledger, stop: threading.Event, progress: Progress) -> None:

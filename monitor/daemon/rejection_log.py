@@ -22,7 +22,7 @@ class RejectionLog:
         self._failures: tuple[float, float] | None = None
 
     def log(self, rejections: Iterable[Rejection]) -> None:
-        """Each kind of rejection at most once in ten seconds. The metrics count them all."""
+        """Log each kind of rejection at most once in ten seconds. The metrics count them all."""
         now = time.monotonic()
         for rejection in rejections:
             key = rejection.kind, rejection.reason
@@ -45,6 +45,6 @@ class RejectionLog:
 
     @property
     def failing_seconds(self) -> float:
-        """From the first to the last attempt that failed since one succeeded."""
+        """The time from the first to the last failed attempt since one succeeded, or 0."""
         first, last = self._failures or (0, 0)
         return last - first

@@ -108,7 +108,7 @@ SUMMARY_TABLES = [TALLIES, FATES]
 
 
 def create_summary_tables(session: Session) -> None:
-    """Make those that the store lacks. Every tick that still has its rows then settles again to fill them."""
+    """Make the tables that the store lacks. Every tick that still has its rows settles again to fill them."""
     existing = {name for (name,) in session.rows("SHOW TABLES")}
     for table in SUMMARY_TABLES:
         if table.name not in existing:

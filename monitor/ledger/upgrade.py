@@ -22,7 +22,7 @@ _CHORE = "FROM chores WHERE chore = 'hide text'"
 
 
 def hide_old_text(session: Session, settings: Settings) -> None:
-    """In one transaction, which leaves the file to be written anew. It does nothing to any other store."""
+    """Hide the text in one transaction, and request a rewrite of the file. Any other store is left alone."""
     if not session.rows(_CHORE):
         return
     with session.transaction():

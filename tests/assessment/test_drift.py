@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from monitor.assessment.drift.alerts import Check, incidents
-from monitor.assessment.drift.samples import WindowTest
+from monitor.assessment.drift.archived import WindowTest
 from tests.support.product import Rig, replay
 
 DAY = 86400
@@ -281,8 +281,8 @@ def test_a_threshold_near_zero_is_floored_and_a_setting_wins():
     ],
 )
 def test_incidents_need_effect_and_significance_and_do_not_flap(mmd2, null_sd, count):
-    looks = [WindowTest(mmd2=value, null_sd=null_sd, leading=[]) for value in mmd2]
-    checks = [Check(i, i + 1, i, [], look, 0.005) for i, look in enumerate(looks)]
+    tests = [WindowTest(mmd2=value, null_sd=null_sd, leading=[]) for value in mmd2]
+    checks = [Check(i, i + 1, i, [], test, 0.005) for i, test in enumerate(tests)]
     assert len(incidents(checks, 0.001, None)) == count
 
 

@@ -1,4 +1,7 @@
-"""The page rule on a model, its early warning, its segments and its risk bands, turned into incidents."""
+"""The page rule on a model, its early warning, its segments and its risk bands, turned into incidents.
+
+A part is a segment or a risk band. See docs/methods/page-rule.md and docs/methods/alert-rules.md.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -21,7 +24,7 @@ from monitor.util.arrays import Ints
 PAGE, WARNING, SEGMENT = "RecalibrationNeeded", "CalibrationSlipping", "SegmentMiscalibrated"
 
 RULE_SETTINGS = ("tolerance", "oe_tolerance", "false_pages_per_year", "max_weight", "horizon")
-"""Those that an analysis must declare in order to run the page rule."""
+"""The settings that an analysis must declare in order to run the page rule."""
 
 
 @dataclass
@@ -44,54 +47,55 @@ class CalibrationAlertState:
                 admitted[name] = ticks.start[gate.update(ticks, history)]
         rule = Rule.of(history.settings)
         for block in history.blocks(start, end, segments=True):
-            whole = _labels(block[ALL], admitted[ALL])
-            self._watch_whole(rule, whole, history)
+            whole = _binned(block[ALL], admitted[ALL])
+            self._update_whole(rule, whole, history)
             for band in RISK_BANDS:
-                self._watch_part(rule, band.segment, whole.within(band.low, band.high), whole, history)
+                self._update_part(rule, band.segment, whole.within(band.low, band.high), whole, history)
             for name in sorted(block.keys() - {ALL}):
                 usable = admitted[name][is_among(admitted[name], whole.start)]
-                self._watch_part(rule, name, _labels(block[name], usable), whole, history)
+                self._update_part(rule, name, _binned(block[name], usable), whole, history)
 
-    def _watch_whole(self, rule: Rule, labels: BinnedTicks, history: History) -> None:
+    def _update_whole(self, rule: Rule, ticks: BinnedTicks, history: History) -> None:
         """The warning runs only between pages, and starts afresh after each."""
         first, min_count = None if self.page.firing else 0, history.settings.min_count
-        for change in rule.update(self.page, labels, accept=partial(self._accepts_page, PAGE, rule, history)):
-            tick = int(labels.end.searchsorted(change.at))
+        accept = partial(self._accepts_firing, PAGE, rule, history)
+        for change in rule.update(self.page, ticks, accept=accept):
+            tick = int(ticks.end.searchsorted(change.at))
             if isinstance(change, Firing):
-                self._warn(rule, labels.take(slice(first, tick)), history)
+                self._update_warning(rule, ticks.take(slice(first, tick)), history)
                 self._record(WARNING, None, [Resolution(change.at)], min_count)
                 self.warning = Evidence()
             self._record(PAGE, None, [change], min_count)
             first = tick + 1
         if not self.page.firing:
-            self._warn(rule, labels.take(slice(first, None)), history)
+            self._update_warning(rule, ticks.take(slice(first, None)), history)
 
-    def _warn(self, rule: Rule, labels: BinnedTicks, history: History) -> None:
+    def _update_warning(self, rule: Rule, ticks: BinnedTicks, history: History) -> None:
         early = rule.early()
-        changes = early.update(
-            self.warning, labels, accept=partial(self._accepts_page, WARNING, early, history)
-        )
+        accept = partial(self._accepts_firing, WARNING, early, history)
+        changes = early.update(self.warning, ticks, accept=accept)
         self._record(WARNING, None, changes, history.settings.min_count)
 
-    def _accepts_page(self, name: str, rule: Rule, history: History, page: Firing) -> bool:
+    def _accepts_firing(self, name: str, rule: Rule, history: History, firing: Firing) -> bool:
+        """Whether a firing becomes an alert. It does not if lost events could explain it."""
         segment = name if name in self.gates else ALL
-        if found := check_lost_events(self.suspicions.pop(name, None), page, rule, history, segment):
+        if found := check_lost_events(self.suspicions.pop(name, None), firing, rule, history, segment):
             self.suspicions[name] = found
         return found is None
 
-    def _watch_part(
-        self, rule: Rule, name: str, labels: BinnedTicks, whole: BinnedTicks, history: History
+    def _update_part(
+        self, rule: Rule, name: str, ticks: BinnedTicks, whole: BinnedTicks, history: History
     ) -> None:
-        def is_news(page: Firing) -> bool:
+        def is_accepted(firing: Firing) -> bool:
             """A fault of the whole model shows in every part, and is reported once."""
-            is_own = not self._whole_is_firing(page.at) or stands_out(page.sums, page.whole_sums)
-            return is_own and self._accepts_page(name, rule, history, page)
+            is_own = not self._whole_is_firing(firing.at) or stands_out(firing.sums, firing.whole_sums)
+            return is_own and self._accepts_firing(name, rule, history, firing)
 
         # The parts known at a tick share its budget, so the shares never sum to over 1 as segments appear.
         firsts = np.sort([gate.first for segment, gate in self.gates.items() if segment != ALL])
-        share = 1 / (len(RISK_BANDS) + firsts.searchsorted(labels.start, side="right"))
+        share = 1 / (len(RISK_BANDS) + firsts.searchsorted(ticks.start, side="right"))
         evidence = self.parts.setdefault(name, Evidence())
-        changes = rule.update(evidence, labels, share=share, whole=whole, accept=is_news)
+        changes = rule.update(evidence, ticks, share=share, whole=whole, accept=is_accepted)
         self._record(SEGMENT, name, changes, history.settings.min_count)
 
     def _whole_is_firing(self, time: int) -> bool:
@@ -115,16 +119,16 @@ class CalibrationAlertState:
                     self.alerts[index] = alert.model_copy(update={"resolved_at": from_micros(change.at)})
 
 
-def _labels(ticks: TickTallies, usable: Ints) -> BinnedTicks:
+def _binned(ticks: TickTallies, usable: Ints) -> BinnedTicks:
     return BinnedTicks.of(ticks.take(is_among(ticks.start, usable)))
 
 
-def _alert(name: str, segment: str | None, page: Firing, min_count: int) -> Alert:
+def _alert(name: str, segment: str | None, firing: Firing, min_count: int) -> Alert:
     subject = f"For {segment}, the model" if segment else "The model"
     return Alert.of(
         name,
         segment=segment,
-        fired_at=from_micros(page.at),
-        since=from_micros(page.onset),
-        summary=f"{subject} {describe(page.sums, min_count)}.",
+        fired_at=from_micros(firing.at),
+        since=from_micros(firing.onset),
+        summary=f"{subject} {describe(firing.sums, min_count)}.",
     )

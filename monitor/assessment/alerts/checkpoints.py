@@ -21,6 +21,8 @@ _WINDOW_TICKS = 512
 
 
 class RuleEvidence(Result):
+    """How near one rule is to firing, for the whole model or for a segment or risk band."""
+
     alert: str
     segment: str | None = None
     progress: float
@@ -69,6 +71,7 @@ def assess_calibration_alerts(history: History) -> CalibrationAlerts:
 
 
 def _suspected_since(state: CalibrationAlertState, now: int) -> int | None:
+    """Since when lost events have repeatedly kept the page or the warning from firing, or None."""
     suspicions = (
         each for name, each in state.suspicions.items() if name in (PAGE, WARNING) and now <= each.lapses
     )
@@ -78,15 +81,15 @@ def _suspected_since(state: CalibrationAlertState, now: int) -> int | None:
 def _catch_up(history: History) -> CalibrationAlertState:
     """Run the rules over the settled ticks, from the newest checkpoint that still holds."""
     ends, key = history.ticks.end[history.ticks.settled], assess_calibration_alerts.settings_key(history)
-    known = _resume(history, key) or _Checkpoint(
+    resumed = _resume(history, key) or _Checkpoint(
         through=history.start, revision=0, state=CalibrationAlertState()
     )
-    done, count = int(ends.searchsorted(known.through, side="right")), len(ends)
+    done, count = int(ends.searchsorted(resumed.through, side="right")), len(ends)
     saves: dict[int, list[str]] = {count: [_LATEST]}
     for step in _STEPS:
         for multiple in (count // step - 1, count // step):
             saves.setdefault(multiple * step, []).append(_slot(step, multiple))
-    start, state = known.through, _copy(known.state)
+    start, state = resumed.through, _copy(resumed.state)
     for stop in sorted(stop for stop in {*saves, *range(0, count, _WINDOW_TICKS)} if stop > done):
         end = int(ends[stop - 1])
         state.advance(history, start, end)
@@ -140,9 +143,8 @@ def _with_end(alert: Alert, history: History, state: CalibrationAlertState) -> A
 
 def _evidence(state: CalibrationAlertState, min_count: int) -> list[RuleEvidence]:
     parts = [(SEGMENT, name, part) for name, part in sorted(state.parts.items()) if part.cases >= min_count]
-    whole = (
-        [(PAGE, None, state.page), (WARNING, None, state.warning)] if state.page.cases >= min_count else []
-    )
+    is_shown = state.page.cases >= min_count
+    whole = [(PAGE, None, state.page), (WARNING, None, state.warning)] if is_shown else []
     return [
         RuleEvidence(alert=alert, segment=segment, progress=round(evidence.progress, 6))
         for alert, segment, evidence in [*whole, *parts]

@@ -9,7 +9,7 @@ from monitor.assessment.alerts.calibration import PAGE
 from monitor.assessment.alerts.checkpoints import assess_calibration_alerts
 from monitor.assessment.analysis import analysis
 from monitor.assessment.base import Alert, Findings, Result
-from monitor.assessment.calibration.strata import fit_points, fit_runs, series_of
+from monitor.assessment.calibration.strata import fit_points, fit_runs, stratum_errors
 from monitor.assessment.decay.cdi import assess_decay
 from monitor.assessment.history.view import History, TickSpan
 from monitor.assessment.inputs import CLOSED_STRATA
@@ -59,7 +59,7 @@ def assess_due(history: History) -> Findings:
             continue
         if retired is not None and fired >= retired:
             break
-        # It takes a clearly better forecast to resolve, so that one near the line does not flap.
+        # It takes a clearly better forecast to resolve, so that one near the lead time does not flap.
         margin = 2 * lead + history.calendar.length
         ends = [later.end for later in snapshots[index + 1 :] if _recedes(later, margin)]
         free_from = min([*ends, *(stop for stop in stops if stop > fired), math.inf])
@@ -103,12 +103,12 @@ def _snapshot(history: History, newest: TickSpan, points: tuple[tuple[float, ...
 def _all_snapshots(history: History) -> _ForecastSnapshots:
     """One for each stratum in the fit. Short strata are thinned to one a month, or for a tenth more data."""
     strata = fit_points(history)
-    series, snapshots, last_count, last_end = series_of(strata), [], 0, 0
+    errors, snapshots, last_count, last_end = stratum_errors(strata), [], 0, 0
     for count in range(MIN_STRATA, len(strata) + 1):
         newest = strata[count - 1].calibration
         span = history.span(to_micros(newest.start), to_micros(newest.end))
         if count >= 1.1 * last_count or span.end - last_end >= 27 * DAY:
-            last_count, last_end, known = count, span.end, series.first(count)
-            columns = known.t, known.current_errors(), known.rows, known.variance
+            last_count, last_end, so_far = count, span.end, errors.first(count)
+            columns = so_far.t, so_far.current_errors(), so_far.rows, so_far.variance
             snapshots.append(_snapshot(history, span, tuple(tuple(column.tolist()) for column in columns)))
     return _ForecastSnapshots(snapshots=snapshots)

@@ -27,12 +27,9 @@ def assess_pipeline(
     if not lagging and status.feed and status.feed.read_through is None:
         # A restart mends nothing until the feed has caught up.
         lagging = [alert for alert in firing if alert.name == "ConsumerLagging"]
-    is_overdue = status.now - (status.started_at or status.now) >= _FIRST_PREDICTION_SECONDS
-    silent = (
-        _silent_models(silent_models, status.now)
-        if is_overdue or "NoPredictions" in [a.name for a in firing]
-        else ()
-    )
+    is_overdue = status.now - (status.started_s or status.now) >= _FIRST_PREDICTION_SECONDS
+    was_firing = any(alert.name == "NoPredictions" for alert in firing)
+    silent = _silent_models(silent_models, status.now) if is_overdue or was_firing else ()
     return [
         *_rejected(status, status.now),
         *_lost(status, status.now),
@@ -56,10 +53,8 @@ def _rejected(status: PipelineStatus, now: float) -> Iterator[Alert]:
             if (of, fate) == (kind, "rejected") and now - count.last_at < _HOLD_SECONDS
         }
         accepted = status.counts.get((kind, "accepted", ""), Count(0, now)).recent_at(now)
-        if (
-            rejected
-            and (share := sum(rejected.values()) / (sum(rejected.values()) + accepted)) >= _REJECTED_SHARE
-        ):
+        total = sum(rejected.values())
+        if rejected and (share := total / (total + accepted)) >= _REJECTED_SHARE:
             reason = max(rejected, key=rejected.__getitem__)
             troubles.append(f"{share:.1%} of recent {kind} were rejected, mostly as {reason}.")
     if troubles:
@@ -107,7 +102,7 @@ def _silent_models(models: Sequence[str] | None, now: float) -> Iterator[Alert]:
 def _lagging(status: PipelineStatus, now: float) -> Iterator[Alert]:
     if (feed := status.feed) is None:
         return
-    behind = now - (feed.read_through or status.started_at or now)
+    behind = now - (feed.read_through or status.started_s or now)
     if feed.waiting_for and behind >= _WAITING_SECONDS:
         yield _alert("ConsumerLagging", now, f"The monitor is waiting for {feed.waiting_for}.")
     elif behind >= _LAG_SECONDS:

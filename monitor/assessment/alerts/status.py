@@ -9,9 +9,12 @@ from monitor.ledger.records import Count
 
 @dataclass(frozen=True)
 class PipelineStatus:
+    """What the alerts about feeds and about the pipeline are decided from."""
+
     now: float | None
     """The wall time in seconds. None in a replay, where only event time has meaning."""
-    started_at: float | None
+    started_s: float | None
+    """The wall time of the daemon's first assessment. None in a replay."""
     counts: Mapping[tuple[str, str, str], Count]
     """Arrivals since the store was made, by kind, fate and reason.
 
@@ -22,4 +25,4 @@ class PipelineStatus:
     refusing_seconds: float = 0
     """For how long every attempt to store events has failed."""
     full_models: Sequence[str] = ()
-    """Those whose segments take every place, once some row has gone unsegmented."""
+    """The models whose segments take every place, once some row has gone unsegmented."""

@@ -14,10 +14,10 @@ _HOSTING = "it includes under {} cases of other groups, which could otherwise be
 
 
 def measure_segments(bins: Mapping[str, Sums], min_count: int) -> dict[str, BasicMeasures]:
-    """From the bins of each segment and of `ALL`.
+    """The measures of each segment, from the bins of each segment and of `ALL`.
 
-    Of each kind of segment, such as `site`, the rows outside all that are shown are none or enough to hide
-    among. If they are too few, the largest segment takes them in.
+    Of each kind of segment, such as `site`, the rows outside all that are shown must be none, or enough to
+    hide among. If they are too few, the largest segment takes them in. See docs/methods/calibration.md.
     """
     measures = {name: basic_measures(own, min_count) for name, own in bins.items() if name != ALL}
     kinds = defaultdict(list)
@@ -33,7 +33,7 @@ def measure_segments(bins: Mapping[str, Sums], min_count: int) -> dict[str, Basi
 
 
 def measure_risk_bands(bins: Mapping[str, Sums], min_count: int) -> dict[str, BasicMeasures]:
-    """From the bins of each risk band, in order. Small bands that cannot hide each other join a neighbour."""
+    """Each risk band's measures, from its bins. Small bands that cannot hide each other join a neighbour."""
     measures = {name: basic_measures(own, min_count) for name, own in bins.items()}
     if bins:
         parts = np.array(list(bins.values()))

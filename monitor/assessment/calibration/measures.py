@@ -1,4 +1,7 @@
-"""The calibration statistics of one tally, as they appear in the assessment."""
+"""The calibration statistics of one tally, as they appear in the assessment.
+
+docs/methods/calibration.md defines them.
+"""
 
 import math
 from collections.abc import Callable
@@ -34,6 +37,8 @@ class ReliabilityBin(Result):
 
 
 class BinnedEce(Result):
+    """The ECE under one way of binning the scores."""
+
     binning: Binning
     bins: int
     ece: float
@@ -59,6 +64,8 @@ class BrierParts(Result):
 
 
 class HosmerLemeshow(Result):
+    """The Hosmer–Lemeshow test: its statistic Ĉ, the degrees of freedom and the p-value."""
+
     c: float
     df: int
     p_value: float
@@ -81,7 +88,7 @@ class Decision(Result):
     ppv: float | None = None
     net_benefit: float | None = None
     net_benefit_of_all: float
-    """Of acting on every row."""
+    """The net benefit of acting on every row."""
 
 
 class BasicMeasures(Result):
@@ -103,6 +110,8 @@ class BasicMeasures(Result):
 
 
 class Measures(BasicMeasures):
+    """All the calibration statistics of some predictions. Where one is None, `reason` says why."""
+
     predicted: float | None = None
     """The mean prediction."""
     observed: float | None = None
@@ -134,6 +143,7 @@ class Measures(BasicMeasures):
 
 
 def basic_measures(bins: Sums, min_count: int) -> BasicMeasures:
+    """ECE and O/E from the sums in each bin. With fewer than `min_count` cases, only the size is given."""
     rows, cases = int(bins.rows.sum()), bins.size.cases
     if not rows:
         return BasicMeasures(n=0, cases=0, events=0, reason="there are no settled, labelled rows")
@@ -156,7 +166,7 @@ def basic_measures(bins: Sums, min_count: int) -> BasicMeasures:
 
 
 def residuals_by_binning(tally: Tally) -> dict[tuple[Binning, int], Floats]:
-    """d_b / N for each way of binning."""
+    """For each way of binning, each bin's observed less expected events, over the total weight."""
     residual = (tally.sums.wy - tally.sums.wp) / tally.sums.w.sum()
     return {
         (name, count): np.bincount(bin_of(tally, count), residual, count).astype(np.float64)
@@ -168,13 +178,13 @@ def residuals_by_binning(tally: Tally) -> dict[tuple[Binning, int], Floats]:
 def measure(
     tally: Tally, thresholds: tuple[float, ...], min_count: int, *, bootstrap: bool = False
 ) -> Measures:
-    """Everything but `score_psi`, which needs a baseline."""
+    """Every statistic of a tally but `score_psi`, which needs a baseline."""
     bins = calibration.equal_width(tally)
     basics = basic_measures(bins, min_count)
     if basics.ece is None:
         return Measures(**dict(basics))
-    shift, line, obstructed = _logistic_fits(tally)
-    reason = obstructed or basics.reason
+    shift, with_slope, why_unfitted = _logistic_fits(tally)
+    reason = why_unfitted or basics.reason
     grouped = levels.hosmer_lemeshow(tally)
     mean, weak, moderate = (test.p_value for test in (*levels.score_tests(tally), grouped))
     return Measures(
@@ -192,10 +202,10 @@ def measure(
         auc=performance.auc(tally),
         citl=shift.intercept if shift else None,
         citl_interval=_wald(shift, 0),
-        slope=line.slope if line else None,
-        slope_interval=_wald(line, 1),
-        slope_intercept=line.intercept if line else None,
-        slope_intercept_interval=_wald(line, 0),
+        slope=with_slope.slope if with_slope else None,
+        slope_interval=_wald(with_slope, 1),
+        slope_intercept=with_slope.intercept if with_slope else None,
+        slope_intercept_interval=_wald(with_slope, 0),
         hosmer_lemeshow=HosmerLemeshow(c=grouped.statistic, df=grouped.df, p_value=moderate),
         level=levels.highest_level(mean, weak, moderate),
         level_p_values=LevelTests(mean=mean, weak=weak, moderate=moderate),
@@ -209,15 +219,14 @@ def _logistic_fits(tally: Tally) -> tuple[LogisticFit | None, LogisticFit | None
     # The coefficients would tell of the clip inside the logit, and nothing of the model.
     if (np.abs(tally.sums.wp / tally.sums.w - 0.5) > 0.5 - CLIP).all():
         return None, None, f"every score is 0 or 1, to within {CLIP:f}"
-    shift, line = fit_logistic(tally, "intercept"), fit_logistic(tally)
-    return (
-        shift,
-        line,
-        None if shift and line else why_unfittable(tally) or "the logistic fit did not converge",
-    )
+    shift, with_slope = fit_logistic(tally, "intercept"), fit_logistic(tally)
+    if shift and with_slope:
+        return shift, with_slope, None
+    return shift, with_slope, why_unfittable(tally) or "the logistic fit did not converge"
 
 
 def reliability_curve(bins: Sums, min_count: int) -> tuple[ReliabilityBin, ...]:
+    """The bins that can be shown, after small ones have joined a neighbour. There may be none."""
     bins = bins.grouped(hosts(bins, min_count), len(bins.rows))
     places = np.flatnonzero(bins.cases > min_count - 1)
     shown = bins.take(places)

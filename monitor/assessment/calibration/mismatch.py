@@ -35,7 +35,7 @@ class MismatchFindings(Findings):
 
 
 def assess_mismatch(history: History) -> MismatchFindings:
-    """`find_mismatch`, as the assessment shows it."""
+    """Check whether the latest labels belong to the scores at all."""
     return MismatchFindings(mismatch=find_mismatch(history))
 
 
@@ -50,7 +50,7 @@ def _reversed(online: CalibrationWindow) -> Mismatch | None:
         return None
     # With scores that separate the outcomes, or are all 0 or 1, there is no slope.
     low, high = online.slope_interval or (-1, -1 if _fewer_of_either(online) >= _FIRST_EVENTS else 1)
-    if high + (high - low) / 4 >= 0:  # three standard errors, since this is asked at every tick
+    if high + (high - low) / 4 >= 0:  # three standard errors, since this is tested at every tick
         return None
     return Mismatch(
         headline="The class looks reversed",
@@ -86,7 +86,7 @@ def _off_from_the_start(history: History, online: CalibrationWindow) -> Mismatch
 
 @analysis("first_labels", inputs=[SETTLED_TICKS])
 def _first_labels(history: History) -> _FirstLabels:
-    """Over the first ticks that hold or expect enough events."""
+    """O/E over the first ticks that hold or expect enough events."""
     events = np.zeros(2)
     for block in history.blocks(history.start, history.settled_end or history.start):
         ticks = block[ALL].sums.grouped(block[ALL].tick, len(block[ALL].start))

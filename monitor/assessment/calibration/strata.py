@@ -22,6 +22,8 @@ from monitor.util.arrays import Floats
 
 
 class StratumCalibration(Measures):
+    """The calibration of one stratum. It is `closed` once all its ticks have settled."""
+
     start: datetime
     end: datetime
     closed: bool
@@ -32,18 +34,21 @@ class StratumCalibration(Measures):
 
 
 class MeasuredStratum(Result):
-    """The arrays are packed, because there is one of these in memory for every stratum of every model."""
+    """A stratum's statistics, and the sums that later analyses need of it.
+
+    The arrays are packed, because there is one of these in memory for every stratum of every model.
+    """
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     calibration: StratumCalibration
     deciles: Deciles | None = None
-    """Of its scores, if it is the baseline."""
+    """The deciles of its scores, if it is the baseline."""
     segments: dict[str, bytes] = Field(default_factory=dict)
     """Bins by segment, `ALL` among them. These and the rest are empty until the stratum closes."""
     risk_bands: dict[str, bytes] = Field(default_factory=dict)
     residuals: tuple[bytes, ...] = ()
-    """d_b / N under each binning of `ece_by_binning`."""
+    """Those of `residuals_by_binning`, in the order of `ece_by_binning`."""
 
 
 def _pack(values: Floats | Sums) -> bytes:
@@ -51,14 +56,17 @@ def _pack(values: Floats | Sums) -> bytes:
 
 
 def unpack(packed: bytes) -> Floats:
+    """The numbers in a packed field of a `MeasuredStratum`."""
     return np.frombuffer(zlib.decompress(packed), "<f8")
 
 
 def unpack_bins(packed: bytes) -> Sums:
+    """The sums in each bin of equal width, from a packed segment or risk band."""
     return Sums(*unpack(packed).reshape(-1, BINS))
 
 
 def by_risk_band(tally: Tally) -> dict[str, Sums]:
+    """The sums in each bin of equal width, for the scores of each risk band."""
     return {band.name: equal_width(tally.within(band.low, band.high)) for band in RISK_BANDS}
 
 
@@ -75,7 +83,7 @@ def measure_stratum(history: History, span: TickSpan, baseline: Deciles | None) 
     """The statistics of a span of ticks. `baseline` gives the scores against which its PSI is taken."""
     settings, min_count = history.settings, history.settings.min_count
     totals = history.totals(span.start, span.end, segments=span.closed)
-    fates = history.fates(span.start, span.end, segments=span.closed)  # as the page rule will ask for them
+    fates = history.fates(span.start, span.end, segments=span.closed)  # as the page rule will read them
     tally = totals[ALL]
     size = tally.sums.size
     is_large = span.closed and _can_be_fitted(size, history)
@@ -160,6 +168,7 @@ def _can_be_fitted(size: Size, history: History, events: int = 0) -> bool:
     return size.cases >= max(history.settings.min_rows, history.settings.min_count) and size.events >= events
 
 
-def series_of(strata: list[MeasuredStratum]) -> StratumErrors:
+def stratum_errors(strata: list[MeasuredStratum]) -> StratumErrors:
+    """The ages and the errors of closed strata, as the decay fit takes them."""
     ages = [stratum.calibration.t or 0 for stratum in strata]
     return StratumErrors.of(ages, [unpack_bins(stratum.segments[ALL]) for stratum in strata])

@@ -33,6 +33,8 @@ from monitor.summaries.tally import Sums, Tally
 
 
 class CalibrationWindow(Measures):
+    """The calibration of the ticks in [start, end): the latest ones, or those of the baseline."""
+
     start: datetime
     end: datetime
     curve_by_decile: tuple[ReliabilityBin, ...]
@@ -61,24 +63,24 @@ class CalibrationFindings(Findings):
     risk_bands: tuple[GroupCalibration, ...]
 
 
-class _Groups(Result):
+class _GroupMeasures(Result):
     segments: dict[str, BasicMeasures]
     risk_bands: dict[str, BasicMeasures]
 
 
-class _Online(_Groups):
+class _Online(_GroupMeasures):
     window: CalibrationWindow
 
 
 def assess_calibration(history: History) -> CalibrationFindings:
     """The latest window and the baseline, and each segment and risk band now and over the closed strata."""
     first, deciles = _baseline_scores(history)
-    online, closed = _online(history, deciles), _pool(history)
+    online, closed = _online(history, deciles), _pool_closed_strata(history)
     return CalibrationFindings(
         online=online.window if online else None,
         baseline=_baseline(history, first) if first else None,
-        segments=_pair(online.segments if online else {}, closed.segments, None),
-        risk_bands=_pair(
+        segments=_by_group(online.segments if online else {}, closed.segments, None),
+        risk_bands=_by_group(
             online.risk_bands if online else {}, closed.risk_bands, [band.name for band in RISK_BANDS]
         ),
     )
@@ -96,7 +98,7 @@ def _baseline_scores(history: History) -> tuple[TickSpan | None, Deciles | None]
     return next(with_deciles, (None, None))
 
 
-def _pair(
+def _by_group(
     online: dict[str, BasicMeasures], overall: dict[str, BasicMeasures], order: list[str] | None
 ) -> tuple[GroupCalibration, ...]:
     names = order or sorted(online | overall)
@@ -152,7 +154,7 @@ def _measure_online(history: History, span: TickSpan, baseline: Deciles | None) 
 
 
 @analysis("groups", inputs=[CLOSED_STRATA], uses=[measure_stratum])
-def _pool(history: History) -> _Groups:
+def _pool_closed_strata(history: History) -> _GroupMeasures:
     """A stratum that is withheld is left out, or it could be had by taking the others from the total."""
     min_count = history.settings.min_count
     shown = [stratum for stratum in measured_strata(history) if stratum.calibration.cases >= min_count]
@@ -163,7 +165,7 @@ def _pool(history: History) -> _Groups:
             parts[name].append(unpack_bins(packed))
         return {name: Sums(*np.sum(bins, axis=0)) for name, bins in parts.items()}
 
-    return _Groups(
+    return _GroupMeasures(
         segments=measure_segments(pooled([stratum.segments for stratum in shown]), min_count),
         risk_bands=measure_risk_bands(pooled([stratum.risk_bands for stratum in shown]), min_count),
     )

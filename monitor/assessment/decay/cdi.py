@@ -1,4 +1,4 @@
-"""How fast a version's calibration decays, from the strata in the fit."""
+"""How fast a version's calibration decays, from the strata in the fit. See docs/methods/decay.md."""
 
 from collections import defaultdict
 from datetime import datetime
@@ -13,7 +13,7 @@ from monitor.assessment.calibration.strata import (
     MeasuredStratum,
     fit_points,
     fit_runs,
-    series_of,
+    stratum_errors,
     unpack,
     unpack_bins,
 )
@@ -46,11 +46,13 @@ class PaperCdi(PaperLine):
     """The CDI as the paper defines it. It rises when strata merely shrink."""
 
     bootstrap_se: float
-    """Of alpha, when every stratum is resampled by outcome."""
+    """The standard error of alpha, when every stratum is resampled by outcome."""
     t_star: float | None
 
 
 class FitPoint(Result):
+    """One point of the decay curve: a stratum, or a run of small ones, at the age `t` in years."""
+
     start: datetime
     t: float
     error: float
@@ -122,35 +124,35 @@ def assess_decay(history: History) -> DecayFindings:
             f"There are {len(strata)}."
         )
         return DecayFindings(notes=(Note(code="too_few_strata", text=text),))
-    series, tolerance = series_of(strata), history.settings.tolerance
-    ages = series.t.tolist()
-    errors = series.current_errors()
-    line = fit_line(series.t, series.signed_errors(), series.rows)
+    errors, tolerance = stratum_errors(strata), history.settings.tolerance
+    ages = errors.t.tolist()
+    current = errors.current_errors()
+    fit = fit_line(errors.t, errors.signed_errors(), errors.rows)
     statistics = [test.c for stratum in strata if (test := stratum.calibration.hosmer_lemeshow)]
-    reaches = Z * np.sqrt(series.variance)
+    reaches = Z * np.sqrt(errors.variance)
     cdi = Cdi(
-        alpha=line.alpha,
-        beta=line.beta,
-        alpha_se=line.se,
-        alpha_interval=line.interval,
-        r2=line.r2,
-        changed_direction=series.changed_direction(),
-        paper=_paper_cdi(series, strata, tolerance),
+        alpha=fit.alpha,
+        beta=fit.beta,
+        alpha_se=fit.se,
+        alpha_interval=fit.interval,
+        r2=fit.r2,
+        changed_direction=errors.changed_direction(),
+        paper=_paper_cdi(errors, strata, tolerance),
         points=tuple(
             FitPoint(
                 start=stratum.calibration.start, t=t, error=error, interval=(error - reach, error + reach)
             )
-            for stratum, t, error, reach in zip(strata, ages, errors.tolist(), reaches.tolist(), strict=True)
+            for stratum, t, error, reach in zip(strata, ages, current.tolist(), reaches.tolist(), strict=True)
         ),
         by_risk_band=_by_group(
             history, ages, [stratum.risk_bands for stratum in strata], [band.name for band in RISK_BANDS]
         ),
         by_segment=_by_group(history, ages, [stratum.segments for stratum in strata]),
-        by_binning=_by_binning(series, strata),
-        hosmer_lemeshow=_paper_line(series, statistics),
+        by_binning=_by_binning(errors, strata),
+        hosmer_lemeshow=_paper_line(errors, statistics),
     )
-    forecast = make_forecast(series, errors, tolerance, history.developed)
-    crossing = None if cdi.changed_direction else t_star(line.alpha, line.beta, tolerance)
+    forecast = make_forecast(errors, current, tolerance, history.developed)
+    crossing = None if cdi.changed_direction else t_star(fit.alpha, fit.beta, tolerance)
     notes = _notes(cdi, forecast)
     if (joined := sum(map(len, fit_runs(history).runs))) > len(strata):
         text = f"For the CDI, {joined} strata are joined into {len(strata)} points of {size} or more."
@@ -158,38 +160,38 @@ def assess_decay(history: History) -> DecayFindings:
     return DecayFindings(cdi=cdi, forecast=forecast, t_star=crossing, notes=notes)
 
 
-def _paper_line(series: StratumErrors, values: ArrayLike) -> PaperLine:
-    line = fit_line(series.t, np.asarray(values, float), series.rows)
-    return PaperLine(alpha=line.alpha, beta=line.beta, r2=line.r2)
+def _paper_line(errors: StratumErrors, values: ArrayLike) -> PaperLine:
+    fit = fit_line(errors.t, np.asarray(values, float), errors.rows)
+    return PaperLine(alpha=fit.alpha, beta=fit.beta, r2=fit.r2)
 
 
-def _paper_cdi(series: StratumErrors, strata: list[MeasuredStratum], tolerance: float) -> PaperCdi:
-    line = fit_line(series.t, series.plain_errors(), series.rows)
+def _paper_cdi(errors: StratumErrors, strata: list[MeasuredStratum], tolerance: float) -> PaperCdi:
+    fit = fit_line(errors.t, errors.plain_errors(), errors.rows)
     spreads = [paper.bootstrap_se for stratum in strata if (paper := stratum.calibration.paper)]
     return PaperCdi(
-        alpha=line.alpha,
-        beta=line.beta,
-        r2=line.r2,
+        alpha=fit.alpha,
+        beta=fit.beta,
+        r2=fit.r2,
         # alpha is linear in the errors, and strata are resampled apart, so their variances add.
-        bootstrap_se=float(np.linalg.norm(line.influence * np.array(spreads, float))),
-        t_star=t_star(line.alpha, line.beta, tolerance),
+        bootstrap_se=float(np.linalg.norm(fit.influence * np.array(spreads, float))),
+        t_star=t_star(fit.alpha, fit.beta, tolerance),
     )
 
 
-def _by_binning(series: StratumErrors, strata: list[MeasuredStratum]) -> tuple[Sensitivity, ...]:
+def _by_binning(errors: StratumErrors, strata: list[MeasuredStratum]) -> tuple[Sensitivity, ...]:
     found = []
     for index, way in enumerate(strata[0].calibration.ece_by_binning):
-        rebinned = series._replace(
+        rebinned = errors._replace(
             residuals=np.array([unpack(stratum.residuals[index]) for stratum in strata])
         )
-        line = fit_line(series.t, rebinned.signed_errors(), series.rows)
-        paper = _paper_line(series, rebinned.plain_errors())
+        fit = fit_line(errors.t, rebinned.signed_errors(), errors.rows)
+        paper = _paper_line(errors, rebinned.plain_errors())
         found.append(
             Sensitivity(
                 binning=way.binning,
                 bins=way.bins,
-                alpha=line.alpha,
-                alpha_interval=line.interval,
+                alpha=fit.alpha,
+                alpha_interval=fit.interval,
                 paper=paper,
             )
         )
@@ -219,15 +221,15 @@ def _group_cdi(history: History, name: str, by_age: dict[float, Sums]) -> GroupC
     if total.size.cases < settings.min_rows or total.size.events < settings.min_events:
         reason = f"it has fewer than {settings.min_rows} rows or {settings.min_events} events in all"
         return GroupCdi(name=name, strata=len(usable), reason=reason)
-    series = StratumErrors.of(list(usable), list(usable.values()))
-    line = fit_line(series.t, series.signed_errors(), series.rows)
+    errors = StratumErrors.of(list(usable), list(usable.values()))
+    fit = fit_line(errors.t, errors.signed_errors(), errors.rows)
     return GroupCdi(
         name=name,
         strata=len(usable),
-        alpha=line.alpha,
-        beta=line.beta,
-        alpha_interval=line.interval,
-        changed_direction=series.changed_direction(),
+        alpha=fit.alpha,
+        beta=fit.beta,
+        alpha_interval=fit.interval,
+        changed_direction=errors.changed_direction(),
     )
 
 
@@ -246,14 +248,14 @@ def _notes(cdi: Cdi, forecast: Forecast) -> tuple[Note, ...]:
             "The CDI's logarithm does not describe this, and the forecast follows the step."
         )
     elif forecast.established and best is not logarithm:
-        verdict = (
+        caveat = (
             "though the data do not rule the logarithm out"
             if logarithm.supported
             else "and the data rule the logarithm out"
         )
         notes["not_logarithmic"] = (
             f"{_FORM_NAMES[best.form]} fits the decay better than the CDI's logarithm "
-            f"(by {logarithm.bic:.1f} in BIC), {verdict}. The expected date follows the better fit."
+            f"(by {logarithm.bic:.1f} in BIC), {caveat}. The expected date follows the better fit."
         )
     if forecast.status == "expected" and forecast.expected and forecast.expected > forecast.trusted_until:
         notes["distant_forecast"] = (

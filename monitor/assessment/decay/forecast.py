@@ -44,6 +44,8 @@ class FormFit(Result):
 
 
 class Projection(Result):
+    """The ECE that is expected at a fixed age."""
+
     years: int
     """Since the model was developed."""
     ece: float | None = None
@@ -53,7 +55,7 @@ class Projection(Result):
 
 
 class Forecast(Result):
-    """A date is None for never, or for over a century away."""
+    """When ECE will pass the tolerance. A date is None for never, or for over a century away."""
 
     status: ForecastStatus
     established: bool
@@ -76,12 +78,14 @@ class Forecast(Result):
 
 
 def date_at(developed: int, age: float) -> datetime:
+    """The moment, to the second, that is `age` years after `developed`, which is in microseconds."""
     return from_micros(round((developed + age * YEAR) / SECOND) * SECOND)
 
 
-def make_forecast(series: StratumErrors, errors: Floats, tolerance: float, developed: int) -> Forecast:
-    crossing = forecast(series.t, errors, series.rows, series.variance, tolerance)
-    first, last = float(series.t[0]), float(series.t[-1])
+def make_forecast(strata: StratumErrors, errors: Floats, tolerance: float, developed: int) -> Forecast:
+    """Fit the rival curves to the strata's `errors`, and turn the ages at which they cross into dates."""
+    crossing = forecast(strata.t, errors, strata.rows, strata.variance, tolerance)
+    first, last = float(strata.t[0]), float(strata.t[-1])
     span = last - first
     # Far enough to show the crossing, unless that would shrink the data to a corner of the plot.
     drawn_until = float(np.clip(1.1 * (crossing.expected or 0), last + span / 2, last + 2 * span))
@@ -98,7 +102,7 @@ def make_forecast(series: StratumErrors, errors: Floats, tolerance: float, devel
         expected=expected,
         latest=latest,
         as_of=date_at(developed, last),
-        ece_now=float(crossing.range_at(series.t[-1:])[1, 0]),
+        ece_now=float(crossing.range_at(strata.t[-1:])[1, 0]),
         trusted_until=date_at(developed, last + span),
         forms=_forms(crossing, np.linspace(first, drawn_until, _SAMPLES), developed),
         projections=tuple(

@@ -1,38 +1,43 @@
-"""FeatureDrift incidents, from one check for each sample period."""
+"""FeatureDrift incidents, from one check for each sample period. See docs/methods/drift.md."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from monitor.assessment.base import Alert
+from monitor.assessment.drift.archived import WindowTest
 from monitor.assessment.drift.result import MissingFeature
-from monitor.assessment.drift.samples import WindowTest
 from monitor.periods import from_micros
 from monitor.stats.drift.mmd import tail_probability
 from monitor.util.text import first_few
 
 _NAMED = 3
-_QUIET_LOOKS = 3  # by then the window shares no row with the last one that showed drift
+_QUIET_CHECKS = 3  # by then the window shares no row with the last one that showed drift
 
 
 class Check(NamedTuple):
+    """What was found in one sample period, and in the rolling window that ends with it.
+
+    Times are in microseconds, and `threshold` is the MMD² that was in force at the period's end.
+    """
+
     start: int
     end: int
     window_start: int
     missing: list[MissingFeature]
-    look: WindowTest | None
+    test: WindowTest | None
     """None while the period is open, or with too few rows."""
     threshold: float
 
 
 def incidents(checks: Iterable[Check], level: float, retired_at: int | None) -> list[Alert]:
-    """`level` is the p-value that one look must reach.
+    """Every incident, resolved or not, from the checks in order. `level` is the p-value that one must reach.
 
-    An incident holds until MMD² is clearly, or for three looks, below half the threshold at which it
-    fired, and no feature is missing. A feature that goes missing meanwhile is a new fault, and so its
-    incident takes the place of the open one.
+    An incident holds until MMD² is clearly, or for three checks, below half the threshold at which it fired,
+    and no feature is missing. A feature that goes missing meanwhile is a new fault, and so its incident takes
+    the place of the open one.
     """
     alerts: list[Alert] = []
-    bar: float | None = None  # set while an incident is open
+    resolve_below: float | None = None  # set while an incident is open
     named: set[str] = set()
     quiet = 0
 
@@ -43,26 +48,26 @@ def incidents(checks: Iterable[Check], level: float, retired_at: int | None) -> 
 
     for check in checks:
         if news := [feature for feature in check.missing if feature.name not in named]:
-            if bar is not None:
+            if resolve_below is not None:
                 resolve(check.start)
                 if alerts[-1].fired_at == alerts[-1].resolved_at:
                     alerts.pop()
             # Samples hold no times. The period's start is the one date that later rows do not move.
             alerts.append(_alert(check.start, check.start, describe_missing(news)))
-            bar, quiet = bar or check.threshold / 2, 0
+            resolve_below, quiet = resolve_below or check.threshold / 2, 0
             named |= {feature.name for feature in news}
-        if (look := check.look) is None:
+        if (test := check.test) is None:
             continue
-        if bar is None:
-            if look.mmd2 > check.threshold and tail_probability(look.mmd2, look.null_sd) <= level:
-                alerts.append(_alert(check.end, check.window_start, _describe_drift(look, check.threshold)))
-                bar, quiet = check.threshold / 2, 0
-        elif check.missing or (look.mmd2 >= bar and look.mmd2 > look.null_sd):
+        if resolve_below is None:
+            if test.mmd2 > check.threshold and tail_probability(test.mmd2, test.null_sd) <= level:
+                alerts.append(_alert(check.end, check.window_start, _describe_drift(test, check.threshold)))
+                resolve_below, quiet = check.threshold / 2, 0
+        elif check.missing or (test.mmd2 >= resolve_below and test.mmd2 > test.null_sd):
             quiet = 0
-        elif (quiet := quiet + 1) == _QUIET_LOOKS or look.mmd2 + 3 * look.null_sd < bar:
+        elif (quiet := quiet + 1) == _QUIET_CHECKS or test.mmd2 + 3 * test.null_sd < resolve_below:
             resolve(check.end)
-            bar, named = None, set()
-    if bar is not None and retired_at is not None:
+            resolve_below, named = None, set()
+    if resolve_below is not None and retired_at is not None:
         resolve(retired_at)
     return alerts
 
@@ -76,15 +81,16 @@ def _alert(fired_at: int, since: int, summary: str) -> Alert:
     )
 
 
-def _describe_drift(look: WindowTest, threshold: float) -> str:
-    names = ", ".join(look.leading[:_NAMED])
+def _describe_drift(test: WindowTest, threshold: float) -> str:
+    names = ", ".join(test.leading[:_NAMED])
     leading = f"led by {names}" if names else "with no single feature in the lead"
     return (
         f"Features have drifted from the reference, {leading}. "
-        f"MMD² is {look.mmd2:.2g}, and the threshold {threshold:.2g}."
+        f"MMD² is {test.mmd2:.2g}, and the threshold {threshold:.2g}."
     )
 
 
 def describe_missing(missing: Sequence[MissingFeature]) -> str:
+    """A sentence for an alert or a note, which names the first few of these features."""
     names = first_few([feature.name for feature in missing], _NAMED)
     return f"Gone missing: {names} (blank, or no longer a number, far more often than in the reference)."

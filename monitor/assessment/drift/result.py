@@ -43,6 +43,8 @@ class Bin(Result):
 
 
 class Distribution(Result):
+    """The histogram of one drifted feature, in the reference and now."""
+
     name: str
     numeric: bool
     change: str
@@ -56,10 +58,12 @@ class Rolling(Drift):
     start: datetime
     end: datetime
     distributions: list[Distribution]
-    """Of the leading drifted features."""
+    """The histograms of the leading drifted features."""
 
 
 class MissingFeature(Result):
+    """A feature that is blank far more often than in the reference. `now` is its share of blanks."""
+
     name: str
     reference: float | None
     """The share of blanks in the reference. A share of too few rows is withheld."""
@@ -75,6 +79,7 @@ class Trajectory(Result):
     strata: int
 
     def at(self, t: float) -> float:
+        """The fitted MMD² at the age `t` in years, floored at 0."""
         return max(self.intercept + self.slope * t, 0)
 
 
@@ -87,6 +92,8 @@ class Threshold(Result):
 
 
 class DriftSummary(Result):
+    """Which features are watched, against what reference, and how far they have moved of late."""
+
     reference_rows: int = 0
     reference_end: datetime | None = None
     """None for a reference from a file."""
@@ -102,12 +109,12 @@ class DriftSummary(Result):
     missing: list[MissingFeature] = Field(default_factory=list)
     """Features that have gone blank."""
     seasonal: bool = False
-    """Whether the latest look is past the threshold only as its season was in an earlier year."""
+    """Whether the latest window is past the threshold only as its season was in an earlier year."""
     trajectory: Trajectory | None = None
     tau: float | None = None
     """The paper's τ = f(t*) from today's fits, however weak they are."""
     threshold: Threshold | None = None
-    """What the next look will be held to."""
+    """What the next complete window will be held to."""
 
 
 class DriftFindings(Findings):

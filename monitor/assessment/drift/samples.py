@@ -1,21 +1,33 @@
-"""Compares sampled rows with the reference, and keeps each result, since the rows are deleted in time."""
+"""Compares the sampled rows of periods and windows with the reference."""
 
 import base64
 import functools
 import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
-from monitor.assessment.analysis import analysis
-from monitor.assessment.base import Result
+from monitor.assessment.drift.archived import (
+    ArchivedDrift,
+    ArchivedEmbedding,
+    ArchivedMissing,
+    ArchivedNames,
+    ArchivedResult,
+    ArchivedRolling,
+    ArchivedTest,
+    Periods,
+    ResultT,
+    StoredEmbedding,
+    WatchedFeatures,
+    WindowTest,
+    unpack_embedding,
+)
+from monitor.assessment.drift.reference import select_features
 from monitor.assessment.drift.result import Bin, Distribution, Drift, FeatureShift, MissingFeature, Rolling
 from monitor.assessment.history.view import History
 from monitor.features.rows import Row, Value, column, fold, parse, width_for
-from monitor.features.selection import Selection, newcomers, select
+from monitor.features.selection import Selection, newcomers
 from monitor.features.stand_ins import SCRUBBED, reveal_keys
 from monitor.ledger.intake.scrub import WATCHED
 from monitor.ledger.records import SamplePeriod
@@ -27,83 +39,10 @@ from monitor.stats.drift.mmd import PreparedRows, tail_probability
 from monitor.summaries.reservoir import SIZE, Reservoir
 from monitor.util.arrays import Floats, Hashes
 
-ResultT = TypeVar("ResultT")
-Periods = tuple[SamplePeriod, ...]
-
 _DRIFTED = 0.01  # the corrected p-value at which a feature is named
 _SHOWN = 6
 _HEAD_ROWS = 400  # enough to tell a period's share of blanks, and its season
 _STEP = 128  # rows are prepared in multiples of this, so that the next window can use them too
-
-
-@dataclass(frozen=True, slots=True)
-class WindowTest:
-    """The rolling window as it stood at the end of a period. No threshold is part of it."""
-
-    mmd2: float
-    null_sd: float
-    leading: list[str]
-    """The leading drifted features, in words."""
-
-
-class _Embedded(Result):
-    """An embedding as it is stored."""
-
-    features: str
-    """Tells the features that it is of."""
-    mean: str
-    """Half-precision numbers, in base 64."""
-    noise: float
-    noise_sd: float
-
-
-class _Selected(Result):
-    selection: Selection
-
-
-class _Watched(Result):
-    names: list[str]
-
-
-class ArchivedResult(Result, Generic[ResultT]):
-    basis: str
-    """Tells the reference and the settings."""
-    stamp: str
-    """Tells the sampled rows, and the features that were read from them."""
-    result: ResultT | None
-    """None for too few rows."""
-
-
-_KeptDrift, _KeptLook, _KeptRolling = (
-    ArchivedResult[Drift],
-    ArchivedResult[WindowTest],
-    ArchivedResult[Rolling],
-)
-_KeptBlanks, _KeptNames, _KeptEmbedding = (
-    ArchivedResult[list[MissingFeature]],
-    ArchivedResult[list[str]],
-    ArchivedResult[_Embedded],
-)
-
-
-def reference_of(history: History) -> tuple[Reservoir, int | None]:
-    """The rows that features are compared with, and when they end. A file has no end."""
-    return (history.reference_file.rows, None) if history.reference_file else history.stored_reference
-
-
-@analysis("drift/features", inputs=[], settings=["max_features", "min_count"])
-def select_features(history: History, basis: str, unsent: list[str]) -> _Selected:
-    """Judge the reference's columns. `basis` stands in the key for the reference and the filters."""
-    reference, settings = reference_of(history)[0], history.settings
-    chosen = select(
-        reference.features,
-        reference.ids.tolist(),
-        limit=settings.max_features,
-        min_count=settings.min_count,
-        choices=history.feature_filters,
-        unsent=unsent,
-    )
-    return _Selected(selection=chosen)
 
 
 class _PeriodRows:
@@ -122,17 +61,20 @@ class _PeriodRows:
 
 
 class DriftComparer:
-    """Lasts for one assessment, and reads no row unless a result is out of date."""
+    """Gives each comparison from the archive, and reads rows only if that is out of date.
+
+    It lasts for one assessment. Once a period's rows have expired, its last result stands.
+    """
 
     def __init__(self, history: History, reference: Reservoir, unsent: list[str]) -> None:
-        self._history, self._sample, self._unsent = history, reference, unsent
+        self._history, self._reference_sample, self._unsent = history, reference, unsent
         self._min_count = history.settings.min_count
         self._width = width_for(history.settings.max_features)
-        self._choices = history.feature_filters
+        self._filters = history.feature_filters
         self._basis = history.reference_basis(reference, unsent)
         self.outdated: set[str] = set()
         """Results that rest on an earlier reference, because their rows are gone."""
-        self._read: dict[SamplePeriod, _PeriodRows] = {}
+        self._periods: dict[SamplePeriod, _PeriodRows] = {}
         self._prepared: dict[tuple[_PeriodRows, int], PreparedRows] = {}
         self._latest: tuple[Periods, Comparison] | None = None
 
@@ -140,20 +82,23 @@ class DriftComparer:
     def selection(self) -> Selection:
         """The features that are watched. Their names are archived, so that scrubbing spares them."""
         selection = select_features(self._history, self._basis, self._unsent).selection
-        watched = _Watched(names=[fold(feature.name) for feature in selection.features])
-        if self._history.archive.get(WATCHED, _Watched) != watched:
+        watched = WatchedFeatures(names=[fold(feature.name) for feature in selection.features])
+        if self._history.archive.get(WATCHED, WatchedFeatures) != watched:
             self._history.archive.put(WATCHED, watched)
         return selection
 
     def scrubbed(self) -> list[str]:
         """Features that the settings list, though the reference had lost their values by then."""
         ignored = [name for name, reason in self.selection.ignored.items() if reason in SCRUBBED]
-        return [name for name in ignored if any(choice.lists(name) for choice in self._choices)]
+        return [name for name in ignored if any(each.lists(name) for each in self._filters)]
 
     def stratum(self, name: str, periods: Periods) -> Drift | None:
-        return self._kept(name, _KeptDrift, periods, lambda: self._drift(self._compared(periods)))
+        """The drift of a stratum's periods, which is archived under `name`. None for too few rows."""
+        return self._archived(name, ArchivedDrift, periods, lambda: self._drift(self._compared(periods)))
 
-    def look(self, periods: Periods) -> WindowTest | None:
+    def test_window(self, periods: Periods) -> WindowTest | None:
+        """MMD² of a complete rolling window, with the features that lead. None for too few rows."""
+
         def compute() -> WindowTest:
             compared = self._compared(periods)
             mmd2, null_sd = compared.measure()
@@ -161,9 +106,11 @@ class DriftComparer:
             leading = [f"{self._reference.features[place].name} ({change})" for place, change in changes]
             return WindowTest(mmd2=_short(mmd2), null_sd=_short(null_sd), leading=leading)
 
-        return self._kept(f"drift/look/{periods[-1].start}", _KeptLook, periods, compute)
+        return self._archived(f"drift/look/{periods[-1].start}", ArchivedTest, periods, compute)
 
     def missing(self, period: SamplePeriod) -> list[MissingFeature] | None:
+        """The features that have gone blank in a period. None for too few rows."""
+
         def compute() -> list[MissingFeature]:
             table, ids = self._head(period)
             places = {feature.name: place for place, feature in enumerate(self._reference.features)}
@@ -172,37 +119,40 @@ class DriftComparer:
             return [
                 MissingFeature(
                     name=name,
-                    reference=self._share(before, len(self._rows)),
+                    reference=self._share(before, len(self._reference_rows)),
                     now=_short(now / table.shape[1]),
                 )
                 for name, before, now in self._reference.gone_missing(table)
                 if now >= self._min_count and len(np.unique(ids[np.isnan(table[places[name]])])) >= enough
             ]
 
-        return self._kept(f"drift/blanks/{period.start}", _KeptBlanks, (period,), compute)
+        return self._archived(f"drift/blanks/{period.start}", ArchivedMissing, (period,), compute)
 
     def embedding(self, period: SamplePeriod) -> Embedding | None:
-        """None for too few rows, or if it was taken against another reference and the rows are gone."""
+        """A period's mean embedding, by which seasons are compared.
+
+        None for too few rows, or if it was taken against another reference and the rows are gone.
+        """
         name = f"drift/embedding/{period.start}"
-        kept = self._kept(name, _KeptEmbedding, (period,), lambda: self._embed(*self._head(period)))
-        is_current = kept and name not in self.outdated and kept.features == self._features_digest
-        return _unpack(kept) if kept and is_current else None
+        stored = self._archived(name, ArchivedEmbedding, (period,), lambda: self._embed(*self._head(period)))
+        is_current = stored and name not in self.outdated and stored.features == self._features_digest
+        return unpack_embedding(stored) if stored and is_current else None
 
     def reference_embedding(self) -> Embedding:
-        """That of the reference itself."""
-        kept = self._kept(
+        """The mean embedding of the reference itself."""
+        stored = self._archived(
             "drift/embedding",
-            _KeptEmbedding,
+            ArchivedEmbedding,
             (),
-            lambda: self._embed(self._reference.table, self._sample.ids),
+            lambda: self._embed(self._reference.table, self._reference_sample.ids),
         )
-        assert kept
-        return _unpack(kept)
+        assert stored
+        return unpack_embedding(stored)
 
-    def _embed(self, table: Floats, ids: Hashes) -> _Embedded:
+    def _embed(self, table: Floats, ids: Hashes) -> StoredEmbedding:
         mean, noise, noise_sd = self._reference.embed(table, ids)
         packed = base64.b64encode(mean.astype("<f2").tobytes()).decode()
-        return _Embedded(
+        return StoredEmbedding(
             features=self._features_digest, mean=packed, noise=_short(noise), noise_sd=_short(noise_sd)
         )
 
@@ -215,6 +165,7 @@ class DriftComparer:
         return _digest(repr([tuple(feature) for feature in self.selection.features]))
 
     def rolling(self, periods: Periods) -> Rolling | None:
+        """The drift of the latest window, with histograms of the leading features. None for too few rows."""
         start, end = from_micros(periods[0].start), from_micros(periods[-1].end)
 
         def compute() -> Rolling:
@@ -223,7 +174,7 @@ class DriftComparer:
             shown = [self._distribution(periods, compared.table, *each) for each in leading]
             return Rolling(**dict(self._drift(compared)), start=start, end=end, distributions=shown)
 
-        rolling = self._kept("drift/rolling", _KeptRolling, periods, compute)
+        rolling = self._archived("drift/rolling", ArchivedRolling, periods, compute)
         return rolling if rolling and rolling.end == end else None
 
     def newcomers(self, periods: Periods) -> list[str]:
@@ -232,28 +183,29 @@ class DriftComparer:
         def compute() -> list[str]:
             recent = Reservoir.total(map(self._history.reservoir, periods))
             rows, ids = self._parse(recent.features), recent.ids.tolist()
-            names = newcomers(self._rows, rows, ids, self._min_count, self.selection.features)
-            return [name for name in names if any(choice.keeps(name) for choice in self._choices)]
+            names = newcomers(self._reference_rows, rows, ids, self._min_count, self.selection.features)
+            return [name for name in names if any(each.keeps(name) for each in self._filters)]
 
-        return (self._kept("drift/new", _KeptNames, periods, compute) or []) if periods else []
+        return (self._archived("drift/new", ArchivedNames, periods, compute) or []) if periods else []
 
-    def _kept(
+    def _archived(
         self, name: str, kind: type[ArchivedResult[ResultT]], periods: Periods, compute: Callable[[], ResultT]
     ) -> ResultT | None:
+        """The archived result. It is first computed anew, if it is out of date and the rows remain."""
         stamp = _digest(repr([(period.start, period.revision) for period in periods]) + self._features_digest)
-        kept = self._history.archive.get(name, kind)
-        is_current = kept and (kept.basis, kept.stamp) == (self._basis, stamp)
+        stored = self._history.archive.get(name, kind)
+        is_current = stored and (stored.basis, stored.stamp) == (self._basis, stamp)
         if not is_current and all(period.size for period in periods):
             enough = not periods or sum(period.size for period in periods) >= max(self._min_count, 2)
-            kept = kind(basis=self._basis, stamp=stamp, result=compute() if enough else None)
-            self._history.archive.put(name, kept)
-        if kept and kept.basis != self._basis:
+            stored = kind(basis=self._basis, stamp=stamp, result=compute() if enough else None)
+            self._history.archive.put(name, stored)
+        if stored and stored.basis != self._basis:
             self.outdated.add(name)
-        return kept.result if kept else None
+        return stored.result if stored else None
 
     @functools.cached_property
-    def _rows(self) -> list[Row]:
-        return parse(self._sample.features, self._width)
+    def _reference_rows(self) -> list[Row]:
+        return parse(self._reference_sample.features, self._width)
 
     def _parse(self, texts: Sequence[str]) -> list[Row]:
         """Stored rows. A reference file may name a feature that too few ids have had for the store to."""
@@ -262,15 +214,15 @@ class DriftComparer:
 
     @functools.cached_property
     def _reference(self) -> Reference:
-        return Reference(self.selection.features, self._rows)
+        return Reference(self.selection.features, self._reference_rows)
 
     def _period(self, period: SamplePeriod) -> _PeriodRows:
         """Callers go forward in time, so that few periods are held and each is read once."""
-        if period not in self._read:
-            self._read[period] = _PeriodRows(self._history.reservoir(period), self._reference, self._parse)
-            if len(self._read) > 12:  # the months of the longest stratum
-                del self._read[next(iter(self._read))]
-        return self._read[period]
+        if period not in self._periods:
+            self._periods[period] = _PeriodRows(self._history.reservoir(period), self._reference, self._parse)
+            if len(self._periods) > 12:  # the months of the longest stratum
+                del self._periods[next(iter(self._periods))]
+        return self._periods[period]
 
     def _prepare(self, part: _PeriodRows, count: int) -> PreparedRows:
         """A longer head is never used instead: rounding would then depend on what came before."""
@@ -282,7 +234,10 @@ class DriftComparer:
         return rows.head(count)
 
     def _compared(self, periods: Periods) -> Comparison:
-        """Of the periods' `Reservoir.total`. A rank hashes the time too, so no two periods share one."""
+        """The periods' `Reservoir.total` against the reference.
+
+        Ranks hash the time, so no two periods share one.
+        """
         if not self._latest or self._latest[0] != periods:  # a quarter is also a rolling window
             ranks = {part: part.sample.rank for part in map(self._period, periods)}
             chosen = np.sort(np.concatenate(list(ranks.values())))[:SIZE]
@@ -290,7 +245,8 @@ class DriftComparer:
             heads = [(part, len(at)) for part, at in zip(ranks, places, strict=True) if len(at)]
             prepared = [self._prepare(part, count) for part, count in heads]
             table = np.hstack([part.head(count) for part, count in heads])
-            ids = self._sample.ids, np.concatenate([part.sample.ids[:count] for part, count in heads])
+            window_ids = np.concatenate([part.sample.ids[:count] for part, count in heads])
+            ids = self._reference_sample.ids, window_ids
             self._latest = periods, Comparison(self._reference, table, prepared, np.concatenate(places), ids)
         return self._latest[1]
 
@@ -316,7 +272,7 @@ class DriftComparer:
         else:
             window = Reservoir.total(self._period(period).sample for period in periods)
             before, now = (
-                _cases(self._sample, self._rows, name),
+                _cases(self._reference_sample, self._reference_rows, name),
                 _cases(window, self._parse(window.features), name),
             )
             counts = category_bins(before, now, self._min_count, self._labels.get(fold(name), {}))
@@ -324,7 +280,7 @@ class DriftComparer:
         bins = [
             Bin(
                 label=label,
-                reference=self._share(before, len(self._rows)),
+                reference=self._share(before, len(self._reference_rows)),
                 now=self._share(now, table.shape[1]),
             )
             for label, before, now in counts
@@ -336,12 +292,7 @@ class DriftComparer:
 
     @functools.cached_property
     def _labels(self) -> Mapping[str, Mapping[int, str]]:
-        return self._sample.labels or self._history.stored_reference[0].labels
-
-
-def _unpack(stored: _Embedded) -> Embedding:
-    mean = np.frombuffer(base64.b64decode(stored.mean), "<f2").astype(float)
-    return Embedding(mean, stored.noise, stored.noise_sd)
+        return self._reference_sample.labels or self._history.stored_reference[0].labels
 
 
 def _cases(sample: Reservoir, rows: Sequence[Row], name: str) -> list[tuple[int, Value]]:

@@ -1,14 +1,14 @@
-"""Yearly cycles in the features: learning them, and holding a look to its own season.
+"""Yearly cycles in the features: learning them, and comparing a window with its own season.
 
 Features that leave the reference and come back within a year may be following the seasons. From then on, a
-look at that time of year is also compared with the first such year. A lasting shift never comes back, so it
-is never learned, and a shift on top of a cycle differs from both.
+window at that time of year is also compared with the first such year. A lasting shift never comes back, so it
+is never learned, and a shift on top of a cycle differs from both. See docs/methods/drift.md.
 """
 
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from monitor.assessment.drift.samples import Periods, WindowTest
+from monitor.assessment.drift.archived import Periods, WindowTest
 from monitor.ledger.records import SamplePeriod
 from monitor.periods import ROLLING_PERIODS, YEAR, Calendar, from_micros
 from monitor.stats.drift.embedding import Embedding, combined
@@ -19,9 +19,9 @@ _SIGNIFICANT, _PLAUSIBLE = 0.01, 0.1
 TimeOfYear = tuple[int, ...]
 
 
-class _Seen(NamedTuple):
+class _TestedWindow(NamedTuple):
     window: Periods
-    look: WindowTest
+    test: WindowTest
 
 
 class _Season(NamedTuple):
@@ -33,17 +33,17 @@ class _Season(NamedTuple):
 
 
 class Seasons:
-    """Takes the looks of one version in order."""
+    """Learns the seasons of one version from its windows, which it must be given in order."""
 
     def __init__(self, calendar: Calendar, reference: Embedding, reference_span: int) -> None:
-        """`reference_span` is the time that the reference covers."""
+        """`reference_span` is the time that the reference covers, in microseconds."""
         self._calendar, self._reference = calendar, reference
         self._span = round(min(reference_span, YEAR) / calendar.length)
         self._embeddings: dict[SamplePeriod, Embedding] = {}
         self._seasons: dict[TimeOfYear, _Season] = {}
         self._last_year: dict[TimeOfYear, WindowTest] = {}
-        self._away: list[_Seen] = []
-        self._peak: _Seen | None = None
+        self._away: list[_TestedWindow] = []
+        self._peak: _TestedWindow | None = None
         self._recent: list[SamplePeriod] = []
 
     def add_reference_period(self, period: SamplePeriod, embedding: Embedding) -> None:
@@ -52,49 +52,49 @@ class Seasons:
         self._seasons[self._time_of_year(period)] = _Season(period, True, set())
 
     def adjusted(
-        self, window: Periods, look: WindowTest, embedding: Embedding | None, threshold: float
+        self, window: Periods, test: WindowTest, embedding: Embedding | None, threshold: float
     ) -> WindowTest:
-        """The look against its own season, if that is nearer than the reference.
+        """The window's test against its own season, if that is nearer than the reference.
 
         `embedding` is that of the window's last period.
         """
         if embedding is None:
-            return look
+            return test
         self._embeddings[window[-1]] = embedding
         self._recent.append(window[-1])
         window = tuple(period for period in window if period in self._embeddings)
-        self._learn(_Seen(window, look), threshold)
+        self._learn(_TestedWindow(window, test), threshold)
         time_of_year = self._time_of_year(window[-1])
         last_year = self._last_year.pop(time_of_year, None)
         if len(window) == ROLLING_PERIODS:
-            self._last_year[time_of_year] = look
+            self._last_year[time_of_year] = test
         # What did not come again last year was a fault, and no season.
         if last_year and last_year.mmd2 < threshold / 4:
-            return look
+            return test
         known = [season for each in window if (season := self._seasons.get(self._time_of_year(each)))]
         proven = tuple(season.period for season in known if season.is_proven)
         if len(known) < len(window) or not proven:
-            return look
+            return test
         swing = self._from_reference(proven)
         difference = self._difference(window, tuple(season.period for season in known))
-        if tail_probability(swing.mmd2, swing.noise_sd) > _PLAUSIBLE or difference.mmd2 >= look.mmd2:
-            return look
-        leading = [each for each in look.leading if _name(each) not in known[-1].leading]
-        return WindowTest(difference.mmd2, difference.noise_sd, leading or look.leading)
+        if tail_probability(swing.mmd2, swing.noise_sd) > _PLAUSIBLE or difference.mmd2 >= test.mmd2:
+            return test
+        leading = [each for each in test.leading if _name(each) not in known[-1].leading]
+        return WindowTest(difference.mmd2, difference.noise_sd, leading or test.leading)
 
-    def _learn(self, seen: _Seen, threshold: float) -> None:
+    def _learn(self, tested: _TestedWindow, threshold: float) -> None:
         """Once the features are back, the periods since they left stand for their times of year."""
-        look, end = seen.look, seen.window[-1].end
-        self._away.append(seen)
-        highest = self._peak.look.mmd2 if self._peak else threshold / 2
-        if look.mmd2 > highest and tail_probability(look.mmd2, look.null_sd) <= _SIGNIFICANT:
-            self._peak = seen
-        if not self._is_back(look, threshold):
+        test, end = tested.test, tested.window[-1].end
+        self._away.append(tested)
+        highest = self._peak.test.mmd2 if self._peak else threshold / 2
+        if test.mmd2 > highest and tail_probability(test.mmd2, test.null_sd) <= _SIGNIFICANT:
+            self._peak = tested
+        if not self._is_back(test, threshold):
             return
         is_yearly = end - self._away[0].window[-1].end <= YEAR + ROLLING_PERIODS * self._calendar.length
         if is_yearly and self._peak:
             # A lasting shift may dip by chance, but it then still resembles its peak.
-            fall = self._difference(seen.window, self._peak.window)
+            fall = self._difference(tested.window, self._peak.window)
             if tail_probability(fall.mmd2, fall.noise_sd) > _SIGNIFICANT:
                 return
         for window, earlier in self._away if is_yearly else []:
@@ -102,9 +102,9 @@ class Seasons:
             self._seasons.setdefault(self._time_of_year(window[-1]), season)
         self._away, self._peak = [], None
 
-    def _is_back(self, look: WindowTest, threshold: float) -> bool:
+    def _is_back(self, test: WindowTest, threshold: float) -> bool:
         """A reference of many seasons is matched by no one window, but by as long a time as it covers."""
-        if look.mmd2 < max(threshold / 2, 2 * look.null_sd):
+        if test.mmd2 < max(threshold / 2, 2 * test.null_sd):
             return True
         if not ROLLING_PERIODS < self._span <= len(self._recent):
             return False

@@ -25,13 +25,13 @@ class StrataFindings(Findings):
 def assess_strata_with_drift(history: History) -> StrataFindings:
     """Attach each stratum's drift, and give τ: the trajectory of MMD² at the age t* of the decay fit."""
     drift, t_star = assess_drift(history), assess_decay(history).t_star
-    line = drift.summary.trajectory
+    trajectory = drift.summary.trajectory
     return StrataFindings(
         strata=tuple(
             Stratum(**vars(stratum), drift=drift.by_stratum.get(span.start))
             for span, stratum in zip(history.strata, calibration_by_stratum(history), strict=True)
         ),
         drift=drift.summary.model_copy(
-            update={"tau": line.at(t_star) if line and t_star is not None else None}
+            update={"tau": trajectory.at(t_star) if trajectory and t_star is not None else None}
         ),
     )

@@ -1,8 +1,8 @@
 """The MMD trajectory, and the threshold that was in force at each time.
 
-The model's own threshold τ = f(t*) moves whenever a stratum closes. Today's τ would rewrite past
-incidents, and a τ noted at each look would depend on when the daemon ran. So each look is held to the
-τ of the strata that had matured by its time, which rests on the events alone.
+The model's own threshold τ = f(t*) moves whenever a stratum closes. Today's τ would rewrite past incidents,
+and a τ noted at each check would depend on when the daemon ran. So each check is held to the τ of the strata
+that had matured by its time, which rests on the events alone.
 """
 
 import bisect
@@ -14,7 +14,7 @@ import numpy as np
 
 from monitor.assessment.analysis import analysis
 from monitor.assessment.base import Result
-from monitor.assessment.calibration.strata import fit_points, fit_runs, series_of
+from monitor.assessment.calibration.strata import fit_points, fit_runs, stratum_errors
 from monitor.assessment.drift.result import Threshold, Trajectory
 from monitor.assessment.history.view import History
 from monitor.assessment.inputs import CLOSED_STRATA
@@ -27,7 +27,7 @@ _REACH = 3  # how many times the observed age the trajectory is trusted for
 
 
 class StratumMmd(NamedTuple):
-    """A complete stratum."""
+    """The drift of a complete stratum, with its end in microseconds and its mean age `t` in years."""
 
     end: int
     t: float
@@ -35,12 +35,16 @@ class StratumMmd(NamedTuple):
     rows: int
 
 
-class Refits(Result):
+class RefittedTaus(Result):
+    """The model's own threshold over time. A τ is None where drift and decay did not both clearly grow."""
+
     taus: list[tuple[int, float | None]]
     """Each τ, from the time at which it could first be known."""
 
 
 class Thresholds:
+    """The threshold on MMD² over time: the setting, or else the model's own τ, or else the default."""
+
     def __init__(self, history: History, features: int, points: list[StratumMmd]) -> None:
         fixed = history.settings.mmd_threshold
         self._base = Threshold(
@@ -51,6 +55,7 @@ class Thresholds:
             self._taus = refit_taus(history, points).taus
 
     def at(self, time: int) -> Threshold:
+        """The threshold that was in force at an event time, in microseconds."""
         known = bisect.bisect_right(self._taus, time, key=lambda refit: refit[0])
         tau = self._taus[known - 1][1] if known else None
         return (
@@ -59,40 +64,41 @@ class Thresholds:
 
 
 def trajectory(points: list[StratumMmd]) -> Trajectory | None:
+    """The straight line of MMD² on age, weighted by rows. None with too few strata."""
     if len(points) < MIN_STRATA:
         return None
     _, t, mmd2, rows = np.array(points).T
-    line = fit_line(np.expm1(t.clip(max=700)), mmd2, rows)  # it fits on ln(t + 1), and this line is in t
-    return Trajectory(slope=line.alpha, slope_interval=line.interval, intercept=line.beta, strata=len(points))
+    fit = fit_line(np.expm1(t.clip(max=700)), mmd2, rows)  # it fits on ln(t + 1), and this line is in t
+    return Trajectory(slope=fit.alpha, slope_interval=fit.interval, intercept=fit.beta, strata=len(points))
 
 
 @analysis("drift/taus", inputs=[CLOSED_STRATA], settings=["tolerance", "maturity"], uses=[fit_runs])
-def refit_taus(history: History, points: list[StratumMmd]) -> Refits:
+def refit_taus(history: History, points: list[StratumMmd]) -> RefittedTaus:
     """The model's own threshold as it stood when each stratum had matured."""
-    return Refits(taus=list(_refits(history, points)))
+    return RefittedTaus(taus=list(_refits(history, points)))
 
 
 def _refits(history: History, points: list[StratumMmd]) -> Iterator[tuple[int, float | None]]:
     strata = fit_points(history)
     if len(strata) < MIN_STRATA:
         return
-    series = series_of(strata)
+    errors = stratum_errors(strata)
     maturity = to_micros(history.settings.maturity or timedelta(0))
     for count in range(MIN_STRATA, len(strata) + 1):
         if count % (1 << max(count.bit_length() - 6, 0)):
             continue  # past 64 strata, refit only as the history grows by a few per cent
         end = to_micros(strata[count - 1].calibration.end)
-        line = trajectory([point for point in points if point.end <= end])
-        # A stratum closes after the look at its own end, even when labels come at once.
-        yield end + maturity + 1, _tau(series.first(count), line, history.settings.tolerance)
+        mmd_fit = trajectory([point for point in points if point.end <= end])
+        # A stratum closes after the check at its own end, even when labels come at once.
+        yield end + maturity + 1, _tau(errors.first(count), mmd_fit, history.settings.tolerance)
 
 
-def _tau(series: StratumErrors, line: Trajectory | None, tolerance: float) -> float | None:
+def _tau(errors: StratumErrors, mmd_fit: Trajectory | None, tolerance: float) -> float | None:
     """MMD² stands in for calibration error only where both clearly grow."""
-    if line is None or line.slope_interval[0] <= 0:
+    if mmd_fit is None or mmd_fit.slope_interval[0] <= 0:
         return None
-    decay = fit_line(series.t, series.signed_errors(), series.rows)
-    if decay.interval[0] <= 0 or series.changed_direction():
+    decay = fit_line(errors.t, errors.signed_errors(), errors.rows)
+    if decay.interval[0] <= 0 or errors.changed_direction():
         return None
     crossing = t_star(decay.alpha, decay.beta, tolerance)
-    return None if crossing is None or crossing > _REACH * series.t[-1] else line.at(crossing)
+    return None if crossing is None or crossing > _REACH * errors.t[-1] else mmd_fit.at(crossing)

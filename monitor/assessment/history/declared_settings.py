@@ -27,15 +27,17 @@ def declaring(analysis: str, names: Set[str]) -> Iterator[None]:
 class DeclaredSettings:
     """One model's settings, and the global ones behind them, checked as they are read."""
 
-    def __init__(self, own: ModelSettings, shared: Settings) -> None:
-        self._own, self._shared = own, shared
+    def __init__(self, model_settings: ModelSettings, global_settings: Settings) -> None:
+        self._model_settings, self._global_settings = model_settings, global_settings
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if (running := _declared.get()) and name not in running[1]:
-            raise UndeclaredSetting(f"the analysis {running[0]} reads `{name}`: add it to its `settings`")
-        return getattr(self._own if name in _PER_MODEL else self._shared, name)
+        if running := _declared.get():
+            analysis, names = running
+            if name not in names:
+                raise UndeclaredSetting(f"the analysis {analysis} reads `{name}`: add it to its `settings`")
+        return getattr(self._model_settings if name in _PER_MODEL else self._global_settings, name)
 
 
 _PER_MODEL = {*ModelSettings.model_fields, "maturity"}

@@ -1,4 +1,7 @@
-"""Where only events are reported, an outage of their feed reads as non-events. This finds such ticks."""
+"""Where only events are reported, an outage of their feed reads as non-events. This finds such ticks.
+
+docs/methods/alert-rules.md gives the rule.
+"""
 
 import math
 from datetime import timedelta
@@ -11,8 +14,9 @@ from monitor.ledger.records import Ticks, Version
 from monitor.periods import DAY, Calendar, to_micros
 from monitor.util.arrays import Bools
 
-_WEEK = 8 * DAY  # with a day to spare
-_OWED_EVENTS = 12
+WEEKLY_BATCH_ALLOWANCE = 8 * DAY
+"""How long a feed that may be a weekly batch can be silent: a week and a day, in microseconds."""
+_MIN_MISSED_EVENTS = 12
 
 
 def ticks_hit_by_outage(
@@ -25,12 +29,12 @@ def ticks_hit_by_outage(
     horizon, maturity = (to_micros(each or timedelta()) for each in (settings.horizon, settings.maturity))
     reach = maturity if settings.outcome_times == "reported" else horizon
     length = Calendar(version.tick).length
-    patience = max(min(_WEEK, horizon * 8 // 7), 8 * length, maturity - horizon)
+    max_silence_us = max(min(WEEKLY_BATCH_ALLOWANCE, horizon * 8 // 7), 8 * length, maturity - horizon)
     # The clock moves between assessments, so it counts only as far as the settled ticks have waited.
     last = min(version.outcome_clock, int(ticks.end[ticks.settled][-1]) + maturity)
-    heard = reader.active_outcome_periods(version, int(ticks.start[0]), last)
-    begins, ends = np.append(ticks.start[0], heard + length), np.append(heard, last)
-    is_long = ends - begins > patience
+    active = reader.active_outcome_periods(version, int(ticks.start[0]), last)
+    begins, ends = np.append(ticks.start[0], active + length), np.append(active, last)
+    is_long = ends - begins > max_silence_us
     if not reach or not is_long.any():
         return found
 
@@ -42,7 +46,7 @@ def ticks_hit_by_outage(
     for begin, end in zip(begins[is_long].tolist(), ends[is_long].tolist(), strict=True):
         hit = slice(ticks.end.searchsorted(begin - reach, side="right"), ticks.start.searchsorted(end))
         overlap = np.minimum(ticks.end[hit] + reach, end) - np.maximum(ticks.start[hit], begin)
-        owed, total = expected[hit] @ overlap / (reach + length), expected[hit].sum()
+        missed, total = expected[hit] @ overlap / (reach + length), expected[hit].sum()
         # A feed whose events all come late in the horizon starts with a silence that costs nothing.
-        found[hit] |= owed >= _OWED_EVENTS and total - observed[hit].sum() >= 3 * math.sqrt(total)
+        found[hit] |= missed >= _MIN_MISSED_EVENTS and total - observed[hit].sum() >= 3 * math.sqrt(total)
     return found & ticks.settled

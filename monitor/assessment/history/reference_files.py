@@ -17,7 +17,7 @@ class ReferenceFile(NamedTuple):
 
 
 def read_reference_files(settings: Settings) -> dict[Path | None, ReferenceFile]:
-    """Every one, by its path. They are read at the start, so that a wrong path is told at once."""
+    """Every reference file, by its path. They are read at the start, so that a wrong path is told at once."""
     groups: list[ModelSettings] = [settings, *settings.models.values()]
     paths = {group.reference for group in groups}
     paths |= {own.reference for group in groups for own in group.versions.values()}

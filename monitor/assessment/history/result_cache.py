@@ -30,7 +30,7 @@ class _Entry:
     stamp: str | None
     """The digest of its key, or None in the archive."""
     result: str | Result
-    """JSON, until it is first asked for."""
+    """JSON, until it is first read."""
     key: object = _UNKNOWN
     """Once known, since comparing keys is quicker than digesting them."""
 

@@ -1,6 +1,6 @@
-"""Summaries by tick, read from the store in long runs and held for the next part that asks.
+"""Summaries by tick, read from the store in long runs and held for the next analysis that needs them.
 
-A query costs as much as ten thousand rows, and most parts of an assessment go over the same ticks.
+A query costs as much as ten thousand rows, and most analyses go over the same ticks.
 """
 
 import bisect
@@ -13,36 +13,48 @@ from monitor.summaries.fates import ALL
 from monitor.util.arrays import Ints
 
 _HELD_ENTRIES = 1_000_000
-"""Of about 80 bytes each. The latest two runs are held whatever their size, since a stratum may span both."""
+"""The limit on entries, which are of about 80 bytes each.
+
+The latest two runs are held whatever their size, since a stratum may span both.
+"""
 
 
 class ByTick(Protocol):
-    @property
-    def start(self) -> Ints: ...
+    """Summaries of some ticks in order, which can be cut and joined by time."""
 
     @property
-    def entries(self) -> int: ...
+    def start(self) -> Ints:
+        """The start of each tick, in microseconds."""
 
-    def between(self, start: int, end: int) -> Self: ...
+    @property
+    def entries(self) -> int:
+        """Its size, which counts toward the cache's limit."""
+
+    def between(self, start: int, end: int) -> Self:
+        """Only the ticks that start in [start, end)."""
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self: ...
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """One run of ticks from several, which are given in order of time."""
 
 
 TicksT = TypeVar("TicksT", bound=ByTick)
 
 
-class _CachedRange(NamedTuple):
+class _CachedRange(NamedTuple, Generic[TicksT]):
+    """What has been read of one run: its ticks from `start` on, with their segments or without."""
+
     start: int
     segments: bool
     entries: int
+    ticks: dict[str, TicksT]
 
 
 class TickCache(Generic[TicksT]):
-    """Run i is the ticks from `edges[i]` to the next edge. Threads may share it.
+    """Holds runs of ticks, of which run i reaches from `edges[i]` to the next edge. Threads may share it.
 
-    Callers go forward in time, so a run is read from the tick that is asked for to its end. Several parts
-    look at the last run's ticks since `recent`, so those are read together and with their segments.
+    Callers go forward in time, so a run is read from the tick that is wanted to its end. Several analyses
+    read the last run's ticks since `recent`, so those are read together and with their segments.
     """
 
     def __init__(
@@ -50,7 +62,7 @@ class TickCache(Generic[TicksT]):
     ) -> None:
         self._read = read
         self._edges, self._recent = edges, recent
-        self._runs: dict[int, tuple[_CachedRange, dict[str, TicksT]]] = {}
+        self._runs: dict[int, _CachedRange[TicksT]] = {}
         self._busy = threading.Lock()
 
     def between(self, start: int, end: int, segments: bool) -> dict[str, TicksT]:
@@ -70,13 +82,13 @@ class TickCache(Generic[TicksT]):
         start = max(self._edges[number], min(start, self._recent))
         with self._busy:
             run = self._runs.pop(number, None)
-            if run is None or start < run[0].start or segments > run[0].segments:
+            if run is None or start < run.start or segments > run.segments:
                 self._make_room()
                 found = self._read(start, self._edges[number + 1], segments)
-                run = _CachedRange(start, segments, sum(ticks.entries for ticks in found.values())), found
+                run = _CachedRange(start, segments, sum(ticks.entries for ticks in found.values()), found)
             self._runs[number] = run
-        return run[1]
+        return run.ticks
 
     def _make_room(self) -> None:
-        while len(self._runs) > 1 and sum(held.entries for held, _ in self._runs.values()) > _HELD_ENTRIES:
+        while len(self._runs) > 1 and sum(held.entries for held in self._runs.values()) > _HELD_ENTRIES:
             del self._runs[next(iter(self._runs))]

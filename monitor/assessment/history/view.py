@@ -1,4 +1,4 @@
-"""One version's summaries, as the parts of the assessment read them."""
+"""One version's summaries, as the analyses read them."""
 
 import copy
 import functools
@@ -61,7 +61,7 @@ class History:
         self.version, self.versions, self.reference_file = version, versions, reference_file
         self.cache, self.archive = results.cache, results.archive
         self.wanted_stratum = own.stratum
-        """That of the settings. A version's strata cannot be shorter than its ticks."""
+        """The unit that the settings give. The one in use is never shorter than the version's ticks."""
         if Calendar(own.stratum).length < Calendar(version.tick).length:
             own = own.model_copy(update={"stratum": version.tick})
         self._model_settings = own
@@ -76,7 +76,7 @@ class History:
 
     @property
     def calendar(self) -> Calendar:
-        """That of the strata."""
+        """The calendar of the strata."""
         return Calendar(self.settings.stratum, self.tick_calendar.zone)
 
     def release(self) -> None:
@@ -93,11 +93,12 @@ class History:
 
     @functools.cached_property
     def ticks(self) -> Ticks:
+        """The ticks that hold predictions, settled or not, from the one that holds `developed` on."""
         return self._reader.ticks(self.version, self.start)
 
     @property
     def strata(self) -> list[TickSpan]:
-        """Those that hold predictions, in order."""
+        """The strata that hold predictions, in order."""
         if (calendar := self.calendar) not in self._strata:
             starts, ends = calendar.spans(self.ticks.start)
             _, firsts = np.unique(starts, return_index=True)
@@ -106,7 +107,7 @@ class History:
 
     @property
     def closed_strata(self) -> list[TickSpan]:
-        """Those whose ticks have all settled."""
+        """The strata whose ticks have all settled."""
         return [span for span in self.strata if span.closed]
 
     @functools.cached_property
@@ -128,15 +129,14 @@ class History:
     @functools.cached_property
     def hit_by_outage(self) -> Ints:
         """The starts of the ticks that lost events to a silence of the outcome feed."""
-        return self.ticks.start[
-            ticks_hit_by_outage(self._reader, self.version, self._model_settings, self.ticks)
-        ]
+        is_hit = ticks_hit_by_outage(self._reader, self.version, self._model_settings, self.ticks)
+        return self.ticks.start[is_hit]
 
     def revision(self, start: int, end: int) -> int:
-        """A number that changes whenever a tick in [start, end) settles, is restated or is silenced."""
+        """A number that changes whenever a tick in [start, end) settles, is restated or loses events."""
         newest = self.ticks.revision[slice(*self.ticks.start.searchsorted([start, end]))].max(initial=0)
-        silent = self.hit_by_outage[slice(*self.hit_by_outage.searchsorted([start, end]))]
-        return int(newest) + (zlib.crc32(silent.tobytes()) << 64)
+        hit = self.hit_by_outage[slice(*self.hit_by_outage.searchsorted([start, end]))]
+        return int(newest) + (zlib.crc32(hit.tobytes()) << 64)
 
     def blocks(self, start: int, end: int, *, segments: bool = False) -> Iterator[dict[str, TickTallies]]:
         """The settled ticks that start in [start, end), a bounded number at a time, by segment.
@@ -196,11 +196,11 @@ class History:
 
     @functools.cached_property
     def sample_periods(self) -> list[SamplePeriod]:
-        """In order, with those before `developed` and without the strays'."""
+        """The periods that have a reservoir, in order. Those before `developed` count, and strays do not."""
         return self._reader.sample_periods(self.version)
 
     def reservoir(self, period: SamplePeriod) -> Reservoir:
-        """Callers go forward in time, so the next few are read with it."""
+        """A period's sampled rows: none once they have expired. The next few periods are read with it."""
         if period.start not in self._reservoirs:
             end = period.start + _PERIODS_AT_ONCE * self.sample_calendar.length
             self._reservoirs = self._reader.reservoirs(self.version, period.start, end)
@@ -213,7 +213,7 @@ class History:
 
     @property
     def sample_calendar(self) -> Calendar:
-        """That of the sample periods."""
+        """The calendar of the sample periods."""
         return Calendar(sample_unit(self.settings), self.tick_calendar.zone)
 
     @property

@@ -1,8 +1,9 @@
 """Whether a tick's labels are complete enough to be evidence.
 
-Labels seldom go missing at random, so a calibrated model with a leaky outcome feed would page. Each kind of
-leak runs up a debt: the cases lost beyond the allowed share. Unlike a trailing average, a debt reacts within
-a few cases, and the noise of a tiny tick does not move it far.
+Labels seldom go missing at random, so a calibrated model with a leaky outcome feed would page. For each kind
+of loss, the gate adds up the excess: the cases lost beyond the allowed share. Unlike a trailing average, that
+sum reacts within a few cases, and the noise of a tiny tick does not move it far. See
+docs/methods/alert-rules.md.
 """
 
 from dataclasses import dataclass, field
@@ -20,7 +21,7 @@ from monitor.summaries.fates import Fates
 from monitor.util.arrays import Bools, Floats, Ints
 
 COVERAGE_SETTINGS = ("horizon", "recurrent", "min_coverage", "max_censored")
-"""Those that an analysis must declare in order to use a `CoverageGate`."""
+"""The settings that an analysis must declare in order to use a `CoverageGate`."""
 
 _EXCLUDING_LOSS = 6  # too few lost rows to fake a page
 _MAX_LOSS = 20  # too many for chance; and no more is held against a feed that has been mended
@@ -30,6 +31,8 @@ _LOSS_KINDS = ("reported_times", "low_coverage", "censored", "silent_feed")
 
 
 class Coverage(Result):
+    """How complete a version's labels are. A share is None until a prediction counts toward it."""
+
     recent: float | None
     """The share of recent settled predictions that have a label, leaving out repeats and censored ones."""
     censored_share: float | None
@@ -47,32 +50,37 @@ class Coverage(Result):
 
 @dataclass
 class CoverageGate:
-    """Follows the fates of one version or segment, tick by tick."""
+    """Follows the fates of one version or segment, and excludes the ticks that lack too many labels.
+
+    It has seen the ticks from `first` to `through`, in microseconds. `excess_losses` and `excluded_ticks`
+    have an item for each kind of loss. `totals` counts each fate, and `recent` does so with old ticks fading.
+    """
 
     first: int
     through: int = 0
     ticks: int = 0
     excess_losses: list[float] = field(default_factory=lambda: [0.0] * len(_LOSS_KINDS))
     excluded_ticks: list[int] = field(default_factory=lambda: [0] * len(_LOSS_KINDS))
-    withheld: int = 0
+    ticks_without_evidence: int = 0
     blind_since: int | None = None
     recent: Vector = field(default_factory=lambda: np.zeros(len(Fates._fields)))
     totals: Vector = field(default_factory=lambda: np.zeros(len(Fates._fields)))
 
     @property
     def is_open(self) -> bool:
+        """Whether the latest tick gave evidence."""
         return max(self.excess_losses) < _EXCLUDING_LOSS
 
     def update(self, ticks: SettledTicks, history: History) -> Bools:
         """Move over the next ticks, and say which of them give evidence."""
         counts = np.array(ticks.fates, np.float64)
         excess_losses = np.empty((len(_LOSS_KINDS), len(ticks.start)))
-        for leak, (lost, among, allowed) in enumerate(_losses(ticks, history.settings)):
-            excess_losses[leak] = _excess_loss(self.excess_losses[leak], lost - allowed * among, among)
+        for kind, (lost, among, allowed) in enumerate(_losses(ticks, history.settings)):
+            excess_losses[kind] = _excess_loss(self.excess_losses[kind], lost - allowed * among, among)
         excess_losses[-1] = _MAX_LOSS * (
             is_among(ticks.start, history.hit_by_outage) & (ticks.fates.assumed_non_event > 0)
         )
-        worst, shut = excess_losses.max(axis=0), excess_losses >= _EXCLUDING_LOSS
+        worst, is_excluded = excess_losses.max(axis=0), excess_losses >= _EXCLUDING_LOSS
         for end, excess_loss in zip(ticks.end.tolist(), worst.tolist(), strict=True):
             if excess_loss < 1:
                 self.blind_since = None
@@ -84,33 +92,36 @@ class CoverageGate:
         self.recent = self.recent * fading[0] + counts @ fading[1:]
         self.totals = self.totals + counts.sum(axis=1)
         self.excess_losses, self.through = excess_losses[:, -1].tolist(), int(ticks.end[-1])
-        self.excluded_ticks = (shut.sum(axis=1) + self.excluded_ticks).tolist()
+        self.excluded_ticks = (is_excluded.sum(axis=1) + self.excluded_ticks).tolist()
         self.ticks += len(worst)
-        self.withheld += int(shut.any(axis=0).sum())
+        self.ticks_without_evidence += int(is_excluded.any(axis=0).sum())
         return np.asarray(worst < _EXCLUDING_LOSS)
 
     def coverage(self, settings: ModelSettings) -> Coverage:
+        """The gate's state, as the assessment shows it."""
         covered, censored = _shares(self.recent, settings)
         is_blind = not self.is_open or self.blind_since is not None
         return Coverage(
             recent=covered,
             censored_share=censored,
             gives_evidence=self.is_open,
-            ticks_without_evidence=self.withheld,
+            ticks_without_evidence=self.ticks_without_evidence,
             blind_since=None if self.blind_since is None else from_micros(self.blind_since),
             reason=_cause(self.excess_losses, self.recent, settings).text if is_blind else None,
             fates=dict(zip(Fates._fields, map(int, self.totals), strict=True)),
         )
 
     def notes(self, settings: ModelSettings) -> list[Note]:
+        """A note if calibration alerts are paused, or if over a tenth of the ticks gave no evidence."""
         if not self.is_open:
-            code, lead = _cause(self.excess_losses, self.recent, settings), "Calibration alerts are paused."
-        elif self.withheld > self.ticks / 10:
-            code = _cause(self.excluded_ticks, self.totals, settings)
-            lead = f"{self.withheld:,} of {self.ticks:,} ticks gave no evidence for calibration alerts."
+            cause, lead = _cause(self.excess_losses, self.recent, settings), "Calibration alerts are paused."
+        elif self.ticks_without_evidence > self.ticks / 10:
+            cause = _cause(self.excluded_ticks, self.totals, settings)
+            share = f"{self.ticks_without_evidence:,} of {self.ticks:,}"
+            lead = f"{share} ticks gave no evidence for calibration alerts."
         else:
             return []
-        return [Note(code=code.code, text=f"{lead} {code.text}")]
+        return [Note(code=cause.code, text=f"{lead} {cause.text}")]
 
 
 def _missing(fates: Fates, settings: ModelSettings) -> Ints:
@@ -134,6 +145,7 @@ def _losses(ticks: SettledTicks, settings: ModelSettings) -> list[tuple[Floats, 
 
 
 def _excess_loss(excess_loss: float, excess: Floats, rows: Floats) -> Floats | list[float]:
+    """The running excess after each tick. It fades with `rows`, and stays between 0 and `_MAX_LOSS`."""
     if excess_loss == 0 and (excess <= 0).all():
         return np.zeros(len(excess))
     excess_losses = []

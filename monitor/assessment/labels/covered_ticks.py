@@ -21,18 +21,17 @@ class CoveredTicks:
         self._starts, self._admitted = fates.start, admitted
 
     def __iter__(self) -> Iterator[TickTallies]:
-        """A bounded number at a time."""
+        """Their tallies, a bounded number of ticks at a time."""
         for block in self._history.blocks(self._start, self._end):
             ticks = block[ALL]
-            kept = self._admitted[self._starts.searchsorted(ticks.start)]
-            if kept.any():
-                yield ticks.take(kept)
+            is_admitted = self._admitted[self._starts.searchsorted(ticks.start)]
+            if is_admitted.any():
+                yield ticks.take(is_admitted)
 
     def explain(self, shortage: str) -> str:
         """Add to a complaint of too little data why ticks were left out, if they were."""
-        if not self._gate.withheld:
+        if not self._gate.ticks_without_evidence:
             return shortage
         cause = self._gate.coverage(self._history.settings).reason or ""
-        return f"{shortage}. {self._gate.withheld:,} ticks are left out for missing labels. {cause}".rstrip(
-            ". "
-        )
+        left_out = f"{self._gate.ticks_without_evidence:,} ticks are left out for missing labels"
+        return f"{shortage}. {left_out}. {cause}".rstrip(". ")

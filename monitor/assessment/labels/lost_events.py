@@ -1,10 +1,12 @@
 """Telling an overprediction from a feed that has lost the events of a rare outcome.
 
-Such a loss barely moves the coverage, so the gate stays open. It shows as more unlabelled rows than usual.
+Such a loss barely moves the coverage, so the `CoverageGate` excludes no tick. It shows as more unlabelled
+rows than usual. See docs/methods/alert-rules.md.
 """
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +16,6 @@ from monitor.assessment.labels.covered_ticks import CoveredTicks
 from monitor.config import ModelSettings
 from monitor.stats.sequential.page_rule import BinnedTicks, Firing, Rule
 from monitor.summaries.fates import Fates
-from monitor.util.arrays import Floats
 
 REASON = (
     "Events are too few, and about as many predictions have no label. Either the feed is losing events, or "
@@ -25,9 +26,18 @@ _DEFAULT_COVERAGE = ModelSettings.model_fields["min_coverage"].default
 _ENOUGH_EVENTS = 20
 
 
+class _Totals(NamedTuple):
+    """The rows of `Firing.sums`, each added up over its cells."""
+
+    cases: float
+    w: float
+    observed: float
+    expected: float
+
+
 @dataclass
 class LostEventsSuspicion:
-    """A run of refused pages. They are weighed together, so that chance gets no new try with each."""
+    """A run of refused firings. They are weighed together, so that chance gets no new try with each."""
 
     usual: float
     """Unlabelled rows for each labelled one, before the first of them."""
@@ -36,38 +46,43 @@ class LostEventsSuspicion:
     excess: float = 0
     """The unlabelled rows beyond the usual."""
     lapses: int = 0
+    """The event time after which a further firing starts a new run."""
     recurs_since: int | None = None
+    """The event time of the run's second firing."""
 
 
 def check_lost_events(
-    known: LostEventsSuspicion | None, page: Firing, rule: Rule, history: History, segment: str
+    suspicion: LostEventsSuspicion | None, firing: Firing, rule: Rule, history: History, segment: str
 ) -> LostEventsSuspicion | None:
-    """The doubt that stands after this page, or None if lost events cannot explain it."""
-    settings, own = history.settings, page.sums.sum(axis=1)
+    """The suspicion that stands after this firing, or None if lost events cannot explain it."""
+    settings, own = history.settings, _Totals(*firing.sums.sum(axis=1))
     # A few lost events can be all those of a high risk band, so a part is also judged by the whole.
-    views = own, page.whole_sums.sum(axis=1)
+    views = own, _Totals(*firing.whole_sums.sum(axis=1))
     is_suspect = _shortfall(own, rule) > 0 and any(
-        _shortfall(sums, rule) > 0 and sums[3] - sums[2] <= settings.tolerance * sums[1] for sums in views
+        _shortfall(sums, rule) > 0 and sums.expected - sums.observed <= settings.tolerance * sums.w
+        for sums in views
     )
     if settings.min_coverage < _DEFAULT_COVERAGE or not is_suspect:
         return None
-    unlabelled, labelled = _counts(history, segment, page.onset, page.at)
-    if known and page.at <= known.lapses:
-        known.recurs_since = known.recurs_since or page.at
+    unlabelled, labelled = _counts(history, segment, firing.onset, firing.at)
+    if suspicion and firing.at <= suspicion.lapses:
+        suspicion.recurs_since = suspicion.recurs_since or firing.at
     elif unlabelled:
-        known = LostEventsSuspicion(_usual(history, segment, page.onset))
+        suspicion = LostEventsSuspicion(_usual(history, segment, firing.onset))
     else:
         return None
-    known.shortfall += _shortfall(own, rule)
-    known.excess += unlabelled - known.usual * labelled
-    known.lapses = max(known.lapses, page.at + 4 * (page.at - page.onset) + 8 * history.tick_calendar.length)
+    suspicion.shortfall += _shortfall(own, rule)
+    suspicion.excess += unlabelled - suspicion.usual * labelled
+    lifetime = 4 * (firing.at - firing.onset) + 8 * history.tick_calendar.length
+    suspicion.lapses = max(suspicion.lapses, firing.at + lifetime)
     # By chance, fewer events may have happened than a calibrated model expects.
-    return known if known.excess + 2 * math.sqrt(max(known.excess, 0)) >= known.shortfall else None
+    most_lost = suspicion.excess + 2 * math.sqrt(max(suspicion.excess, 0))
+    return suspicion if most_lost >= suspicion.shortfall else None
 
 
-def _shortfall(sums: Floats, rule: Rule) -> float:
-    cases, w, observed, expected = sums
-    return float((expected / rule.oe_tolerance - observed) * cases / w) if w else 0
+def _shortfall(sums: _Totals, rule: Rule) -> float:
+    """How many more events, in cases, would bring O/E within tolerance."""
+    return float((sums.expected / rule.oe_tolerance - sums.observed) * sums.cases / sums.w) if sums.w else 0
 
 
 def _counts(history: History, segment: str, start: int, end: int) -> tuple[float, float]:
@@ -75,19 +90,18 @@ def _counts(history: History, segment: str, start: int, end: int) -> tuple[float
     ticks = history.fates(start, end, segments=bool(segment)).get(segment)
     if ticks is None or not len(ticks.start):
         return 0, 0
-    counts = (np.array(ticks.fates) / ticks.scores_per_case)[
-        :, CoverageGate(start).update(ticks, history)
-    ].sum(axis=1)
-    return float(Fates(*counts).unlabelled), float(Fates(*counts).labelled)
+    admitted = CoverageGate(start).update(ticks, history)
+    cases = Fates(*(np.array(ticks.fates) / ticks.scores_per_case)[:, admitted].sum(axis=1))
+    return float(cases.unlabelled), float(cases.labelled)
 
 
 def _usual(history: History, segment: str, onset: int) -> float:
     """Labels are known to go missing at random only if events were not short while they did."""
     observed = expected = 0.0
     for ticks in CoveredTicks(history, history.start, onset):
-        labels = BinnedTicks.of(ticks)
-        observed += (labels.wy.sum(axis=1) / labels.scores_per_case).sum()
-        expected += (labels.wp.sum(axis=1) / labels.scores_per_case).sum()
+        binned = BinnedTicks.of(ticks)
+        observed += (binned.wy.sum(axis=1) / binned.scores_per_case).sum()
+        expected += (binned.wp.sum(axis=1) / binned.scores_per_case).sum()
     if observed < max(_ENOUGH_EVENTS, expected / history.settings.oe_tolerance + math.sqrt(observed)):
         return 0
     unlabelled, labelled = _counts(history, segment, history.start, onset)

@@ -29,6 +29,8 @@ _SIGNIFICANT = 0.05
 
 
 class Schedule(Result):
+    """How one rule for refitting would have done."""
+
     name: ScheduleName
     ece: float
     """The mean over the periods."""
@@ -67,12 +69,14 @@ class RecalibrationFindings(Findings):
 
 
 def assess_recalibration(history: History) -> RecalibrationFindings:
-    """Only a stratum that closes or is restated, or a page, costs work."""
+    """Recommend a map and backtest the schedules. Both change only with a closed stratum or a page."""
     page, closed = assess_calibration_alerts(history).page, _closed_through(history, history.calendar)
     onset = to_micros(page.since or page.fired_at) if page else None
     periods = history.span(history.start, _closed_through(history, _calendar(history)))
     return RecalibrationFindings(
-        recalibration=_standing(history, onset, max(closed, to_micros(page.fired_at)) if page else closed),
+        recalibration=_current_recommendation(
+            history, onset, max(closed, to_micros(page.fired_at)) if page else closed
+        ),
         schedules=_backtest(history, periods, mmd_dates(history, assess_drift(history))),
     )
 
@@ -108,25 +112,22 @@ def simulate_schedules(history: History, drift_dates: Sequence[int] | None) -> S
 
     ticks = history.ticks.start[history.ticks.start < end]
     months = Calendar("month", calendar.zone).spans(ticks)[1]
-    timeline = backtest.Backtest(
+    replayed = backtest.Backtest(
         np.unique(months).tolist(),
         itertools.chain(*dates.values()),
         to_micros(settings.maturity or timedelta(0)),
     )
     covered = CoveredTicks(history, history.start, end)
-    paged = timeline.read(covered, Rule.of(settings))
+    paged = replayed.read(covered, Rule.of(settings))
     rows = max(settings.min_rows, history.settings.min_count)
-    periods = timeline.periods(np.unique(calendar.spans(ticks)[1]).tolist(), rows)
+    periods = replayed.periods(np.unique(calendar.spans(ticks)[1]).tolist(), rows)
     if len(periods) < _FEWEST_PERIODS:
-        return Schedules(
-            reason=covered.explain(
-                f"it takes {_FEWEST_PERIODS} closed {calendar.unit}s of {rows:,} labelled rows"
-            )
-        )
+        shortage = f"it takes {_FEWEST_PERIODS} closed {calendar.unit}s of {rows:,} labelled rows"
+        return Schedules(reason=covered.explain(shortage))
 
-    refits = {name: timeline.refits(due) for name, due in dates.items()}
+    refits = {name: replayed.refits(due) for name, due in dates.items()}
     refits["on_page"] = [refit for refit in paged if refit.at < end]
-    ece = {name: timeline.ece(made, periods) for name, made in refits.items()}
+    ece = {name: replayed.ece(made, periods) for name, made in refits.items()}
     return Schedules(
         end=from_micros(end),
         periods=len(periods),
@@ -147,7 +148,7 @@ def simulate_schedules(history: History, drift_dates: Sequence[int] | None) -> S
     )
 
 
-def _standing(history: History, onset: int | None, end: int) -> Recalibration:
+def _current_recommendation(history: History, onset: int | None, end: int) -> Recalibration:
     if end > history.start:
         return recalibrate(history, onset, end)
     reason = "no stratum has closed yet; `cdi-monitor recalibrate` uses whatever has settled"

@@ -47,6 +47,8 @@ class Candidate(Result):
 
 
 class Recalibration(Result):
+    """The map that is recommended for a version, and how it was chosen. See docs/methods/recalibration.md."""
+
     model: str
     version: str
     recommended: MapChoice | None = None
@@ -65,7 +67,10 @@ class Recalibration(Result):
 
 
 def recalibrate(history: History, onset: int | None = None, end: int | None = None) -> Recalibration:
-    """`onset` is that of the firing page. Only ticks that end by `end` are used, if it is given."""
+    """Choose and fit a map, or give the reason why there is none. Times are in microseconds.
+
+    `onset` is that of the firing page. Only ticks that end by `end` are used, if it is given.
+    """
     unknown = Recalibration(model=history.version.model, version=history.version.version)
     ticks = history.ticks
     settled = ticks.end[ticks.settled & (end is None or ticks.end <= end)]
@@ -157,8 +162,8 @@ def _recommend(result: Recalibration, earlier: Tally, later: Tally, *, paged: bo
             return _with(result, reason=reason)
         if fit.slope < _FLAT and fit.slope + margin < 1:
             result = _with(result, caution=_FLAT_CAUTION.format(fit.slope))
-    if isinstance(obstacle := trials["intercept"], str):
-        return _with(result, reason=f"before the held-out part, {obstacle}")
+    if isinstance(why_unfitted := trials["intercept"], str):
+        return _with(result, reason=f"before the held-out part, {why_unfitted}")
     for choice in shortlist(trials, miscalibrated=paged):
         if choice == "none":
             return _with(result, recommended=choice)

@@ -14,7 +14,7 @@ from monitor.errors import StoreError
 
 MAX_POST_BYTES = 32 * 2**20
 MAX_HELD_BYTES = 2 * 2**30
-"""Of all the posts that have not been answered yet."""
+"""The limit on all the posts that still wait for a response."""
 
 _MEMORY_BYTES = 64 * 2**20
 _SMALL_BYTES = 2**16  # a connection's own buffer holds as much

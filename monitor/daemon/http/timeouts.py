@@ -24,7 +24,7 @@ class Deadline:
 
     @property
     def seconds_left(self) -> float:
-        """Negative once it has passed."""
+        """The time until the client is given up. It is negative once that has passed."""
         return self._at - time.monotonic()
 
 

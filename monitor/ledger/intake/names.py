@@ -52,7 +52,7 @@ class TextName(NamedTuple):
     feature: str
     """Its name, as `fold` gives it."""
     code: int | None
-    """That of a category of the feature. None for the feature's own name."""
+    """The code of one of the feature's categories. None for the feature's own name."""
     label: str
     """The text in clear."""
 

@@ -99,7 +99,7 @@ def feature_spellings(session: Session, series: int) -> dict[str, str]:
 
 
 def as_reservoir(table: pa.Table, cipher: Cipher, spellings: Mapping[str, str]) -> Reservoir:
-    """From the stored columns `rank`, `id`, `seq` and `features`."""
+    """A reservoir from the stored columns `rank`, `id`, `seq` and `features`, with its rows decrypted."""
     table = table.take(table["rank"].to_numpy().argsort())
     rank, ids, seq = (table[name].to_numpy() for name in ("rank", "id", "seq"))
     return Reservoir(rank, reveal_keys(cipher.decrypt(table["features"]), spellings), ids, seq)

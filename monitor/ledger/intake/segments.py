@@ -156,7 +156,7 @@ def _first_ids(value: Ints, ids: Hashes, count: int) -> tuple[Ints, Bools]:
 
 
 def first_sightings(session: Session, sightings: pa.Table, min_count: int) -> pa.Table:
-    """Those that can matter: a value's first `min_count` ids, for the shared values and the newest others."""
+    """The sightings that can matter: the first `min_count` ids of the shared values and the newest others."""
     return session.table(
         f"""WITH by_id AS (
             SELECT model, hash, id, min(seq) AS seq, sum(rows) AS rows, any_value(name) AS name

@@ -31,7 +31,7 @@ class Joined(NamedTuple):
     pairs: Ints
     """What each adds to a tally's `pairs`."""
     event_time: Ints
-    """Of the first event that reaches it, in microseconds, even past its horizon; or `NEVER`."""
+    """The time of the first event that reaches it, in microseconds, even past its horizon; or `NEVER`."""
     censor_time: Ints
     """The same for the first outcome that says `censored`. A repeat has neither time."""
 

@@ -10,7 +10,10 @@ _CHORE = "FROM chores WHERE chore = 'rewrite'"
 
 
 def request_rewrite(session: Session) -> None:
-    """Call it in the transaction that deletes the text, so that no kill can come between the two."""
+    """Note that the file must be written anew.
+
+    Call it in the transaction that deletes the text, so that no kill can come between the two.
+    """
     session.insert("chores", [("rewrite",)])
 
 

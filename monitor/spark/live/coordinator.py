@@ -1,4 +1,4 @@
-"""The daemon's side of the live job. It needs no Spark."""
+"""The daemon's side of the live job. It needs no Spark. See docs/guide/spark.md."""
 
 import math
 import time
