@@ -14,7 +14,9 @@ def _samples(history: History) -> object:
     # Of the ticks, only the count of rows matters, so those that settle change nothing.
     rows = version.pending + version.settled
     clocks = version.first, history.predicted_through, history.sampled_through
-    return version.sample_revision, rows, clocks, reference and reference.digest, history.feature_filters
+    # The stored reference ends with a stratum of the wanted unit, even where the ticks are too long for it.
+    which_reference = reference and reference.digest, history.wanted_stratum
+    return version.sample_revision, rows, clocks, which_reference, history.feature_filters
 
 
 SETTLED_TICKS = Input(lambda history: history.settled_span)

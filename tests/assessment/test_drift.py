@@ -8,6 +8,7 @@ import pytest
 
 from monitor.assessment.drift.alerts import Check, incidents
 from monitor.assessment.drift.archived import WindowTest
+from monitor.periods import from_micros
 from tests.support.product import Rig, replay
 
 DAY = 86400
@@ -352,3 +353,18 @@ def test_a_few_ids_that_are_always_scored_still_show_a_shift():
     table["x1"] += np.arange(day.size) % 20
     table["x0"][day >= 274] += 1
     assert [resolved for _, resolved in dates(assess(table, horizon="1h"))] == [None]
+
+
+def test_a_stratum_shorter_than_the_ticks_still_renews_the_reference(tmp_path):
+    """Both settings are assessed by the day, but the reference ends with a stratum of the wanted unit."""
+    with Rig(tmp_path, horizon="7d", stratum="day", retention="1h") as rig:
+        rig.load(stream(20)[0])
+        rig.assess()
+        rig.now += DAY
+        rig.expire()
+        by_day = rig.assess().models[0]
+        rig.restart(stratum="hour")
+        by_hour = rig.assess().models[0]
+        _, reference_end = rig.ledger.reader.reference(rig.ledger.versions()[0])
+    assert (by_hour.tick, by_hour.stratum) == ("day", "day")
+    assert by_day.drift.reference_end != by_hour.drift.reference_end == from_micros(reference_end)
