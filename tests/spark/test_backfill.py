@@ -89,7 +89,7 @@ def test_unusable_input_is_explained(tmp_path, last, words):
 def test_without_the_extra_the_daemon_imports_and_the_flag_says_what_to_install():
     program = """import sys
 sys.modules["pyspark"] = sys.modules["py4j"] = None
-import monitor.commands.run, monitor.cli
-sys.exit(monitor.cli(["replay", "scores.parquet", "--spark", "local"]))"""
+import monitor.cli.commands.run, monitor.cli
+sys.exit(monitor.cli.main(["replay", "scores.parquet", "--spark", "local"]))"""
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 2 and ".[spark]" in done.stderr
