@@ -8,7 +8,7 @@ from monitor.config import Settings
 from monitor.events import Batch, FeedStatus
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.records import Version
-from monitor.ledger.settling.shard_queries import RowStore
+from monitor.ledger.settling.queries.row_store import RowStore
 from monitor.sources.kafka.feed import KafkaFeed
 from monitor.spark.live.coordinator import SparkCoordinator
 
@@ -22,10 +22,10 @@ _CATCH_UP_SECONDS = 0.25
 
 
 class Feed:
-    """The interface of a feed. As it stands it serves events that are posted, which need no reading."""
+    """The interface of a feed. This base class serves events that are posted, which need no reading."""
 
     name = "feed"
-    """That of its thread."""
+    """The name of its thread."""
 
     def __init__(self) -> None:
         self.row_store = RowStore()
@@ -69,7 +69,7 @@ class KafkaTopics(Feed):
         self._settings, self._has_died = settings, False
 
     def connect(self, ledger: Ledger, append: Append) -> None:
-        """The store's offsets say where to go on."""
+        """Make the reader, which goes on from the offsets in the store."""
         self._topics = KafkaFeed(self._settings, ledger.positions(), append)
 
     def run(self, stop: threading.Event) -> None:
@@ -80,7 +80,7 @@ class KafkaTopics(Feed):
             self._has_died = not stop.is_set()
 
     def status(self) -> FeedStatus:
-        """That of the reader, unless it has died."""
+        """The reader's status, or that a restart is needed if its thread has died."""
         return FeedStatus("a restart: the Kafka thread died") if self._has_died else self._topics.status
 
     def settle(self, ledger: Ledger, stop: threading.Event, progress: Progress) -> None:
@@ -102,14 +102,14 @@ class SparkJob(Feed):
         self.row_store = self.coordinator = SparkCoordinator(settings)
 
     def status(self) -> FeedStatus:
-        """As the job last reported it."""
+        """The status in the job's last heartbeat."""
         return self.coordinator.status
 
     def settle(self, ledger: Ledger, stop: threading.Event, progress: Progress) -> None:
-        """Nothing: ticks settle during the job's calls, when it can answer for the rows."""
+        """Nothing: ticks settle during the job's requests, when it can run queries on the rows."""
 
     def expire(self, ledger: Ledger, assessed: Sequence[Version]) -> None:
-        """Nothing: rows expire during the job's calls, and so never while it takes a batch."""
+        """Nothing: rows expire during the job's requests, and so never while it takes a batch."""
 
 
 def feed_for(settings: Settings) -> Feed:

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pytest
 
 from monitor.assessment.drift.alerts import Check, incidents
-from monitor.assessment.drift.samples import WindowTest
+from monitor.assessment.drift.archived import WindowTest
+from monitor.periods import from_micros
 from tests.support.product import Rig, replay
 
 DAY = 86400
@@ -281,8 +282,8 @@ def test_a_threshold_near_zero_is_floored_and_a_setting_wins():
     ],
 )
 def test_incidents_need_effect_and_significance_and_do_not_flap(mmd2, null_sd, count):
-    looks = [WindowTest(mmd2=value, null_sd=null_sd, leading=[]) for value in mmd2]
-    checks = [Check(i, i + 1, i, [], look, 0.005) for i, look in enumerate(looks)]
+    tests = [WindowTest(mmd2=value, null_sd=null_sd, leading=[]) for value in mmd2]
+    checks = [Check(i, i + 1, i, [], test, 0.005) for i, test in enumerate(tests)]
     assert len(incidents(checks, 0.001, None)) == count
 
 
@@ -352,3 +353,18 @@ def test_a_few_ids_that_are_always_scored_still_show_a_shift():
     table["x1"] += np.arange(day.size) % 20
     table["x0"][day >= 274] += 1
     assert [resolved for _, resolved in dates(assess(table, horizon="1h"))] == [None]
+
+
+def test_a_stratum_shorter_than_the_ticks_still_renews_the_reference(tmp_path):
+    """Both settings are assessed by the day, but the reference ends with a stratum of the wanted unit."""
+    with Rig(tmp_path, horizon="7d", stratum="day", retention="1h") as rig:
+        rig.load(stream(20)[0])
+        rig.assess()
+        rig.now += DAY
+        rig.expire()
+        by_day = rig.assess().models[0]
+        rig.restart(stratum="hour")
+        by_hour = rig.assess().models[0]
+        _, reference_end = rig.ledger.reader.reference(rig.ledger.versions()[0])
+    assert (by_hour.tick, by_hour.stratum) == ("day", "day")
+    assert by_day.drift.reference_end != by_hour.drift.reference_end == from_micros(reference_end)

@@ -71,10 +71,10 @@ def store_samples(session: Session, selected: pa.Table) -> None:
     periods = []
     for number, rows in groups(series):
         for start, some in groups(period[rows]):
-            kept, newest = rows[some][lowest(rank[rows[some]])], rows[some[-1]]
-            surplus[kept] = False
-            max_rank = rank[kept[-1]] if len(kept) == SIZE else np.uint64(_HIGHEST_RANK)
-            periods.append((number, start, until[newest], len(kept), max_rank, seq[newest], None))
+            lowest_ranked, newest = rows[some][lowest(rank[rows[some]])], rows[some[-1]]
+            surplus[lowest_ranked] = False
+            max_rank = rank[lowest_ranked[-1]] if len(lowest_ranked) == SIZE else np.uint64(_HIGHEST_RANK)
+            periods.append((number, start, until[newest], len(lowest_ranked), max_rank, seq[newest], None))
     if surplus.any():
         session.rows(
             "DELETE FROM samples WHERE seq IN (FROM surplus)", surplus=pa.table({"seq": seq[surplus]})
@@ -99,7 +99,7 @@ def feature_spellings(session: Session, series: int) -> dict[str, str]:
 
 
 def as_reservoir(table: pa.Table, cipher: Cipher, spellings: Mapping[str, str]) -> Reservoir:
-    """From the stored columns `rank`, `id`, `seq` and `features`."""
+    """A reservoir from the stored columns `rank`, `id`, `seq` and `features`, with its rows decrypted."""
     table = table.take(table["rank"].to_numpy().argsort())
     rank, ids, seq = (table[name].to_numpy() for name in ("rank", "id", "seq"))
     return Reservoir(rank, reveal_keys(cipher.decrypt(table["features"]), spellings), ids, seq)
