@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from monitor.config import Settings
 from monitor.events import Batch, FeedStatus
@@ -81,7 +82,8 @@ class KafkaTopics(Feed):
 
     def status(self) -> FeedStatus:
         """The reader's status, or that a restart is needed if its thread has died."""
-        return FeedStatus("a restart: the Kafka thread died") if self._has_died else self._topics.status
+        status = self._topics.status
+        return replace(status, waiting_for="a restart: the Kafka thread died") if self._has_died else status
 
     def settle(self, ledger: Ledger, stop: threading.Event, progress: Progress) -> None:
         """Ticks that have just fallen due wait for the brokers to be read. Asking now saves them a round."""

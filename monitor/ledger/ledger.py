@@ -215,10 +215,10 @@ class Ledger:
         copy_store(self._session, file)
 
     def is_sweep_due(self) -> bool:
-        """Whether it is time to `expire`. After a start, a backlog first gets its chance to restate ticks."""
+        """Whether it is time to `expire`. After a start, the daemon's own backlog may first restate ticks."""
         every = min(self._row_store.sweep_seconds, self._settings.retention.total_seconds() / 4)
         now = self._clock()
-        if now - self._opened_s < min(every, RowStore.sweep_seconds):
+        if self._row_store.in_store and now - self._opened_s < every:
             return False
         return bool(now - self._session.value("SELECT coalesce(max(swept_at), 0) FROM sweeps") >= every)
 
