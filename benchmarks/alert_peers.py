@@ -8,7 +8,7 @@ from river import drift
 
 from benchmarks.alert_streams import World
 from monitor.stats.sequential.bets import BIN_OF_CELL, RULE_BINS
-from monitor.stats.sequential.page_rule import BinnedTicks
+from monitor.stats.sequential.binned_ticks import BinnedTicks
 from monitor.util.arrays import Floats
 
 Peer = Callable[[BinnedTicks, float], float]

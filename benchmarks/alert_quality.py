@@ -14,7 +14,8 @@ from benchmarks import alert_peers as peers
 from benchmarks import alert_streams as streams
 from benchmarks.alert_streams import Stream
 from monitor.periods import DAY
-from monitor.stats.sequential.page_rule import BinnedTicks, Evidence, Rule
+from monitor.stats.sequential.binned_ticks import BinnedTicks
+from monitor.stats.sequential.page_rule import Evidence, Rule
 from monitor.util.arrays import Floats
 
 Detector = Callable[[BinnedTicks], float]

@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 from monitor.periods import DAY
 from monitor.stats.sequential.bets import BIN_OF_CELL, CELL_EDGES, RULE_CELLS
-from monitor.stats.sequential.page_rule import BinnedTicks
+from monitor.stats.sequential.binned_ticks import BinnedTicks
 from monitor.util.arrays import Floats
 
 _NORMAL = np.linspace(-5, 5, 4001)

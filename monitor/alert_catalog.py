@@ -18,7 +18,8 @@ class AlertKind(NamedTuple):
     title: str
     """Completes a sentence whose subject is the model, or else the monitor."""
     next_step: str
-    """For the notification. `{recalibrate}`, `{retire}` and `{status}` stand for whole commands."""
+    """For the notification. `{status}` stands for that whole command, and for a version so do `{recalibrate}`
+    and `{retire}`."""
     text: str
     """Its entry in the runbook, in Markdown."""
     names_features: bool = False

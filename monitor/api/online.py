@@ -11,7 +11,8 @@ from monitor.api.arrays import check_bins
 from monitor.errors import UsageError
 from monitor.periods import DAY
 from monitor.stats.calibration.ece import equal_edges
-from monitor.stats.sequential.page_rule import BinnedTicks, Evidence, Firing, Rule
+from monitor.stats.sequential.binned_ticks import BinnedTicks
+from monitor.stats.sequential.page_rule import Evidence, Firing, Rule
 from monitor.summaries.tally import Sums, TickTallies, cell_of
 from monitor.util.arrays import Floats
 

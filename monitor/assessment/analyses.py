@@ -13,7 +13,7 @@ from monitor.assessment.decay.cdi import assess_decay
 from monitor.assessment.drift.assess import assess_drift
 from monitor.assessment.drift.strata import assess_strata_with_drift
 from monitor.assessment.history.view import History
-from monitor.assessment.recalibration.backtest import assess_recalibration
+from monitor.assessment.recalibration.assess import assess_recalibration
 from monitor.assessment.result import VersionFindings
 from monitor.assessment.set_up import assess_set_up
 

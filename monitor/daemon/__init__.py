@@ -1,1 +1,5 @@
-"""The running monitor, with its feeds and its HTTP interface."""
+"""The running monitor.
+
+`daemon` owns the threads, `runtime` holds what is made from the settings, `feeds` has the ways in which
+events arrive, and `http` has the routes.
+"""

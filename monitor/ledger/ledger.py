@@ -23,7 +23,7 @@ from monitor.ledger.settling.clocks import Clocks
 from monitor.ledger.settling.queries.delete import DeleteExpired
 from monitor.ledger.settling.queries.results import row_count_of
 from monitor.ledger.settling.queries.row_store import RowStore
-from monitor.ledger.settling.scheduler import Settler
+from monitor.ledger.settling.scheduler import Scheduler
 from monitor.ledger.settling.shorter_ticks import shorten_ticks
 from monitor.ledger.store import rewrite
 from monitor.ledger.store.backup import copy_store
@@ -61,7 +61,7 @@ class Ledger:
         self._intake_session = self._session.cursor()
         self._intake_lock = threading.RLock()
         self._intake: Intake | None = None
-        self._cached_state: tuple[Clocks, Settler] | None = None
+        self._cached_state: tuple[Clocks, Scheduler] | None = None
         self._versions: list[Version] | None = None
         self._scrubbed: dict[int, tuple[int, bool]] = {}
         self.reader = SummaryReader(self._session, settings)
@@ -151,12 +151,12 @@ class Ledger:
         return [Position(*row) for row in rows]
 
     @contextlib.contextmanager
-    def _settling_state(self) -> Iterator[tuple[Clocks, Settler]]:
+    def _settling_state(self) -> Iterator[tuple[Clocks, Scheduler]]:
         """The clocks and the settler. They cache tables, and so are thrown away if the work fails."""
         cached_state, self._cached_state = self._cached_state, None
         if cached_state is None:
             clocks = Clocks(self._session, self._settings, self._row_store)
-            cached_state = clocks, Settler(self._session, self._settings, clocks, self._row_store)
+            cached_state = clocks, Scheduler(self._session, self._settings, clocks, self._row_store)
             self._versions = None
         yield cached_state
         self._cached_state = cached_state
@@ -177,20 +177,20 @@ class Ledger:
 
         Says whether something that has fallen due still waits for `read_through`.
         """
-        with self._settling_state() as (clocks, settler):
+        with self._settling_state() as (clocks, scheduler):
             now = self._clock()
             read = read_through(now)
             head_start = self._settings.settle_pause.total_seconds() if skip_pause else 0
-            scanned = self._scan(clocks, settler, now - head_start, end_of_input)
-            if scanned and self._delete_expired(now) and settler.settle(now, read, progress):
+            scanned = self._scan(clocks, scheduler, now - head_start, end_of_input)
+            if scanned and self._delete_expired(now) and scheduler.settle(now, read, progress):
                 self._versions = None
-            return settler.needs_reading > read
+            return scheduler.needs_reading > read
 
-    def _scan(self, clocks: Clocks, settler: Settler, now: float, end_of_input: bool = False) -> bool:
+    def _scan(self, clocks: Clocks, scheduler: Scheduler, now: float, end_of_input: bool = False) -> bool:
         scanned = clocks.scanned
         with self._session.transaction():
             if done := clocks.scan(now):
-                settler.mark(now, end_of_input)
+                scheduler.mark(now, end_of_input)
             if clocks.save() or clocks.scanned != scanned:
                 self._versions = None
         return done
@@ -226,8 +226,8 @@ class Ledger:
         """Delete what `retention` lets go. Samples go only as far as `assessed` has seen them."""
         now = self._clock()
         cutoff = now - self._settings.retention.total_seconds()
-        with self._intake_lock, self._settling_state() as (clocks, settler):
-            if not self._scan(clocks, settler, now):
+        with self._intake_lock, self._settling_state() as (clocks, scheduler):
+            if not self._scan(clocks, scheduler, now):
                 return
             with self._session.transaction():
                 sweep = expiry.plan_sweep(self._session, clocks, cutoff, now)

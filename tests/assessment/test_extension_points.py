@@ -1,23 +1,33 @@
-"""The manual's example adds a summary table and two analyses, and changes nothing in the product."""
+"""The manual's example adds a summary table and analyses, and changes nothing in the product."""
 
 import json
 import os
 import re
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from monitor.alert_catalog import alert_catalog
 from monitor.assessment.analyses import MODEL_ANALYSES, VERSION_ANALYSES
 from monitor.ledger.store.backup import restore
 from monitor.ledger.summary_tables import SUMMARY_TABLES
+from monitor.outputs.prometheus.exposition import Exporter
 from tests.spark.cluster import ENVIRONMENT
 from tests.spark.pair import Pair
-from tests.support.events import heartbeat, label, score
+from tests.support.events import at, heartbeat, label, score
 from tests.support.product import Rig, cli
 
 PAGE = (Path(__file__).parents[2] / "docs/development/adding-an-analysis.md").read_text(encoding="utf-8")
-EXAMPLE = "\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL))
+ENTRY = tomllib.loads(re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1])
+EXAMPLE = "\n".join(
+    [
+        "from monitor.alert_catalog import AlertKind, alert_catalog",
+        f"alert_catalog().update({{name: AlertKind(**keys) for name, keys in {ENTRY!r}.items()}})",
+        *re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL),
+    ]
+)
 DELAYS = np.random.default_rng(0).integers(0, 40, 300).tolist()
 PREDICTIONS = [score(n, n // 5, version="12"[n >= 200]) for n in range(300)]
 OUTCOMES = [*(label(n, n // 5 + delay + 0.5, 1) for n, delay in enumerate(DELAYS)), heartbeat(150)]
@@ -40,6 +50,7 @@ def extend():
     yield lambda: exec(EXAMPLE, {"__name__": __name__})
     for each, own in before:
         each[:] = own
+    alert_catalog.cache_clear()
 
 
 @pytest.mark.parametrize("kind", [Rig, Pair], ids=["daemon", "live job"])
@@ -55,6 +66,8 @@ def test_it_is_stored_and_restated(extend, tmp_path, kind):
         rig.send("outcomes", [label(n, n // 5 + 0.25, 1) for n in range(120)])
         rig.assess()
         assert found(rig.assess()) == expected([0] * 120 + DELAYS[120:]) != expected()
+        (alert,) = (each for each in rig.assess().models[0].alerts if each.name in ENTRY)
+        assert (alert.severity, f"{alert.fired_at:%F}") == ("warning", at(3)[:10])
 
 
 def test_it_is_filled_in_an_older_store_and_outlives_its_rows_in_a_backup(extend, tmp_path):
@@ -72,6 +85,16 @@ def test_it_is_filled_in_an_older_store_and_outlives_its_rows_in_a_backup(extend
     restore(tmp_path / "backup", rig.settings.model_copy(update={"state": tmp_path / "restored"}))
     with Rig(tmp_path / "restored", now=rig.now, horizon="30d", min_count=5) as restored:
         assert found(restored.assess()) == expected()
+
+
+def test_its_alert_reaches_the_verdict_and_the_metrics(extend, tmp_path):
+    extend()
+    with Rig(tmp_path, horizon="30d", min_rows=100) as rig:
+        rig.send("predictions", [score(n, n // 50, probability=0.5) for n in range(200)])
+        rig.send("outcomes", [*(label(n, n // 50 + 0.5, n % 2) for n in range(200)), heartbeat(50)])
+        assessment = rig.assess()
+    assert assessment.models[0].verdict.headline == "Events come at once"
+    assert b'alert="EventsComeAtOnce"} 1' in Exporter(rig.settings).render(assessment)
 
 
 def test_it_works_on_spark(tmp_path):

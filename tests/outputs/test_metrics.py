@@ -173,6 +173,16 @@ def test_a_version_stays_within_the_documented_number_of_series(steps):
     assert set(counts.values()) == {int(stated[2]) - 1}  # the last comes when the segment's alert fires
 
 
+def test_no_alert_about_a_version_leaves_its_verdict_healthy_or_names_a_command_that_it_lacks():
+    for name, kind in alert_catalog().items():
+        if kind.scope == "version":
+            assert (
+                kind.blind_step or kind.watch_headline or name in ("RecalibrationNeeded", "RecalibrationDue")
+            )
+        commands = {"status", "recalibrate", "retire"} if kind.scope == "version" else {"status"}
+        assert set(re.findall(r"{(\w*)}", kind.next_step)) <= commands
+
+
 def test_every_alert_that_the_code_raises_has_an_entry_in_the_runbook():
     source = "".join(file.read_text() for file in (ROOT / "monitor/assessment").rglob("*.py"))
     source = re.sub(r"__all__ = \[.*?\]|TypeVar\(.*?\)", "", source, flags=re.DOTALL)

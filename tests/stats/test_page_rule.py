@@ -10,8 +10,9 @@ from scipy.special import expit
 from benchmarks.alert_streams import COMMON, EDGE, FAULTS, HEAVY_FAULTS, Stream, World
 from monitor.periods import DAY, YEAR
 from monitor.stats.sequential import bets
+from monitor.stats.sequential.binned_ticks import BinnedTicks
 from monitor.stats.sequential.diagnosis import describe
-from monitor.stats.sequential.page_rule import BinnedTicks, Evidence, Firing, Resolution, Rule
+from monitor.stats.sequential.page_rule import Evidence, Firing, Resolution, Rule
 from monitor.summaries.tally import Sums, TickTallies, cell_of
 
 

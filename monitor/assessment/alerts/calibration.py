@@ -14,8 +14,9 @@ from monitor.assessment.history.view import History
 from monitor.assessment.labels.coverage import CoverageGate
 from monitor.assessment.labels.lost_events import LostEventsSuspicion, check_lost_events
 from monitor.periods import from_micros, is_among
+from monitor.stats.sequential.binned_ticks import BinnedTicks
 from monitor.stats.sequential.diagnosis import describe, stands_out
-from monitor.stats.sequential.page_rule import BinnedTicks, Evidence, Firing, Resolution, Rule
+from monitor.stats.sequential.page_rule import Evidence, Firing, Resolution, Rule
 from monitor.summaries.fates import ALL
 from monitor.summaries.risk_bands import RISK_BANDS
 from monitor.summaries.tally import TickTallies

@@ -14,7 +14,8 @@ from monitor.assessment.history.view import History
 from monitor.assessment.labels.coverage import CoverageGate
 from monitor.assessment.labels.covered_ticks import CoveredTicks
 from monitor.config import ModelSettings
-from monitor.stats.sequential.page_rule import BinnedTicks, Firing, Rule
+from monitor.stats.sequential.binned_ticks import BinnedTicks
+from monitor.stats.sequential.page_rule import Firing, Rule
 from monitor.summaries.fates import Fates
 
 REASON = (

@@ -8,15 +8,13 @@ from typing import Literal
 import numpy as np
 
 from monitor.assessment.alerts.calibration import RULE_SETTINGS
-from monitor.assessment.alerts.checkpoints import assess_calibration_alerts
 from monitor.assessment.analysis import analysis
-from monitor.assessment.base import Findings, Interval, Result
+from monitor.assessment.base import Interval, Result
 from monitor.assessment.drift.assess import assess_drift
 from monitor.assessment.drift.result import DriftFindings
 from monitor.assessment.history.view import History, TickSpan
 from monitor.assessment.labels.coverage import COVERAGE_SETTINGS
 from monitor.assessment.labels.covered_ticks import CoveredTicks
-from monitor.assessment.recalibration.recommend import Recalibration, recalibrate
 from monitor.periods import DAY, YEAR, Calendar, from_micros, to_micros
 from monitor.stats.recalibration import backtest
 from monitor.stats.sequential.page_rule import Rule
@@ -60,25 +58,10 @@ class Schedules(Result):
     differences: tuple[ScheduleGain, ...] = ()
 
 
-class RecalibrationFindings(Findings):
-    """The map to apply, and how schedules of refitting would have done."""
-
-    recalibration: Recalibration
-    """As of the last closed stratum or the firing page, whichever is later."""
-    schedules: Schedules
-
-
-def assess_recalibration(history: History) -> RecalibrationFindings:
-    """Recommend a map and backtest the schedules. Both change only with a closed stratum or a page."""
-    page, closed = assess_calibration_alerts(history).page, _closed_through(history, history.calendar)
-    onset = to_micros(page.since or page.fired_at) if page else None
-    periods = history.span(history.start, _closed_through(history, _calendar(history)))
-    return RecalibrationFindings(
-        recalibration=_current_recommendation(
-            history, onset, max(closed, to_micros(page.fired_at)) if page else closed
-        ),
-        schedules=_backtest(history, periods, mmd_dates(history, assess_drift(history))),
-    )
+def assess_schedules(history: History) -> Schedules:
+    """Backtest the schedules on the periods that have closed."""
+    periods = history.span(history.start, closed_through(history, _calendar(history)))
+    return _backtest(history, periods, mmd_dates(history, assess_drift(history)))
 
 
 @analysis(
@@ -95,7 +78,7 @@ def mmd_dates(history: History, drift: DriftFindings) -> list[int] | None:
     """The ends of the strata at which drift since the last refit passed the threshold. None if unmeasured."""
     if not drift.by_stratum or drift.summary.threshold is None:
         return None
-    end = _closed_through(history, _calendar(history))
+    end = closed_through(history, _calendar(history))
     measured = {s.end: drift.by_stratum[s.start] for s in history.strata if s.start in drift.by_stratum}
     mmd2 = [stratum.mmd2 if stratum.p_value <= _SIGNIFICANT else 0 for stratum in measured.values()]
     return [date for date in backtest.drift_dates(measured, mmd2, drift.summary.threshold.mmd2) if date < end]
@@ -104,7 +87,7 @@ def mmd_dates(history: History, drift: DriftFindings) -> list[int] | None:
 def simulate_schedules(history: History, drift_dates: Sequence[int] | None) -> Schedules:
     """Replay the closed periods under each schedule. `drift_dates` are the refits of `on_mmd`, if known."""
     calendar, settings = _calendar(history), history.settings
-    end = _closed_through(history, calendar)
+    end = closed_through(history, calendar)
     dates: dict[ScheduleName, Sequence[int]] = {"never": []}
     dates |= {name: range(history.developed + n * YEAR, end, n * YEAR) for name, n in _YEARS.items()}
     if drift_dates is not None:
@@ -148,19 +131,12 @@ def simulate_schedules(history: History, drift_dates: Sequence[int] | None) -> S
     )
 
 
-def _current_recommendation(history: History, onset: int | None, end: int) -> Recalibration:
-    if end > history.start:
-        return recalibrate(history, onset, end)
-    reason = "no stratum has closed yet; `cdi-monitor recalibrate` uses whatever has settled"
-    return Recalibration(model=history.version.model, version=history.version.version, reason=reason)
-
-
 def _calendar(history: History) -> Calendar:
     """Schedules play out over years, so they are not replayed for every hour or day that closes."""
     return history.calendar if history.calendar.length > 7 * DAY else Calendar("month", history.calendar.zone)
 
 
-def _closed_through(history: History, calendar: Calendar) -> int:
+def closed_through(history: History, calendar: Calendar) -> int:
     """The end of the last closed period that holds predictions, or the start of the history."""
     through = history.version.settled_through
     if through is None:

@@ -86,7 +86,8 @@ def recalibrate(history: History, onset: int | None = None, end: int | None = No
 
 @analysis("recalibration", inputs=[], settings=["tolerance", "min_count", *COVERAGE_SETTINGS])
 def _fit_and_compare(history: History, settled: TickSpan, onset: int | None) -> Recalibration:
-    unknown, end = Recalibration(model=history.version.model, version=history.version.version), settled.end
+    result, end = Recalibration(model=history.version.model, version=history.version.version), settled.end
+    # The window starts at the latest bound, since sound months before a fault would dilute its correction.
     bounds: dict[WindowBasis, int] = {
         "history": settled.start,
         "two_years": history.tick_calendar.span(end - WINDOW)[0],
@@ -100,23 +101,23 @@ def _fit_and_compare(history: History, settled: TickSpan, onset: int | None) -> 
     basis = max(bounds, key=bounds.__getitem__)
     window = _window(bounds[basis], end, sums)
     if sums.size.cases < (min_count := history.settings.min_count):
-        return _with(unknown, reason=covered.explain(f"the window has under {min_count} labelled cases"))
-    unknown = _with(unknown, window=window, basis=basis)
+        return _with(result, reason=covered.explain(f"the window has under {min_count} labelled cases"))
+    result = _with(result, window=window, basis=basis)
     if not enough_to_fit(sums.size):
         shortage = (
             f"the window has {sums.size.cases:,} labelled cases and {sums.size.events:,} events, "
             f"and a fit needs {FEWEST_CASES} cases with {FEWEST_EVENTS} of each outcome"
         )
-        return _with(unknown, reason=covered.explain(shortage))
+        return _with(result, reason=covered.explain(shortage))
     if len(starts) < 2:
-        return _with(unknown, reason="the window's labels lie in one tick, so no later data can test a map")
+        return _with(result, reason="the window's labels lie in one tick, so no later data can test a map")
 
     split = starts[1 + np.abs(sums.rows.cumsum()[:-1] - (1 - _HELD_OUT) * window.n).argmin()]
     earlier, later = _total(covered, bounds[basis], split), _total(covered, split, end)
     if later.sums.size.cases < min_count or not 0 < later.events < later.rows:
-        return _with(unknown, reason="the last part of the window has too few rows or events to test a map")
-    unknown = _with(unknown, held_out=_window(split, end, later.sums))
-    result = _recommend(unknown, earlier, later, paged=onset is not None)
+        return _with(result, reason="the last part of the window has too few rows or events to test a map")
+    result = _with(result, held_out=_window(split, end, later.sums))
+    result = _recommend(result, earlier, later, paged=onset is not None)
     return _with(result, caution=result.caution or _shortfall(result, later, history.settings.tolerance))
 
 

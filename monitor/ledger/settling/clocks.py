@@ -25,6 +25,7 @@ BEFORE_ALL = -(2**62)
 _CLOCK_SKEW_US = HOUR // 6
 
 _TRIED = "NOT expired AND (held OR (settled_at IS NOT NULL AND due_at IS NULL))"
+"""The ticks that a new row sends back to be tallied: those that were held or settled, until they expire."""
 
 
 @dataclass

@@ -42,7 +42,7 @@ class _AwaitedFrontiers(NamedTuple):
     frontiers: dict[int, Frontier]
 
 
-class Settler:
+class Scheduler:
     """Settles and restates ticks. Wall times are in seconds.
 
     A due tick waits until everything that had been sent by then has been read. If labels are missing, it is

@@ -132,7 +132,7 @@ SECTIONS = {
         "cdi_assessment_age_seconds": Family("Its age at the scrape, which keeps rising if assessing hangs."),
         "cdi_assessment_interval_seconds": Family("The pause between two assessments."),
         "cdi_kafka_waiting": Family(
-            "1 while the broker, a topic or an open transaction is awaited, or else 0."
+            "1 while the broker, a topic or a transaction older than 8 minutes is awaited, or else 0."
         ),
         "cdi_kafka_lag_records": Family(
             "Records that are not yet stored, with those that an open transaction hides.",

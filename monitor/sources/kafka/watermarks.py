@@ -10,7 +10,7 @@ from monitor.util.text import first_few
 
 OPEN_TRANSACTION_SECONDS = 480
 """Stream processors keep a transaction open from one checkpoint to the next, so a younger one is normal.
-An older one is reported before ConsumerLagging would fire, so that the user sees the cause."""
+An older one raises ConsumerLagging and is named as its cause, before the lag alone would raise it."""
 _MAX_UNREAD = 1000
 _NAMED_PARTITIONS = 3
 

@@ -48,7 +48,8 @@ def embed(points: Matrix, ids: Hashes) -> Embedding:
     rows = _fourier(points)
     mean = rows.mean(axis=0)
     errors = (rows - mean) / len(rows)
-    noise, noise_sd = max(_noise(errors), _noise(_by_id(errors, ids)))
+    by_id = _by_id(errors, ids)
+    noise, noise_sd = _noise(errors) if by_id is errors else max(_noise(errors), _noise(by_id))
     return Embedding(mean.astype(float), noise, noise_sd)
 
 

@@ -244,9 +244,7 @@ class Comparison:
         return MMDTest(mmd2, p_value, null_sd, test.bandwidth)
 
     def _allow_for_repeats(self, mmd2: float, null_sd: float) -> tuple[float, float]:
-        if not self._ids or all(
-            len(np.unique(ids)) > _INDEPENDENT_IDS_PER_ROW * len(ids) for ids in self._ids
-        ):
+        if not self._ids or not any(map(_repeat_often, self._ids)):
             return mmd2, null_sd
         x, y = self._reference.scaled(self._reference.table), np.hstack([part.points for part in self._parts])
         bias, widening = repeat_noise(x, y, np.concatenate(self._ids))
@@ -337,3 +335,8 @@ def _psi(x: Ints, y: Ints) -> Floats:
     """The population stability index Σ(q − p)·ln(q/p). An empty side of a bin is given half a row."""
     p, q = (np.maximum(counts, 0.5) / counts[0].sum() for counts in (x, y))
     return np.asarray(((q - p) * np.log(q / p)).sum(axis=1, where=x + y > 0))
+
+
+def _repeat_often(ids: Hashes) -> bool:
+    distinct = 1 + np.count_nonzero(np.diff(np.sort(ids)))  # several times as quick as `np.unique`
+    return bool(distinct <= _INDEPENDENT_IDS_PER_ROW * len(ids))

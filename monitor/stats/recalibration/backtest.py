@@ -17,7 +17,8 @@ from monitor.periods import YEAR
 from monitor.stats.calibration.ece import BINS, equal_edges
 from monitor.stats.recalibration.fit import enough_to_fit, fit_map, rescored
 from monitor.stats.recalibration.map import MapCurve
-from monitor.stats.sequential.page_rule import BinnedTicks, Evidence, Firing, Rule
+from monitor.stats.sequential.binned_ticks import BinnedTicks
+from monitor.stats.sequential.page_rule import Evidence, Firing, Rule
 from monitor.summaries.tally import EDGES, Tally, TickTallies, cell_of
 from monitor.util.arrays import Floats, Ints
 

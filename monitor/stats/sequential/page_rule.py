@@ -25,15 +25,14 @@ from monitor.config import ModelSettings
 from monitor.periods import DAY, YEAR, to_micros
 from monitor.stats.sequential.bets import (
     BIN_OF_CELL,
-    CELL_EDGES,
     RULE_BINS,
     RULE_CELLS,
     SIZES,
     Shape,
     bets_for,
 )
-from monitor.summaries.tally import TickTallies, bin_of_cells
-from monitor.util.arrays import Bools, Floats, Ints
+from monitor.stats.sequential.binned_ticks import EVERY_CELL, BinnedTicks
+from monitor.util.arrays import Floats, Ints
 
 MAX_GAIN = 3.0
 """The cap on the logarithm of a bet's growth in one tick, so that one bad tick cannot page."""
@@ -48,14 +47,9 @@ _MAX_RECOVERY_WEALTH = 100
 _FORGOTTEN = 1e-300  # a smaller residual may have underflowed to 0 or not, depending on the batching
 _CHUNK_TICKS = 256
 _EMPTY = np.zeros(0)
-_EVERY_CELL = np.ones(RULE_CELLS)  # a product with this is the quickest sum of short rows
-_CELL_OF_GRID = bin_of_cells(CELL_EDGES)
 _IN_BIN = np.eye(RULE_BINS)[BIN_OF_CELL]
-_RESIDUALS, _MOMENTS, _COUNTS = (
-    slice(RULE_BINS),
-    slice(RULE_BINS, -2),
-    slice(-2, None),
-)  # of `Evidence.recent`
+# The parts of `Evidence.recent`.
+_RESIDUALS, _MOMENTS, _COUNTS = slice(RULE_BINS), slice(RULE_BINS, -2), slice(-2, None)
 
 Vector = Annotated[
     Floats,
@@ -63,56 +57,6 @@ Vector = Annotated[
     PlainSerializer(lambda v: base64.b64encode(v.tobytes()).decode(), return_type=str),
 ]
 """An array that pydantic stores bit for bit."""
-
-
-class BinnedTicks(NamedTuple):
-    """The rule's input: the fields of `Sums`, with a row for each tick and a column for each rule cell.
-
-    The cells are those of `CELL_EDGES`. `start` and `end` give each tick's bounds in microseconds.
-    """
-
-    start: Ints
-    end: Ints
-    rows: Floats
-    w: Floats
-    wy: Floats
-    wp: Floats
-    wpp: Floats
-    wpy: Floats
-    pairs: Floats
-
-    @classmethod
-    def of(cls, ticks: TickTallies) -> "BinnedTicks":
-        """Add up the fine cells of each tick's tally into the rule's cells."""
-        sums, shape = ticks.sums, (len(ticks.start), RULE_CELLS)
-        place = ticks.tick * RULE_CELLS + _CELL_OF_GRID[ticks.cell]
-        columns = sums.rows, sums.w, sums.wy, sums.wp, sums.wpp, sums.wpy, sums.pairs
-        binned = (np.bincount(place, column, shape[0] * RULE_CELLS).reshape(shape) for column in columns)
-        return cls(ticks.start, ticks.end, *(column.astype(np.float64, copy=False) for column in binned))
-
-    def take(self, ticks: Ints | Bools | slice) -> "BinnedTicks":
-        """Only the ticks that an index, a mask or a slice selects."""
-        return BinnedTicks._make(column[ticks] for column in self)
-
-    @property
-    def scores_per_case(self) -> Floats:
-        """By how much each tick's rows overstate the number of independent cases."""
-        return np.asarray(np.maximum(self.pairs @ _EVERY_CELL, 1) / np.maximum(self.rows @ _EVERY_CELL, 1))
-
-    def by_outcome(self) -> Floats:
-        """A row for each tick, as `Shape.payoffs` takes it: Σwy, Σwpy, Σw(1 − y) and Σwp(1 − y) by cell."""
-        sums = np.stack([self.wy, self.wpy, self.w - self.wy, self.wp - self.wpy], -1)
-        return sums.reshape(-1, 4 * RULE_CELLS)
-
-    def totals(self) -> Floats:
-        """The cases of every cell over all the ticks, then Σw, Σwy and Σwp likewise, in one flat array."""
-        cases = self.rows / self.scores_per_case[:, None]
-        return np.concatenate([column.sum(axis=0) for column in (cases, self.w, self.wy, self.wp)])
-
-    def within(self, low: float, high: float) -> "BinnedTicks":
-        """Only the predictions in [low, high)."""
-        inside = (CELL_EDGES[:-1] >= low) & (CELL_EDGES[:-1] < high)
-        return BinnedTicks(self.start, self.end, *(column * inside for column in self[2:]))
 
 
 class Firing(NamedTuple):
@@ -188,7 +132,7 @@ class Evidence:
 class Rule:
     """The rule's settings. Within tolerance, a page in Y years has a chance of at most Y times `budget`.
 
-    >>> from monitor.summaries.tally import Sums, cell_of
+    >>> from monitor.summaries.tally import Sums, TickTallies, cell_of
     >>> day, p, y = np.arange(2000) // 200, np.full(2000, 0.2), np.arange(2000) % 2.0
     >>> start = np.arange(10) * DAY
     >>> ticks = TickTallies(start, start + DAY, day, cell_of(p), Sums.of_rows(p, y, np.ones(2000)))
@@ -232,7 +176,7 @@ class Rule:
         model's labels, which must have its ticks. A page that `accept` refuses is dropped together with its
         evidence.
         """
-        labelled = np.flatnonzero(labels.rows @ _EVERY_CELL)
+        labelled = np.flatnonzero(labels.rows @ EVERY_CELL)
         budget = np.full(len(labels.start), self.budget * share)
         changes = []
         for first in range(0, len(labelled), _CHUNK_TICKS):
@@ -391,7 +335,7 @@ def _learn(rule: Rule, evidence: Evidence, labels: BinnedTicks) -> _TickTerms:
     on the tick's counts alone.
     """
     columns = labels.rows, labels.pairs, labels.w, labels.wp, labels.wpp
-    rows, pairs, w, wp, wpp = (column @ _EVERY_CELL for column in columns)
+    rows, pairs, w, wp, wpp = (column @ EVERY_CELL for column in columns)
     recent = np.empty((len(rows) + 1, len(evidence.recent)))
     recent[0] = evidence.recent
     recent[1:, _RESIDUALS] = (labels.wy - labels.wp) @ _IN_BIN

@@ -18,6 +18,9 @@ class ScanNewRows:
 
     The table `fresh` counts the new predictions by tick. The table `touched` lists the ticks up to `latest`
     that hold an id of a new row, and so may have to be restated.
+
+    The SQL needs no upper bound, since the caller's transaction or the job's plan hides later rows. `through`
+    only tells this query from the next, so that a late result is not taken for it.
     """
 
     since: int
