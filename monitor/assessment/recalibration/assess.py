@@ -1,7 +1,5 @@
 """Recalibration as the assessment shows it: the map that stands, and the backtest of schedules."""
 
-
-
 from monitor.assessment.alerts.checkpoints import assess_calibration_alerts
 from monitor.assessment.base import Findings
 from monitor.assessment.history.view import History
