@@ -68,7 +68,7 @@ def test_a_new_process_computes_nothing(assessed, tmp_path):
         ({"tolerance": 0.049}, PAGE_RULE | {"due", "recalibration", "decay", "drift"}),
         ({"thresholds": [0.2]}, CALIBRATION | {"due", "decay", "drift"}),
     ],
-    ids=str,
+    ids=lambda each: next(iter(each)) if isinstance(each, dict) else "",
 )
 def test_a_setting_recomputes_only_the_analyses_that_read_it(
     assessed, tmp_path, computed, change, recomputed
