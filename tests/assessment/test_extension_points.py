@@ -20,7 +20,7 @@ from tests.support.events import at, heartbeat, label, score
 from tests.support.product import Rig, cli
 
 PAGE = (Path(__file__).parents[2] / "docs/development/adding-an-analysis.md").read_text(encoding="utf-8")
-ENTRY = tomllib.loads(re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1])
+ENTRY = tomllib.loads(re.search(r"```toml alert_catalog.toml\n(.*?)```", PAGE, re.DOTALL)[1])
 EXAMPLE = "\n".join(
     [
         "from monitor.alert_catalog import AlertKind, alert_catalog",
