@@ -45,7 +45,8 @@ class Population:
         risk = expit(self.logit + np.interp(true_ece, self.gaps, self.shifts))
         n = rng.multinomial(int(rows), np.full(len(risk), 1 / len(risk))).astype(float)
         k, p = rng.binomial(n.astype(int), risk).astype(float), self.score
-        return Tally.gather(cell_of(p), Sums(n, k, n, n, k, n * p, n * p * p, k * p, n))
+        sums = Sums(n, k, n, n, k, n * p, n * p * p, k * p, n)
+        return Tally.gather(cell_of(p)[n > 0], sums.take(n > 0))  # a tally has only occupied cells
 
     def history(self, rng, ages, sizes, true_eces):
         strata = zip(np.broadcast_to(sizes, len(ages)), true_eces, strict=True)
