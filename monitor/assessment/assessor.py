@@ -33,7 +33,7 @@ from monitor.events import FeedStatus
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.records import Version, pick_version
 from monitor.ledger.series import SeriesKey
-from monitor.periods import SECOND, from_micros, to_micros
+from monitor.periods import SECOND, from_micros
 
 log = logging.getLogger(__name__)
 
@@ -144,8 +144,7 @@ class Assessor:
     def recalibrate(self, model: str | None, version: str | None) -> Recalibration:
         """The map for a version, from every tick that has settled by now."""
         history = self.history(pick_version(self._ledger.versions(), model, version))
-        page = assess_calibration_alerts(history).page
-        return recalibrate(history, to_micros(page.since) if page and page.since else None)
+        return recalibrate(history, assess_calibration_alerts(history).onset)
 
     def history(self, version: Version) -> History:
         """A new view of the version's summaries, with the results that earlier assessments have left."""

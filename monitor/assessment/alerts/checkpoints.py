@@ -40,6 +40,11 @@ class CalibrationAlerts(Findings):
         """The RecalibrationNeeded that is firing."""
         return next((alert for alert in self.alerts if alert.name == PAGE and not alert.resolved_at), None)
 
+    @property
+    def onset(self) -> int | None:
+        """When the fault behind the firing page seems to have begun, in microseconds."""
+        return to_micros(page.since or page.fired_at) if (page := self.page) else None
+
 
 class _Checkpoint(Result):
     through: int

@@ -18,12 +18,11 @@ class RecalibrationFindings(Findings):
 
 def assess_recalibration(history: History) -> RecalibrationFindings:
     """The map and the backtest. Both change only as strata close or are restated, or on a page."""
-    page, closed = assess_calibration_alerts(history).page, closed_through(history, history.calendar)
-    onset = to_micros(page.since or page.fired_at) if page else None
+    alerts, end = assess_calibration_alerts(history), closed_through(history, history.calendar)
+    if page := alerts.page:
+        end = max(end, to_micros(page.fired_at))
     return RecalibrationFindings(
-        recalibration=_current_recommendation(
-            history, onset, max(closed, to_micros(page.fired_at)) if page else closed
-        ),
+        recalibration=_current_recommendation(history, alerts.onset, end),
         schedules=assess_schedules(history),
     )
 
