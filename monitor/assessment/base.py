@@ -35,6 +35,11 @@ class Alert(Result):
     severity: Severity
     segment: str | None = None
     fired_at: datetime
+    known_at: datetime | None = None
+    """When its evidence was complete. It is later than `fired_at` where that is a time of predictions.
+
+    It is None only in what a release before 0.4 logged.
+    """
     resolved_at: datetime | None = None
     since: datetime | None = None
     """When the fault seems to have begun."""
@@ -44,7 +49,8 @@ class Alert(Result):
     @classmethod
     def of(cls, name: str, **fields: Any) -> "Alert":
         """An incident of a kind in the catalogue, which gives its severity."""
-        return cls(name=name, severity=alert_catalog()[name].severity, **fields)
+        defaults = {"severity": alert_catalog()[name].severity, "known_at": fields["fired_at"]}
+        return cls(name=name, **defaults | fields)
 
 
 class Findings(Result):

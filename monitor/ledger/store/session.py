@@ -14,7 +14,7 @@ import pyarrow as pa
 from monitor.config import Settings
 from monitor.errors import StoreError, UsageError
 
-FORMAT = 2
+FORMAT = 3
 """`format_N.sql` takes a store from format N - 1 to N. A released script is never changed."""
 FILE_NAME = "ledger.duckdb"
 STORAGE_VERSION = "v2.0.0"
