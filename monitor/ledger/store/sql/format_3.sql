@@ -1,0 +1,2 @@
+-- Follow-up.
+SELECT 1;
