@@ -11,7 +11,7 @@ from monitor.util.arrays import Bools, Ints, groups
 
 Kind = Literal["predictions", "outcomes"]
 
-NON_EVENT, EVENT, CENSORED = 0, 1, 2  # the values of the column `outcome`
+NON_EVENT, EVENT, CENSORED, COMPETING, EXCLUDED = OUTCOME_CODES = range(5)  # the column `outcome`
 DEFAULT_MODEL = "default"
 UNDATED = -(2**62), 2**60
 """The `time` and `until` of an outcome that has no time: it may have come at any moment."""

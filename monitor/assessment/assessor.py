@@ -268,4 +268,10 @@ def _settled_key(version: Version) -> object:
 
 
 def _sampled_key(version: Version) -> object:
-    return version.sample_revision, version.last, version.prediction_clock, version.strays
+    return (
+        version.sample_revision,
+        version.scores_revision,
+        version.last,
+        version.prediction_clock,
+        version.strays,
+    )

@@ -22,6 +22,9 @@ def _samples(history: History) -> object:
 SETTLED_TICKS = Input(lambda history: history.settled_span)
 """The summaries of every settled tick. They change with each new tick."""
 
+SCORES = Input(lambda history: (history.settled_span, history.version.scores_revision))
+"""The scores of every tick, settled or not. They change every few minutes while predictions arrive."""
+
 CLOSED_STRATA = Input(lambda history: history.closed_strata, settings=("stratum",))
 """The summaries of the closed strata. They change when one closes or is restated."""
 

@@ -39,6 +39,9 @@ def _label_from_text(value: object) -> object:
     return int(value) if value in ("0", "1") else value
 
 
+_Label = Annotated[Literal[0, 1, "censored", "competing", "excluded"], BeforeValidator(_label_from_text)]
+
+
 FieldPath = Annotated[str, AfterValidator(_valid_field_path)]
 FieldPaths = Annotated[tuple[FieldPath, ...], BeforeValidator(_split_commas)]
 TimeFormat = Annotated[str, AfterValidator(_valid_time_format)]
@@ -86,9 +89,7 @@ class InputSettings(Group):
     """How scores are written. It is never guessed."""
     unbatched: bool = False
     """Each event is one prediction, even if its score stands in a list that looks like a batch."""
-    outcome_values: dict[str, Annotated[Literal[0, 1, "censored"], BeforeValidator(_label_from_text)]] = (
-        Field(default_factory=dict)
-    )
+    outcome_values: dict[str, _Label] = Field(default_factory=dict)
     """Further spellings of outcomes, such as `{ died = 1, alive = 0, lost = "censored" }`."""
     date_order: Literal["dmy", "mdy"] | None = None
     """Whether `01-09-2018` has the day first (`dmy`) or the month (`mdy`)."""

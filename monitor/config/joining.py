@@ -14,7 +14,8 @@ class JoinSettings(Group):
     horizon: Duration | None = Field(None, gt=timedelta(0))
     """The window that the model predicts, such as `30d`. No default is safe."""
     grace: Duration | None = None
-    """The longest delay in reporting an outcome. A quarter of the horizon if not set."""
+    """The longest delay in reporting an outcome. If not set, it is a quarter of the horizon, or the
+    measured delay where that is longer."""
     absent: Literal["unknown", "negative"] = "unknown"
     """What a prediction with no outcome is: `unknown`, or `negative` when only events are reported."""
     labels_final: bool = False
@@ -29,6 +30,11 @@ class JoinSettings(Group):
     outcome_times: Literal["happened", "reported", "scored", "status"] = "happened"
     """What dates an outcome: the moment that it `happened`, that it was `reported`, or that its case was
     `scored`. Give `status` if each outcome says only whether the event happened at its own time."""
+
+    @property
+    def outcomes_have_ages(self) -> bool:
+        """Whether an outcome's time tells how long after its prediction it happened."""
+        return self.horizon is not None and self.outcome_times in ("happened", "status")
 
     @property
     def maturity(self) -> timedelta | None:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -20,6 +21,7 @@ from monitor.ledger.reader import SummaryReader
 from monitor.ledger.records import Version
 from monitor.ledger.series import SeriesKey
 from monitor.ledger.settling.clocks import Clocks
+from monitor.ledger.settling.follower import Follower
 from monitor.ledger.settling.queries.delete import DeleteExpired
 from monitor.ledger.settling.queries.results import row_count_of
 from monitor.ledger.settling.queries.row_store import RowStore
@@ -33,6 +35,12 @@ from monitor.ledger.upgrade import hide_old_text
 from monitor.util.process import release_unused
 
 log = logging.getLogger(__name__)
+
+
+class _Settling(NamedTuple):
+    clocks: Clocks
+    scheduler: Scheduler
+    follower: Follower
 
 
 class Ledger:
@@ -61,7 +69,7 @@ class Ledger:
         self._intake_session = self._session.cursor()
         self._intake_lock = threading.RLock()
         self._intake: Intake | None = None
-        self._cached_state: tuple[Clocks, Scheduler] | None = None
+        self._cached_state: _Settling | None = None
         self._versions: list[Version] | None = None
         self._scrubbed: dict[int, tuple[int, bool]] = {}
         self.reader = SummaryReader(self._session, settings)
@@ -72,7 +80,7 @@ class Ledger:
                 shorten_ticks(self._session, settings)
             hide_old_text(self._session, settings)
             self._rewrite()
-            with self._settling_state() as (clocks, _), self._session.transaction():
+            with self._settling_state() as (clocks, _, _), self._session.transaction():
                 note_sample_rate(self._session, settings.sample, clock())
                 clocks.adopt_settings(clock())
                 clocks.save()
@@ -151,12 +159,13 @@ class Ledger:
         return [Position(*row) for row in rows]
 
     @contextlib.contextmanager
-    def _settling_state(self) -> Iterator[tuple[Clocks, Scheduler]]:
-        """The clocks and the settler. They cache tables, and so are thrown away if the work fails."""
+    def _settling_state(self) -> Iterator[_Settling]:
+        """The clocks and what they drive. They cache tables, and so are thrown away if the work fails."""
         cached_state, self._cached_state = self._cached_state, None
         if cached_state is None:
             clocks = Clocks(self._session, self._settings, self._row_store)
-            cached_state = clocks, Scheduler(self._session, self._settings, clocks, self._row_store)
+            parts = self._session, self._settings, clocks, self._row_store
+            cached_state = _Settling(clocks, Scheduler(*parts), Follower(*parts))
             self._versions = None
         yield cached_state
         self._cached_state = cached_state
@@ -169,7 +178,7 @@ class Ledger:
         end_of_input: bool = False,
         progress: Callable[[float], None] = lambda share: None,
     ) -> bool:
-        """Move the clocks by what has been appended, and settle what has matured.
+        """Move the clocks by what has been appended, settle what has matured, and follow up the rest.
 
         `read_through` is given the wall time, and returns the latest wall time such that everything
         sent by then had been appended before this call. `skip_pause` says that no backlog follows what was
@@ -177,13 +186,17 @@ class Ledger:
 
         Says whether something that has fallen due still waits for `read_through`.
         """
-        with self._settling_state() as (clocks, scheduler):
+        with self._settling_state() as (clocks, scheduler, follower):
             now = self._clock()
             read = read_through(now)
             head_start = self._settings.settle_pause.total_seconds() if skip_pause else 0
             scanned = self._scan(clocks, scheduler, now - head_start, end_of_input)
-            if scanned and self._delete_expired(now) and scheduler.settle(now, read, progress):
-                self._versions = None
+            if scanned and self._delete_expired(now):
+                if scheduler.settle(now, read, progress):
+                    self._versions = None
+                follower.mark(now, read, skip_pause=skip_pause or end_of_input)
+                if not scheduler.awaits_rows and follower.follow(now, read):
+                    self._versions = None
             return scheduler.needs_reading > read
 
     def _scan(self, clocks: Clocks, scheduler: Scheduler, now: float, end_of_input: bool = False) -> bool:
@@ -197,14 +210,14 @@ class Ledger:
 
     def versions(self) -> list[Version]:
         """Every version that `advance` has seen a prediction of, in order of model and version."""
-        with self._settling_state() as (clocks, _):
+        with self._settling_state() as (clocks, _, _):
             if self._versions is None:
                 self._versions = self.reader.versions(clocks)
             return self._versions
 
     def retire(self, version: Version, retired: bool = True) -> None:
         """Retire a version as of its model's newest event, or undo that."""
-        with self._settling_state() as (clocks, _), self._session.transaction():
+        with self._settling_state() as (clocks, _, _), self._session.transaction():
             newest = max(version.prediction_clock, version.outcome_clock or version.last)
             clocks.of[version.series].retired = newest if retired else None
             clocks.save()
@@ -226,7 +239,7 @@ class Ledger:
         """Delete what `retention` lets go. Samples go only as far as `assessed` has seen them."""
         now = self._clock()
         cutoff = now - self._settings.retention.total_seconds()
-        with self._intake_lock, self._settling_state() as (clocks, scheduler):
+        with self._intake_lock, self._settling_state() as (clocks, scheduler, _):
             if not self._scan(clocks, scheduler, now):
                 return
             with self._session.transaction():

@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 
 from monitor.config import Settings
-from monitor.events import rows_by_value
+from monitor.events import encode, rows_by_value
 from monitor.ledger.intake.reservoirs import FROZEN, as_reservoir, feature_spellings, read_samples
-from monitor.ledger.records import Count, SamplePeriod, SettledTicks, Ticks, Version
+from monitor.ledger.records import Count, OutcomeDays, SamplePeriod, SettledTicks, Ticks, Version
 from monitor.ledger.series import SeriesKey
 from monitor.ledger.settling.clocks import Clocks
 from monitor.ledger.store.cipher import Cipher
 from monitor.ledger.store.session import Session
-from monitor.ledger.summary_tables import FATES, TALLIES, Columns, SummaryTable
+from monitor.ledger.summarising import Columns
+from monitor.ledger.summary_tables import FATES, FOLLOW_UP, PENDING_FOLLOW_UP, TALLIES, SummaryTable
 from monitor.periods import SECOND, YEAR, Calendar
 from monitor.summaries.fates import ALL, Fates
+from monitor.summaries.follow_up import FollowUp
 from monitor.summaries.reservoir import SIZE, Reservoir
 from monitor.summaries.tally import Sums, TickTallies
 from monitor.util.arrays import Ints, groups
@@ -60,7 +62,7 @@ class SummaryReader:
         models, versions = clocks.models(), []
         for number, _, total, pending, revision in rows:
             series, (first, strays) = clocks.series[number], beginnings[number]
-            model = models[series.model]
+            model, clock = models[series.model], clocks.of[number]
             versions.append(
                 Version(
                     **series._asdict(),
@@ -69,13 +71,18 @@ class SummaryReader:
                     developed=self._developed(series, first, model_first[series.model]),
                     first=first,
                     strays=strays,
-                    last=clocks.of[number].prediction_clock,
+                    last=clock.prediction_clock,
                     prediction_clock=model.prediction,
                     outcome_clock=model.outcome,
-                    settled_through=clocks.of[number].settled_through,
+                    settled_through=clock.settled_through,
+                    **clock.frontier._asdict(),
+                    follow_up_revision=clock.follow_up_revision,
+                    scores_revision=clock.scores_revision,
+                    reporting_delay=clocks.delays.of(series.model, self._settings.of(series.model)),
                     pending=pending,
                     settled=total - pending,
                     retired_at=clocks.retired_at(number, model),
+                    retired_on_command=clock.retired,
                     predictions_seen_s=model.predictions_seen_s,
                     outcomes_seen_s=model.outcomes_seen_s,
                 )
@@ -110,10 +117,12 @@ class SummaryReader:
         order = columns[0].argsort(kind="stable")
         return Ticks(*(column[order] for column in columns))
 
-    def tallies(self, version: Version, start: int, end: int, segments: bool) -> dict[str, TickTallies]:
+    def tallies(
+        self, version: Version, start: int, end: int, segments: bool, table: SummaryTable = TALLIES
+    ) -> dict[str, TickTallies]:
         """The tallies of the ticks that start in [start, end), by segment. Without `segments`, only `ALL`."""
         found = {}
-        for segment, columns in self.summary(TALLIES, version, start, end, segments).items():
+        for segment, columns in self.summary(table, version, start, end, segments).items():
             tick = columns["tick"]
             is_first = np.append(True, tick[1:] != tick[:-1])
             starts = tick[is_first]
@@ -133,11 +142,38 @@ class SummaryReader:
                 start=columns["tick"],
                 end=self._ends(version, columns["tick"]),
                 fates=Fates(*(columns[name] for name in Fates._fields)),
-                seconds=columns["seconds"],
-                pairs=columns["pairs"],
+                **{name: columns[name] for name in SettledTicks._fields[3:]},
             )
             for segment, columns in self.summary(FATES, version, start, end, segments).items()
         }
+
+    def follow_up(
+        self, versions: Sequence[Version], start: int, end: int, segments: bool
+    ) -> dict[tuple[int, str], FollowUp]:
+        """The entries of the ticks that start in [start, end), settled or not, by series and segment."""
+        found = self._session.table(
+            f"""FROM (FROM {FOLLOW_UP.name} UNION ALL FROM {PENDING_FOLLOW_UP.name})
+            WHERE series IN ({", ".join(str(each.series) for each in versions)})
+            AND tick >= {int(start)} AND tick < {int(end)} AND ({segments} OR segment = '{ALL}')
+            ORDER BY series, segment, tick, kind, bin, age"""
+        )
+        kinds = (np.int64,) * 4 + (np.float64,) * 4
+        entries = FollowUp._make(
+            found[name].to_numpy().astype(kind, copy=False)
+            for name, kind in zip(FollowUp._fields, kinds, strict=True)
+        )
+        series, (names, codes) = found["series"].to_numpy(), encode(found["segment"])
+        firsts = np.flatnonzero(np.diff(series, prepend=-1) | np.diff(codes, prepend=-1)).tolist()
+        return {
+            (int(series[first]), names[codes[first]]): entries.take(slice(first, stop))
+            for first, stop in itertools.pairwise([*firsts, len(series)])
+        }
+
+    def outcome_days(self) -> OutcomeDays:
+        """How many outcomes each day has had, and how many of them join nothing."""
+        return OutcomeDays(
+            *self._session.columns("SELECT day, outcomes, unjoined FROM outcome_days ORDER BY day")
+        )
 
     def active_outcome_periods(self, version: Version, start: int, end: int) -> Ints:
         """The periods of outcome time in [start, end) in which the model's outcome feed was alive."""

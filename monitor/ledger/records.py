@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from monitor.errors import UsageError
+from monitor.ledger.settling.delays import ReportingDelay
 from monitor.periods import Unit
 from monitor.summaries.fates import Fates
 from monitor.util.arrays import Bools, Floats, Ints
@@ -37,11 +38,21 @@ class Version:
     outcome_clock: int | None
     settled_through: int | None
     """Every tick that ends by this time has settled."""
+    followed_through: int | None
+    reported_through: int | None
+    """These two are those of `FollowUpFrontier`."""
+    follow_up_revision: int
+    """Rises whenever a pending tick changes in a step of its follow-up that is over."""
+    scores_revision: int
+    """Rises whenever the scores of a pending tick change."""
+    reporting_delay: ReportingDelay | None
     pending: int
     """The number of predictions in ticks that have not settled. `settled` counts the others."""
     settled: int
     retired_at: int | None
     """The event time at which it retired."""
+    retired_on_command: int | None
+    """The event time at which `retire` was last run on it."""
     predictions_seen_s: float
     """The wall time, in seconds, at which a prediction of the model last arrived."""
     outcomes_seen_s: float | None
@@ -81,6 +92,10 @@ class SettledTicks(NamedTuple):
     """The sum, over labelled rows, of the seconds from the tick's start to the prediction."""
     pairs: Floats
     """As in a tally, over all predictions but the repeats."""
+    followed: Floats
+    """The censored predictions whose time without an event is known, so that they count in the figures."""
+    dated: Floats
+    """The events whose age is known."""
 
     @property
     def scores_per_case(self) -> Floats:
@@ -92,7 +107,7 @@ class SettledTicks(NamedTuple):
         """Only the ticks that start in [start, end)."""
         rows = slice(*self.start.searchsorted([start, end]))
         fates = Fates._make(column[rows] for column in self.fates)
-        return SettledTicks(self.start[rows], self.end[rows], fates, self.seconds[rows], self.pairs[rows])
+        return SettledTicks(self.start[rows], self.end[rows], fates, *(column[rows] for column in self[3:]))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -107,7 +122,15 @@ class SettledTicks(NamedTuple):
 
 
 _NONE = np.empty(0, np.int64)
-NO_TICKS = SettledTicks(_NONE, _NONE, Fates(*[_NONE] * len(Fates._fields)), np.empty(0), np.empty(0))
+NO_TICKS = SettledTicks(_NONE, _NONE, Fates(*[_NONE] * len(Fates._fields)), *[np.empty(0)] * 4)
+
+
+class OutcomeDays(NamedTuple):
+    """For each day of outcome time in UTC: the outcomes of all models, and those that join no prediction."""
+
+    day: Ints
+    outcomes: Ints
+    unjoined: Ints
 
 
 class SamplePeriod(NamedTuple):

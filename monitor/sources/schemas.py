@@ -45,7 +45,7 @@ Id = (
     ]
     | StrictInt
 )
-Label = Literal[0, 1, "censored"]
+Label = Literal[0, 1, "censored", "competing", "excluded"]
 Time = Annotated[datetime | date, _unless("^(0|1[0-8])", "must be from 1900 on")]
 SegmentName = Annotated[_Short, _unless(f"{CONTROL}|=|^$", "must be printable, not empty and without =")]
 SegmentValue = Annotated[_Short, _unless(CONTROL, "must be printable")] | float | bool | None

@@ -9,7 +9,18 @@ import pyarrow.compute as pc
 
 from monitor.config.input import InputSettings
 from monitor.config.settings import Settings
-from monitor.events import CENSORED, DEFAULT_MODEL, EVENT, NON_EVENT, OUTCOMES, PREDICTIONS, UNDATED, Kind
+from monitor.events import (
+    CENSORED,
+    COMPETING,
+    DEFAULT_MODEL,
+    EVENT,
+    EXCLUDED,
+    NON_EVENT,
+    OUTCOMES,
+    PREDICTIONS,
+    UNDATED,
+    Kind,
+)
 from monitor.periods import DAY, SECOND
 from monitor.sources.field_paths import FIXED, field_paths_of
 from monitor.sources.parsing import cells
@@ -29,6 +40,8 @@ _OUTCOME_SPELLINGS = {
     **dict.fromkeys(("1", "true", "t", "yes", "y"), EVENT),
     **dict.fromkeys(("0", "false", "f", "no", "n"), NON_EVENT),
     "censored": CENSORED,
+    "competing": COMPETING,
+    "excluded": EXCLUDED,
 }
 _SCORE_TOLERANCE = 1e-6  # a few steps of float32, in which many models sum their scores
 _BATCHED_ADVICE = (
@@ -245,7 +258,10 @@ class Validation:
                 return None
 
         outcome = cells.each_distinct(column, read, pa.int8())
-        advice = "must be 0 or 1, true or false, yes or no, or censored; map others in input.outcome_values"
+        advice = (
+            "must be 0 or 1, true or false, yes or no, censored, competing or excluded; "
+            "map others in input.outcome_values"
+        )
         self.row_errors.add(cells.present(column) & ~cells.present(outcome), "bad_outcome", "outcome", advice)
         return outcome
 

@@ -56,7 +56,7 @@ def draw(rng, ids, events, first_day=date(2024, 3, 6), zone=UTC, undated=False, 
 
     scores, outcomes = [], []
     for arrival in range(events):
-        key, outcome = rng.randrange(ids), rng.choice([0, 0, 1, 1, 2])
+        key, outcome = rng.randrange(ids), rng.choice([0, 0, 0, 1, 1, 1, 1, 2, 3, 4])
         if arrival // run % 2:
             span = (None, None) if undated and rng.random() < 0.2 else when(0.4)
             outcomes.append(Label(arrival, key, *span, outcome))
@@ -85,10 +85,10 @@ def joined(scores, outcomes, rules):
     return {
         (in_rows.id[row], times[row]): (
             Fates._fields[fate],
+            None if decided == NEVER else decided,
             pairs // 2 if pairs else None,
-            *(None if each == NEVER else each for each in ends),
         )
-        for row, fate, pairs, *ends in zip(*found, strict=True)
+        for row, fate, pairs, decided, _ in zip(*found, strict=True)
     }
 
 
@@ -102,7 +102,7 @@ def test_the_join_follows_the_manual(horizon):
             expected = join_oracle.fates(scores, outcomes, rules)
             assert joined(scores, outcomes, rules) == expected, mode
             seen |= {fate for fate, *_ in expected.values()}
-    assert len(seen) == {"4d": 8, None: 6}.get(horizon, len(Fates._fields))  # all that nine days allow
+    assert len(seen) == (len(Fates._fields) if horizon else 8)
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_events_in_any_zone_get_the_fates_of_the_manual(zone, first_day, tmp_pat
     }
     scores, outcomes, text = draw(rng, 40, 540, first_day, ZoneInfo(zone), run=90)
     order = sorted([*scores, *outcomes], key=lambda each: each.arrival)
-    words = (0, 1, "censored")
+    words = (0, 1, "censored", "competing", "excluded")
     with Rig(tmp_path, timezone=zone, models=models, stratum="year") as rig:
         for is_label, run in itertools.groupby(order, key=lambda each: isinstance(each, Label)):
             events = []

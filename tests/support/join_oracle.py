@@ -5,7 +5,7 @@ from collections import namedtuple
 from datetime import timedelta
 
 DAY, MINUTE = 86_400_000_000, 60_000_000
-ZERO, EVENT, CENSORED = 0, 1, 2
+ZERO, EVENT, CENSORED, COMPETING, EXCLUDED = range(5)
 
 Label = namedtuple("Label", "arrival id first last outcome")
 """It may mean any moment from `first` to `last`. Both are None if it has no time."""
@@ -13,11 +13,13 @@ Score = namedtuple("Score", "arrival id time label")
 
 
 def first(outcome, labels):
-    return min((label.first for label in labels if label.outcome == outcome), default=None)
+    return min((label.first for label in labels if label.outcome == outcome), default=math.inf)
 
 
 def fates(scores, outcomes, rules):
-    """The fate of each distinct (id, time), and how many scores of its id lie in the horizon before it."""
+    """For each distinct (id, time): its fate, the time of the outcome that decided it, and how many scores
+    of its id lie in the horizon before it.
+    """
     found = {}
     for key in {score.id for score in scores}:
         own = [each for each in scores if each.id == key], [each for each in outcomes if each.id == key]
@@ -64,9 +66,9 @@ class _Case:
 
     def fates(self):
         return {
-            time: (self.fate(time), sum(0 < time - t < self.horizon for t in self.counted), *self.ends(time))
+            time: (*self.fate(time), sum(0 < time - t < self.horizon for t in self.counted))
             if time in self.counted
-            else ("repeat", None, None, None)
+            else ("repeat", None, None)
             for time in self.times
         }
 
@@ -104,32 +106,30 @@ class _Case:
                 stay.append(later)
         return stay
 
-    def ends(self, time):
-        """When the score's event came, and when it was censored."""
-        later = [label for label in self.shared if label.last >= time]
-        reaching = self.own[time] + [label for label in later if self.reaches(label, time)]
-        return first(EVENT, reaching), first(CENSORED, reaching)
-
     def fate(self, time):
         later = [label for label in self.shared if label.last >= time]
         direct = self.own[time] + [label for label in later if self.score_before(label) == time]
-        (event, censored), missed = self.ends(time), first(EVENT, direct)
-        deadline = self.deadline(time)
+        reaching = self.own[time] + [label for label in later if self.reaches(label, time)]
+        event, censored, competing, excluded = (first(each, reaching) for each in range(EVENT, EXCLUDED + 1))
+        missed, deadline = first(EVENT, direct), min(self.deadline(time), 2**61)
         if self.follows_event(time):
-            return "after_event"
-        if censored is not None and censored <= deadline and (event is None or censored <= event):
-            return "censored"
-        if event is not None and event <= deadline:
-            return "event"
-        if missed is not None and not any(time < t <= missed for t in self.counted):
+            return "after_event", None
+        if excluded <= deadline:
+            return "excluded", excluded
+        if censored < deadline and censored <= event and censored <= competing:
+            return "censored", censored
+        if event <= deadline and event <= competing:
+            return "event", event
+        if competing <= deadline:
+            return "competing", competing
+        if missed < math.inf and not any(time < t <= missed for t in self.counted):
             is_near = missed <= deadline + max(self.horizon, 2 * DAY)
-            return "just_past_horizon" if is_near else "long_past_horizon"
-        if missed is not None or first(ZERO, direct) is not None:
-            return "non_event"
+            return "just_past_horizon" if is_near else "long_past_horizon", missed
+        if others := [label.first for label in direct if label.outcome != EXCLUDED]:
+            return "non_event", min(others)
+        if direct:
+            return "excluded", first(EXCLUDED, direct)
         if self.rules.absent == "negative":
-            return "assumed_non_event"
-        if first(CENSORED, direct) is not None:
-            return "censored"
-        return (
-            "non_event" if any(self.score_before(each) in self.stay(time) for each in later) else "unlabelled"
-        )
+            return "assumed_non_event", None
+        has_outcome = any(self.score_before(each) in self.stay(time) for each in later)
+        return "non_event" if has_outcome else "unlabelled", None

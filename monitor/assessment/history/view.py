@@ -17,7 +17,8 @@ from monitor.config import Settings
 from monitor.features.filters import FeatureFilter, basis_of, filters_for
 from monitor.ledger.reader import SummaryReader
 from monitor.ledger.records import NO_TICKS, SamplePeriod, SettledTicks, Ticks, Version
-from monitor.ledger.summary_tables import Columns, SummaryTable
+from monitor.ledger.summarising import Columns
+from monitor.ledger.summary_tables import PENDING_SCORES, SummaryTable
 from monitor.periods import SECOND, YEAR, Calendar, sample_unit
 from monitor.summaries.fates import ALL
 from monitor.summaries.reservoir import Reservoir
@@ -160,6 +161,11 @@ class History:
                 total = tallies.total()
                 totals[segment] = totals[segment] + total if segment in totals else total
         return totals or {ALL: Tally.total([])}
+
+    def scores(self, start: int, end: int) -> Tally:
+        """The scores of the ticks in [start, end), settled or not. Only the sums without y have a meaning."""
+        pending = self._reader.tallies(self.version, max(start, self.start), end, False, PENDING_SCORES)
+        return Tally.total([self.totals(start, end)[ALL], *(each.total() for each in pending.values())])
 
     def fates(self, start: int, end: int, *, segments: bool = False) -> dict[str, SettledTicks]:
         """What became of the predictions of each settled tick in [start, end). `ALL` is always there."""

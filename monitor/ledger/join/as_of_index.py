@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monitor.util.arrays import Hashes, Ints
+from monitor.util.arrays import Bools, Hashes, Ints
 
 NEVER = 2**62
 """Above every key and every time."""
@@ -19,6 +19,12 @@ class AsOfIndex:
     def id_start(self, keys: Ints) -> Ints:
         """The lowest key that each one's id can have."""
         return keys & -self._stride
+
+    def shares_id(self, keys: Ints, others: Ints) -> Bools:
+        """Whether each key has the id of one of the others."""
+        is_among = np.zeros(len(self.keys), bool)
+        is_among[others // self._stride] = True
+        return is_among[keys // self._stride]
 
     def id_end(self, keys: Ints) -> Ints:
         """A key above all of each one's id, and above none of the next id."""

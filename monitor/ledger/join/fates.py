@@ -3,12 +3,13 @@
 docs/reference/joining.md states them.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from monitor.config.joining import JoinSettings
-from monitor.events import CENSORED, EVENT, NON_EVENT
+from monitor.events import CENSORED, COMPETING, EVENT, EXCLUDED, NON_EVENT
 from monitor.ledger.join.as_of_index import NEVER, AsOfIndex, latest
 from monitor.ledger.join.labels import NO_LABEL, OutcomeRows, ownership
 from monitor.ledger.join.repeats import pairs_of
@@ -30,10 +31,10 @@ class Joined(NamedTuple):
     """Its code in `FATE`."""
     pairs: Ints
     """What each adds to a tally's `pairs`."""
-    event_time: Ints
-    """The time of the first event that reaches it, in microseconds, even past its horizon; or `NEVER`."""
-    censor_time: Ints
-    """The same for the first outcome that says `censored`. A repeat has neither time."""
+    label_time: Ints
+    """The time of the outcome that decided its fate, in microseconds. `NEVER` if it was no single one."""
+    is_withdrawn: Bools
+    """Whether an event was sent for its id, and no longer counts."""
 
 
 def join(times: Ints, in_rows: OutcomeRows, outcomes: OutcomeRows, settings: JoinSettings) -> Joined:
@@ -44,6 +45,7 @@ def join(times: Ints, in_rows: OutcomeRows, outcomes: OutcomeRows, settings: Joi
     """
     index = AsOfIndex(np.concatenate([in_rows.id, outcomes.id]), np.concatenate([times, outcomes.until]))
     keys, outcome_keys = np.split(index.keys, [len(times)])
+    ever_events = np.append(keys[in_rows.outcome == EVENT], outcome_keys[outcomes.outcome == EVENT])
     rows = labelling = latest(keys, in_rows.seq)
     if len(rows) < len(keys):
         labelling = latest(keys, in_rows.seq + NEVER * (in_rows.outcome != NO_LABEL))
@@ -56,11 +58,11 @@ def join(times: Ints, in_rows: OutcomeRows, outcomes: OutcomeRows, settings: Joi
     pairs = pairs_of(index, keys, settings)
     counted = slice(None) if pairs.all() else pairs > 0
     scores = _Scores(index, keys[counted], outcome_keys[is_shared], outcomes.take(is_shared), settings)
-    fate, event_time, censor_time = (np.full(len(rows), each) for each in (FATE["repeat"], NEVER, NEVER))
-    fate[counted], event_time[counted], censor_time[counted] = scores.fates(
-        own_times[:, counted], after_own_event[counted]
-    )
-    return Joined(rows, fate, pairs, event_time, censor_time)
+    fate, label_time = np.full(len(rows), FATE["repeat"]), np.full(len(rows), NEVER)
+    fate[counted], label_time[counted] = scores.fates(own_times[:, counted], after_own_event[counted])
+    events = np.append(keys[own_times[EVENT] < NEVER], outcome_keys[outcomes.outcome == EVENT])
+    has_lost_it = ~index.shares_id(keys, events) | (fate == FATE["excluded"])
+    return Joined(rows, fate, pairs, label_time, index.shares_id(keys, ever_events) & has_lost_it)
 
 
 class _Scores:
@@ -88,30 +90,37 @@ class _Scores:
         self._next_key = np.minimum(self._id_end, np.append(keys[1:], NEVER))
         self._next_time = np.where(self._next_key < self._id_end, np.roll(self._times, -1), NEVER)
 
-    def fates(self, own_times: Ints, after_own_event: Bools) -> tuple[Ints, Ints, Ints]:
-        """The code of each score's fate, and the times of its event and of its censoring."""
-        reach = self._reach()
+    def fates(self, own_times: Ints, after_own_event: Bools) -> tuple[Ints, Ints]:
+        """The code of each score's fate, and the time of the outcome that decided it."""
+        bounds, deadline = [self._next_key, self._reach()], self._deadline
         # "Next" labels are a score's own, or come before the id's next score.
-        next_event, event = self._earliest(EVENT, own_times, [self._next_key, reach])
-        next_censored, censored = self._earliest(CENSORED, own_times, [self._next_key, reach])
+        next_event, event = self._earliest(EVENT, own_times, bounds)
+        next_censored, censored = self._earliest(CENSORED, own_times, bounds)
+        next_competing, competing = self._earliest(COMPETING, own_times, bounds)
+        next_excluded, excluded = self._earliest(EXCLUDED, own_times, bounds)
         (next_zero,) = self._earliest(NON_EVENT, own_times, [self._next_key])
         # Only the last score before an event is said to have missed it, so that each event counts once.
         missed = np.where(next_event < self._next_time, next_event, NEVER)
-        conditions = [
-            ("after_event", after_own_event | self._follows_event()),
-            ("censored", censored <= np.minimum(self._deadline, event)),
-            ("event", event <= self._deadline),
-            ("just_past_horizon", missed <= self._deadline + max(self._horizon, 2 * DAY)),
-            ("long_past_horizon", missed < NEVER),
-            ("non_event", np.minimum(next_zero, next_event) < NEVER),
+        # Whatever comes after the horizon shows that the case got through it.
+        no_event = functools.reduce(np.minimum, [next_zero, next_event, next_censored, next_competing])
+        conditions: list[tuple[str, Bools, Ints | int]] = [
+            ("after_event", after_own_event | self._follows_event(), NEVER),
+            ("excluded", excluded <= deadline, excluded),
+            ("censored", (censored < deadline) & (censored <= np.minimum(event, competing)), censored),
+            ("event", event <= np.minimum(deadline, competing), event),
+            ("competing", competing <= deadline, competing),
+            ("just_past_horizon", missed <= deadline + max(self._horizon, 2 * DAY), missed),
+            ("long_past_horizon", missed < NEVER, missed),
+            ("non_event", no_event < NEVER, no_event),
+            ("excluded", next_excluded < NEVER, next_excluded),
         ]
         if self._settings.absent == "unknown":
-            conditions += [("censored", next_censored < NEVER), ("non_event", self._stay_has_outcome())]
+            conditions.append(("non_event", self._stay_has_outcome(), NEVER))
         without_outcome = FATE["unlabelled" if self._settings.absent == "unknown" else "assumed_non_event"]
-        fate = np.select(
-            [holds for _, holds in conditions], [FATE[name] for name, _ in conditions], without_outcome
+        names, holds, times = zip(*conditions, strict=True)
+        return np.select(holds, [FATE[name] for name in names], without_outcome), np.select(
+            holds, times, NEVER
         )
-        return fate, event, censored
 
     def _earliest(self, outcome: int, own_times: Ints, bounds: list[Ints]) -> list[Ints]:
         """The time of each score's first such label: its own, or a shared one below each bound on keys."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.config.joining import JoinSettings
-from monitor.events import CENSORED, EVENT, UNDATED
+from monitor.events import EVENT, OUTCOME_CODES, UNDATED
 from monitor.ledger.join.as_of_index import NEVER, AsOfIndex
 from monitor.periods import SECOND
 from monitor.util.arrays import Bools, Hashes, Ints
@@ -73,7 +73,7 @@ def ownership(
         # A label with no time of its own is dated as its score is, which may be by a bare date.
         in_row[scores[(rows.time[scores] == times[scores]) & (outcomes.seq[at_score] > rows.seq[scores])]] = 0
 
-    own_times = np.full((CENSORED + 1, len(keys)), NEVER)
+    own_times = np.full((len(OUTCOME_CODES), len(keys)), NEVER)
     own_times[rows.outcome[in_row], np.flatnonzero(in_row)] = rows.time[in_row]
     owned, scores = at_score[is_meant], scores[is_meant]
     np.minimum.at(own_times, (outcomes.outcome[owned], scores), times[scores])

@@ -12,6 +12,7 @@ import pyarrow as pa
 from monitor.config import ModelSettings, Settings
 from monitor.config.joining import JoinSettings
 from monitor.ledger.series import SeriesKey, by_series, read_series
+from monitor.ledger.settling.delays import Delays
 from monitor.ledger.settling.queries.row_store import RowStore
 from monitor.ledger.settling.queries.scan import FindNewestOutcomes, ScanNewRows
 from monitor.ledger.settling.settle import applies
@@ -28,6 +29,15 @@ _TRIED = "NOT expired AND (held OR (settled_at IS NOT NULL AND due_at IS NULL))"
 """The ticks that a new row sends back to be tallied: those that were held or settled, until they expire."""
 
 
+class FollowUpFrontier(NamedTuple):
+    """How far the follow-up table can be believed. Both are edges of ticks, or None before any outcome."""
+
+    followed_through: int | None
+    """Outcomes have got this far, though late reports may add to them."""
+    reported_through: int | None
+    """Nearly all the events before this time have been reported."""
+
+
 @dataclass
 class SeriesClock:
     """A row of the `clocks` table. A model's clocks are the newest among its versions'."""
@@ -42,6 +52,21 @@ class SeriesClock:
     """The event time at which it was retired on command."""
     predictions_seen_s: float = 0.0
     outcomes_seen_s: float | None = None
+    followed_through: int | None = None
+    reported_through: int | None = None
+    is_stale: bool = False
+    """Whether its pending summaries must be made anew."""
+    follow_up_revision: int = 0
+    scores_revision: int = 0
+
+    @property
+    def frontier(self) -> FollowUpFrontier:
+        """How far its pending ticks have been followed up."""
+        return FollowUpFrontier(self.followed_through, self.reported_through)
+
+    @frontier.setter
+    def frontier(self, frontier: FollowUpFrontier) -> None:
+        self.followed_through, self.reported_through = frontier
 
 
 class ModelClock(NamedTuple):
@@ -79,10 +104,12 @@ class Clocks:
         self.series = {each.series: each for each in read_series(session)}
         stored = session.table(
             """SELECT series, rules AS join_settings, prediction_clock, outcome_clock, settled_through,
-                retired, predictions_seen_at AS predictions_seen_s, outcomes_seen_at AS outcomes_seen_s
+                retired, predictions_seen_at AS predictions_seen_s, outcomes_seen_at AS outcomes_seen_s,
+                followed_through, reported_through, is_stale, follow_up_revision, scores_revision
             FROM clocks ORDER BY series"""
         )
         self.of = {row["series"]: SeriesClock(**row) for row in stored.to_pylist()}
+        self.delays = Delays(session)
         self._saved = self._table_rows()
         self._ahead: dict[int, tuple[int, int]] = {}
         """For each series, the time and the arrival of the last outcome that was dated in the future."""
@@ -126,7 +153,7 @@ class Clocks:
             outcome = BEFORE_ALL if model.outcome is None else min(model.outcome, wall)
             mature = due = BEFORE_ALL
             if model_settings.maturity and model.outcome is not None:
-                mature = due = self._floor(series, outcome - to_micros(model_settings.maturity))
+                mature = due = self._mature(number, outcome - to_micros(model_settings.maturity), wall)
             if model_settings.labels_final and end_of_input:
                 strata = Calendar(model_settings.stratum, self._settings.timezone)
                 _, due = strata.span(max(model.prediction, outcome))
@@ -135,6 +162,33 @@ class Clocks:
             elif model_settings.labels_final or self.retired_at(number, model) is not None:
                 due = self._floor(series, max(min(model.prediction, wall), outcome))
             frontiers[number] = Frontier(mature, due)
+        return frontiers
+
+    def _mature(self, number: int, past_grace: int, wall: int) -> int:
+        """Unless `grace` is set, ticks also wait for late reports. Those that have settled stay so."""
+        series, model_settings = self.series[number], self.model_settings(number)
+        delay = self.delays.of(series.model, model_settings)
+        if delay and model_settings.horizon and model_settings.grace is None:
+            reported = wall - delay.wait - to_micros(model_settings.horizon)
+            past_grace = min(past_grace, max(reported, self.of[number].settled_through or BEFORE_ALL))
+        return self._floor(series, past_grace)
+
+    def follow_up_frontiers(self, now: float) -> dict[int, FollowUpFrontier]:
+        """How far the outcomes of each series have got."""
+        models, wall = self.models(), int(now * SECOND)
+        frontiers = dict.fromkeys(self.of, FollowUpFrontier(None, None))
+        for number in self.of:
+            series, settings = self.series[number], self.model_settings(number)
+            if (outcome := models[series.model].outcome) is None or not (
+                settings.horizon and settings.maturity
+            ):
+                continue
+            followed, grace = min(outcome, wall), to_micros(settings.maturity - settings.horizon)
+            delay = self.delays.of(series.model, settings)
+            if delay and delay.is_established and settings.grace is None:
+                grace = 0
+            reported = min(followed - grace, wall - (delay.wait if delay else 0))
+            frontiers[number] = FollowUpFrontier(self._floor(series, followed), self._floor(series, reported))
         return frontiers
 
     def _floor(self, series: SeriesKey, time: int) -> int:
@@ -149,6 +203,8 @@ class Clocks:
         ]
         for number in changed:
             self.of[number].join_settings = self._join_settings_json(number)
+        for number in self.of:
+            self.delays.watch(self.series[number].model, now)
         self._session.rows(
             """UPDATE ticks SET due_at = $now, held = false
             WHERE due_at IS NOT NULL OR (settled_at IS NOT NULL AND NOT expired AND series IN $changed)""",
@@ -178,6 +234,7 @@ class Clocks:
             **young,
         )
         clock = self.of[series]
+        clock.is_stale = True
         if clock.settled_through is not None and clock.settled_through > frontier.due:
             clock.settled_through = None if frontier.due == BEFORE_ALL else frontier.due
 
@@ -205,8 +262,7 @@ class Clocks:
                 self._count_predictions(found["fresh"], now)
             if "touched" in found:
                 self._reopen_ticks(found["touched"], now)
-            if latest is not None:
-                self._reopen_for_segments(now)
+            self._reopen_for_segments(now)
             # Outcomes that name a model may have come before its first prediction.
             self._note_scanned(appended, self._clocked if len(self.of) == known else 0)
         return self._clocked == self.scanned or self._move_outcome_clocks(now)
@@ -225,6 +281,7 @@ class Clocks:
             )
             clock.prediction_clock = max(clock.prediction_clock, int(newest[rows].max()))
             clock.predictions_seen_s = now
+            self.delays.watch(self.series[number].model, now)
         self._session.rows(
             """MERGE INTO ticks USING fresh USING (series, tick)
             WHEN MATCHED THEN UPDATE SET rows = ticks.rows + fresh.rows,
@@ -249,6 +306,8 @@ class Clocks:
         if series := [number for number, each in self.series.items() if (each.model,) in named]:
             ticks = self._session.table("SELECT series, tick FROM ticks WHERE series IN $some", some=series)
             self._reopen_ticks(ticks, now)
+            for number in self.of.keys() & series:
+                self.of[number].is_stale = True
 
     def _move_outcome_clocks(self, now: float) -> bool:
         models = self.models()

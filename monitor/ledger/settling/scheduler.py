@@ -59,6 +59,8 @@ class Scheduler:
         self._read_frontiers: dict[int, Frontier] = {}
         self._waiting = True
         self._latest_due = -math.inf
+        self.awaits_rows = False
+        """Whether the last `settle` stopped at a query that a remote row store has yet to answer."""
 
     @property
     def needs_reading(self) -> float:
@@ -91,6 +93,7 @@ class Scheduler:
         """Settle and restate what can be. Says whether anything changed."""
         if self._awaited and self._awaited.reached_s <= read_through:
             self._read_frontiers, self._awaited, self._waiting = self._awaited.frontiers, None, True
+        self.awaits_rows = False
         if not self._waiting:
             return False
         changed = self._work_through(self._due(read_through), now, progress)
@@ -114,6 +117,7 @@ class Scheduler:
         ) as results:
             for step, found in results:
                 if found is None:
+                    self.awaits_rows = True
                     break
                 with self._session.transaction():
                     self._settle(step, found, blocked, now)

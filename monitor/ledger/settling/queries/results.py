@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from monitor.ledger.store.session import Session
-from monitor.ledger.summary_tables import SUMMARY_TABLES
+from monitor.ledger.summary_tables import PENDING_TABLES, SUMMARY_TABLES
 
 QueryResult = Mapping[str, pa.Table]
 """The tables that a query returns, by name."""
@@ -16,14 +16,16 @@ _MERGES = {
     "touched": "SELECT DISTINCT * FROM parts",
     "newest": "SELECT series, model, outcome_type, is_ahead, max(time) AS time FROM parts GROUP BY ALL",
     "heard": "SELECT DISTINCT * FROM parts",
+    "outcome_days": "SELECT day, sum(COLUMNS(* EXCLUDE (day)))::BIGINT FROM parts GROUP BY day",
+    "delays": "FROM parts",
     "rows": "SELECT sum(count)::BIGINT AS count FROM parts",
 }
 
 
 def merge(session: Session, results: Sequence[QueryResult]) -> QueryResult:
     """Combine the results of one query on disjoint ids. A result may leave out a table that is empty."""
-    merged = {}
-    for name, query in (_MERGES | {table.name: table.merge_query for table in SUMMARY_TABLES}).items():
+    merged, tables = {}, (*SUMMARY_TABLES, *PENDING_TABLES)
+    for name, query in (_MERGES | {table.name: table.merge_query for table in tables}).items():
         if parts := [result[name] for result in results if name in result]:
             joined = pa.concat_tables(parts, promote_options="permissive")
             merged[name] = session.table(query, parts=joined) if len(parts) > 1 else joined

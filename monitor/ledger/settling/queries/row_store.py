@@ -2,13 +2,15 @@
 
 from monitor.config import Settings
 from monitor.ledger.settling.queries.delete import DeleteExpired
+from monitor.ledger.settling.queries.follow import FollowNewRows
+from monitor.ledger.settling.queries.joining import ROWS_AT_ONCE
 from monitor.ledger.settling.queries.results import QueryResult
 from monitor.ledger.settling.queries.scan import FindNewestOutcomes, ScanNewRows
-from monitor.ledger.settling.queries.tally import ROWS_AT_ONCE, TallyTicks
+from monitor.ledger.settling.queries.tally import TallyTicks
 from monitor.ledger.store.session import Session
 from monitor.util.arrays import Ints
 
-ShardQuery = ScanNewRows | FindNewestOutcomes | TallyTicks | DeleteExpired
+ShardQuery = ScanNewRows | FindNewestOutcomes | TallyTicks | FollowNewRows | DeleteExpired
 
 
 class RowStore:

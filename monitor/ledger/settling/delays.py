@@ -1,0 +1,97 @@
+"""Reporting delays: how long after their own time a model's events reach the monitor.
+
+Only events that happened after the model was first seen are timed, so history never is.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from monitor.config import ModelSettings
+from monitor.ledger.store.session import Session
+from monitor.periods import DAY, SECOND, to_micros
+from monitor.util.arrays import Floats
+
+_MINUTE = 60 * SECOND
+_BUCKET_ENDS = _MINUTE * 2 ** (np.arange(200) / 8)
+BUCKET_OF_DELAY = f"least(ceil(8 * log2(greatest(delay / {_MINUTE}, 1))), {len(_BUCKET_ENDS) - 1})::INTEGER"
+"""The SQL that files a column `delay`, in microseconds."""
+
+NEARLY_ALL = 0.97
+_FEWEST_EVENTS = 30
+_HALF_LIFE_EVENTS = 200
+_HALF_LIFE = 90 * DAY
+_LONGEST_WATCH = 60 * DAY
+
+
+class ReportingDelay(NamedTuple):
+    """What has been measured, in microseconds."""
+
+    median: int
+    nearly_all: int
+    """The delay within which 97% of the events arrive."""
+    wait: int
+    """The same, held to two horizons."""
+    is_established: bool
+    """Whether the feed has been watched for so long that later reports would have shown."""
+
+
+@dataclass
+class _Timings:
+    watched_from: int
+    counted_at: int
+    events: Floats
+    """How many fell into each bucket, with old ones fading."""
+
+
+class Delays:
+    """Every model's timings. It caches the table `delays`, so make it anew after a transaction fails."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._timings = {
+            model: _Timings(watched_from, counted_at, np.array(events))
+            for model, watched_from, counted_at, events in session.rows("FROM delays")
+        }
+        self._measured: dict[str, ReportingDelay | None] = {}
+
+    def watched_from(self, model: str) -> int:
+        """The wall time, in microseconds, at which the model was first seen."""
+        return self._timings[model].watched_from
+
+    def watch(self, model: str, now: float) -> None:
+        """Begin to time a model's events, unless that has begun. `now` is the wall time in seconds."""
+        if model not in self._timings:
+            self._save(model, _Timings(int(now * SECOND), int(now * SECOND), np.zeros(len(_BUCKET_ENDS))))
+
+    def add(self, model: str, delays: pa.Table, now: float) -> None:
+        """Count the `events` in each `bucket`."""
+        old, wall = self._timings[model], int(now * SECOND)
+        new = np.bincount(delays["bucket"].to_numpy(), delays["events"].to_numpy(), len(_BUCKET_ENDS))
+        # A sparse feed forgets more slowly, or it would never have enough events.
+        halvings = min(max(wall - old.counted_at, 0) / _HALF_LIFE, new.sum() / _HALF_LIFE_EVENTS)
+        self._save(model, _Timings(old.watched_from, wall, old.events * 0.5**halvings + new))
+
+    def _save(self, model: str, timings: _Timings) -> None:
+        self._session.rows("DELETE FROM delays WHERE model = $model", model=model)
+        self._session.insert("delays", [(model, timings.watched_from, timings.counted_at, timings.events)])
+        self._timings[model] = timings
+        self._measured.pop(model, None)
+
+    def of(self, model: str, settings: ModelSettings) -> ReportingDelay | None:
+        """The model's delay, or None until enough of its events have been timed."""
+        if model not in self._measured:
+            self._measured[model] = _measure(self._timings.get(model), settings)
+        return self._measured[model]
+
+
+def _measure(timings: _Timings | None, settings: ModelSettings) -> ReportingDelay | None:
+    if timings is None or settings.horizon is None or (total := timings.events.sum()) < _FEWEST_EVENTS:
+        return None
+    buckets = timings.events.cumsum().searchsorted([total / 2, total * NEARLY_ALL])
+    (median, nearly_all), horizon = map(int, _BUCKET_ENDS[buckets]), to_micros(settings.horizon)
+    watched = timings.counted_at - timings.watched_from
+    is_established = watched >= 2 * nearly_all + min(horizon, _LONGEST_WATCH)
+    return ReportingDelay(median, nearly_all, min(nearly_all, 2 * horizon), is_established)

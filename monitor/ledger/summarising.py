@@ -1,0 +1,162 @@
+"""The functions that turn joined rows into the sums of each summary table."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.config.joining import JoinSettings
+from monitor.ledger.join.fates import FATE
+from monitor.periods import SECOND, to_micros
+from monitor.summaries.fates import LABELLED_FATES
+from monitor.summaries.follow_up import AT_ONCE, BIN_OF_CELL, RISK_BINS, Entry, step_ends
+from monitor.summaries.tally import CELLS, Sums
+from monitor.util.arrays import Bools, Floats, Ints
+
+_QUANTUM = 2.0**-40
+
+Columns = Mapping[str, NDArray[Any]]
+
+
+class JoinedRows(NamedTuple):
+    """One version's predictions in some ticks, joined to their outcomes. Times are in microseconds.
+
+    A prediction stands once for the whole model, and once more for each of its segments.
+    """
+
+    settings: JoinSettings
+    tick_length: int
+    group: Ints
+    """Numbers the row's tick and segment together, from 0 up to `groups`."""
+    groups: int
+    is_whole: Bools
+    """Whether the row stands for the whole model."""
+    tick: Ints
+    time: Ints
+    probability: Floats
+    cell: Ints
+    """Where the probability lies on the grid of the tallies."""
+    weight: Floats
+    fate: Ints
+    """The last four are those of the join's result."""
+    pairs: Ints
+    label_time: Ints
+    is_withdrawn: Bools
+
+    def has(self, fate: str) -> Bools:
+        """Which rows met this fate."""
+        return np.asarray(self.fate == FATE[fate])
+
+    @property
+    def is_answered_at_once(self) -> Bools:
+        """Whose label came at once. With no horizon, every label does."""
+        if self.settings.horizon is None:
+            return np.ones(len(self.time), bool)
+        return self.label_time - self.time <= AT_ONCE * to_micros(self.settings.horizon)
+
+    @property
+    def is_followed(self) -> Bools:
+        """Who was censored after a known time without an event."""
+        censored = self.has("censored") & self.settings.outcomes_have_ages
+        return censored & ~self.is_answered_at_once if censored.any() else censored
+
+    @property
+    def can_have_outcome(self) -> Bools:
+        """All but the rows that are no part of the population."""
+        return (self.fate < LABELLED_FATES) | self.has("unlabelled") | self.is_followed
+
+
+def tally_labelled(rows: JoinedRows) -> Columns:
+    """The sums of the labelled predictions, in each occupied cell of the grid of probabilities."""
+    return _tally(rows, rows.fate < LABELLED_FATES)
+
+
+def tally_censored(rows: JoinedRows) -> Columns:
+    """The same for those that were censored after some follow-up."""
+    return _tally(rows, rows.is_followed)
+
+
+def tally_scores(rows: JoinedRows) -> Columns:
+    """The same for all that can have an outcome, in the whole model alone."""
+    return _tally(rows, rows.is_whole & rows.can_have_outcome)
+
+
+def _tally(rows: JoinedRows, is_chosen: Bools) -> Columns:
+    chosen = np.flatnonzero(is_chosen)
+    p, y = rows.probability[chosen], (rows.fate[chosen] == FATE["event"]).astype(np.float64)
+    entries, entry = np.unique(rows.group[chosen] * CELLS + rows.cell[chosen], return_inverse=True)
+    terms = Sums.of_rows(_exact(p), y, rows.weight[chosen], rows.pairs[chosen])
+    sums = terms._replace(wpp=terms.w * _exact(p**2)).grouped(entry, len(entries))
+    return {"group": entries // CELLS, "cell": entries % CELLS} | sums._asdict()
+
+
+def _exact(values: Floats) -> Floats:
+    """Multiples of one power of two add without rounding, so their order cannot show in a tally."""
+    return np.rint(values / _QUANTUM) * _QUANTUM
+
+
+def count_fates(rows: JoinedRows) -> Columns:
+    """How many predictions met each fate, with the sums that `SettledTicks` describes."""
+    counts = np.bincount(rows.fate * rows.groups + rows.group, minlength=len(FATE) * rows.groups)
+    terms = {
+        "seconds": (rows.time - rows.tick) // SECOND * (rows.fate < LABELLED_FATES),
+        "pairs": rows.pairs,
+        "followed": rows.is_followed,
+        "dated": rows.has("event") & (rows.label_time != rows.time) & rows.settings.outcomes_have_ages,
+    }
+    return {
+        "group": np.arange(rows.groups),
+        **dict(zip(FATE, counts.reshape(len(FATE), rows.groups), strict=True)),
+        **{
+            name: np.bincount(rows.group, each, rows.groups).astype(np.float64)
+            for name, each in terms.items()
+        },
+    }
+
+
+def follow_up(rows: JoinedRows) -> Columns:
+    """The entries of the follow-up table. Without a horizon there are no ages, and so none."""
+    has_horizon, ends = rows.settings.horizon is not None, step_ends(rows.settings, rows.tick_length)
+    members = {
+        Entry.ENTERED: rows.can_have_outcome,
+        Entry.EVENT: rows.has("event"),
+        Entry.CENSORED: rows.is_followed,
+        Entry.COMPETING: rows.has("competing"),
+        Entry.UNLABELLED: rows.has("unlabelled"),
+        Entry.ASSUMED: rows.is_whole & rows.has("assumed_non_event"),
+        Entry.PROVISIONAL: rows.is_whole & rows.has("non_event") & rows.is_answered_at_once,
+        Entry.UNDATED: rows.is_whole & rows.has("event") & (rows.label_time == rows.time),
+        Entry.WITHDRAWN: rows.is_whole & rows.is_withdrawn,
+    }
+    parts = []
+    for kind, is_member in members.items():
+        chosen = np.flatnonzero(is_member & has_horizon)
+        risk_bin = BIN_OF_CELL[rows.cell[chosen]] * (kind <= Entry.UNLABELLED)
+        age = _ages(kind, (rows.label_time[chosen] - rows.tick[chosen]) / rows.tick_length, ends)
+        place = (rows.group[chosen] * RISK_BINS + risk_bin) * (ends[-1] + 1) + age
+        entries, entry = np.unique(place, return_inverse=True)
+        (group, risk_bin), age = np.divmod(entries // (ends[-1] + 1), RISK_BINS), entries % (ends[-1] + 1)
+        w = rows.weight[chosen]
+        terms = {
+            "rows": None,
+            "w": w,
+            "wp": w * _exact(rows.probability[chosen]),
+            "pairs": rows.pairs[chosen],
+        }
+        sums = {
+            name: np.bincount(entry, each, len(entries)).astype(np.float64) for name, each in terms.items()
+        }
+        parts.append({"group": group, "kind": np.full(len(group), kind), "bin": risk_bin, "age": age} | sums)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _ages(kind: Entry, elapsed: Floats, ends: Ints) -> Ints:
+    """The age under which each is filed, given the ticks that had elapsed."""
+    if kind == Entry.CENSORED:
+        # It was at risk until the nearest end of a step, which is right on average.
+        edges = np.append(0, ends)
+        return np.asarray(edges[((edges[:-1] + edges[1:]) / 2).searchsorted(elapsed)])
+    if kind in (Entry.EVENT, Entry.COMPETING):
+        return ends[ends[:-1].searchsorted(elapsed, side="right")]
+    return np.zeros(len(elapsed), np.int64)
