@@ -1,0 +1,182 @@
+"""Finding the drops in a model's events that are the feed's, and the ticks that they put in doubt."""
+
+import functools
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+import numpy as np
+
+from monitor.assessment.base import Result
+from monitor.assessment.history.checkpoints import Checkpoints
+from monitor.assessment.history.model import ModelHistory
+from monitor.periods import DAY, HOUR, WEEKLY_BATCH_ALLOWANCE, to_micros
+from monitor.stats.follow_up.loss_watch import Cause, Days, Drop, LossWatch, Scale
+from monitor.stats.follow_up.triangle import POOLED, Triangle, days_of_cells
+from monitor.summaries.fates import ALL
+from monitor.summaries.follow_up import FollowUp
+from monitor.util.arrays import Bools, Floats, Ints
+
+MATERIAL = 0.05
+"""A tick is in doubt if it may have lost this share of its events."""
+_EPOCH_WEEKS = 4
+_DAYS_AT_ONCE = 4000
+
+
+class Loss(Result):
+    """A drop that is, or may be, the feed's. Days are numbered as the model's ticks are."""
+
+    segment: str
+    cause: Cause
+    start: int
+    known: int
+    end: int | None
+    lost: float
+    """The share of the segment's events that went missing."""
+    weight: float
+    """The segment's share of the model's expected events."""
+    timing: tuple[float, ...]
+    """The usual share of a tick's events in each step."""
+    confirmed_at: int | None
+    """The time at which an operator said that the drop is real."""
+
+    @property
+    def raises_doubt(self) -> bool:
+        """Whether the labels that it touches are not to be believed."""
+        return self.cause != "unclear" and self.confirmed_at is None
+
+    def covers(self, days: Ints) -> Bools:
+        """Which of these days lie in it."""
+        return (days >= self.start) & (self.end is None or days < self.end)
+
+    def lost_from(self, ticks: Ints, ends: Ints) -> Floats:
+        """The share of each tick's events, within the segment, that it takes away."""
+        lost, near = np.zeros(len(ticks)), ticks + ends[-1] > self.start
+        near &= self.end is None or ticks < self.end
+        lost[near] = self.lost * (self.covers(days_of_cells(ticks[near], ends)) @ np.array(self.timing))
+        return lost
+
+
+class Losses(Result):
+    """All of one model's, in order of their start."""
+
+    losses: tuple[Loss, ...] = ()
+
+    def in_doubt(self, ticks: Ints, ends: Ints, segment: str = ALL) -> Bools:
+        """Which ticks, of the whole model or of a segment, have lost too many events to be evidence."""
+        lost = np.zeros(len(ticks))
+        for loss in self.losses:
+            if loss.raises_doubt:
+                share = 1 if loss.segment == segment else loss.weight
+                lost = np.maximum(lost, share * loss.lost_from(ticks, ends))
+        return lost >= MATERIAL
+
+    def before(self, day: int) -> list[object]:
+        """All that bears on the days before this one, for a checkpoint's revision."""
+        return [each for each in self.losses if each.raises_doubt and each.start < day + len(each.timing)]
+
+
+@dataclass
+class _Watches:
+    by_segment: dict[str, LossWatch] = field(default_factory=dict)
+    weights: dict[str, list[float]] = field(default_factory=dict)
+    """For each segment, the weight of each of its drops, and last that of the one that is suspected."""
+
+
+def find_losses(model: ModelHistory) -> Losses:
+    """The model's losses, as far as its events have been reported."""
+    with model.cache.lock("losses"):
+        return model.cache.get("losses", Losses, model.key) or model.cache.put("losses", _find(model), model.key)
+
+
+def _find(model: ModelHistory) -> Losses:
+    if model.reported <= 0 or model.why_unusable:
+        return Losses()
+    scale = _scale(model)
+    epoch = _EPOCH_WEEKS * scale.week
+
+    def revision(day: int) -> int:
+        return model.revision(day, [time for time in model.confirmed if model.number(time) < day])
+
+    advance = functools.partial(_advance, model, scale)
+    ends = np.arange(epoch, min(model.settled, model.reported) + 1, epoch)
+    checkpoints = Checkpoints(model.cache, "loss_watch", model.basis, _Watches, revision, strides=(4,))
+    watches = checkpoints.catch_up(0, ends, advance, max(_DAYS_AT_ONCE // epoch, 1))
+    advance(watches, int(ends.max(initial=0)), min(model.reported, int(model.filled.max(initial=0) + model.ends[-1]) + 2 * epoch))
+    losses = [
+        _loss(model, scale, segment, drop, weight)
+        for segment, watch in watches.by_segment.items()
+        for drop, weight in zip([*watch.drops, watch.suspected], watches.weights[segment], strict=True)
+        if drop
+    ]
+    return Losses(losses=tuple(sorted(losses, key=lambda each: (each.start, each.segment))))
+
+
+def _scale(model: ModelHistory) -> Scale:
+    week, horizon = model.ticks_in(7 * DAY), to_micros(model.settings.horizon or timedelta())
+    shortest = max(model.ticks_in(min(WEEKLY_BATCH_ALLOWANCE, horizon * 8 // 7)), 8)
+    return Scale(model.ends, week, model.ticks_in(HOUR), shortest, (26 if week == 7 else 4) * week)
+
+
+def _advance(model: ModelHistory, scale: Scale, watches: _Watches, start: int, end: int) -> None:
+    """Move over the days in [start, end), of which the first begins an epoch."""
+    first, epoch = max(start - scale.lookback, 0), _EPOCH_WEEKS * scale.week
+    entries = model.by_segment(first - int(model.ends[-1]) + 1, end) if start < end else {}
+    confirmed, whole = [model.number(time) for time in model.confirmed], None
+    for segment in sorted({*entries, *watches.by_segment}):  # `ALL` comes first
+        days = _by_day(model, entries.get(segment, FollowUp.joined([])), first, end)
+        whole = whole or days
+        watch, weights = watches.by_segment.setdefault(segment, LossWatch()), watches.weights.get(segment, [0])
+        for day in range(start, end, epoch):
+            stop = min(day + epoch, end)
+            watch.advance(days, day, stop, scale, functools.partial(_unjoined, model, scale))
+            if watch.suspected or len(weights) <= len(watch.drops):
+                weights[-1:] = [_weight(days, whole, day, stop)] * (len(watch.drops) + 2 - len(weights))
+            if watch.loss and any(watch.loss.start - scale.shortest <= each < stop for each in confirmed):
+                watch.accept(stop)
+            if stop == day + epoch:
+                watch.learn(days.between(day, stop), scale)
+        watches.weights[segment] = weights
+
+
+def _weight(part: Days, whole: Days, start: int, end: int) -> float:
+    own, everything = (float(each.between(start - 7, end).by_risk.sum()) for each in (part, whole))
+    return min(own / everything, 1) if everything else 1
+
+
+def _by_day(model: ModelHistory, entries: FollowUp, first: int, end: int) -> Days:
+    oldest = first - int(model.ends[-1]) + 1
+    triangle = Triangle(entries, model.numbers(entries.tick) - oldest, end - oldest, model.ends, POOLED)
+    tick, step = np.arange(first, end)[:, None] - model.ends + 1 - oldest, np.arange(len(model.ends))
+    # Events are counted without their weights, so that chance has its usual size. The rates allow for that.
+    cells = triangle.events(entries.rows), triangle.exposure(entries.wp), triangle.exposure(entries.w)
+    share = (1 / triangle.scores_per_case)[tick]
+    return Days(first, *(each[tick, 0, step] * share for each in cells))
+
+
+def _unjoined(model: ModelHistory, scale: Scale, start: int, end: int) -> float:
+    """The outcomes of the days in [start, end) that join nothing, beyond the share of the weeks before."""
+    days = model.outcome_days
+    times = [model.time(start - 8 * scale.week), model.time(start) - DAY + 1, model.time(end)]
+    before, first, stop = days.day.searchsorted(times)
+    usual = days.unjoined[before:first].sum() / max(days.outcomes[before:first].sum(), 1)
+    excess = days.unjoined[first:stop].sum() - usual * days.outcomes[first:stop].sum()
+    return float(excess - 3 * np.sqrt(days.unjoined[first:stop].sum()))
+
+
+def _loss(model: ModelHistory, scale: Scale, segment: str, drop: Drop, weight: float) -> Loss:
+    # A step that no prediction had reached yet is taken to have the mean rate of the others.
+    widths, reached = np.diff(model.ends, prepend=0), np.flatnonzero(drop.rates).max(initial=0) + 1
+    rates = np.append(drop.rates[:reached], widths[reached:] * drop.rates.sum() / model.ends[reached - 1])
+    earliest = model.time(drop.start - scale.shortest)
+    latest = np.inf if drop.end is None else model.time(max(drop.end, drop.known)) + 2 * model.maturity
+    return Loss(
+        segment=segment,
+        cause=drop.cause,
+        start=drop.start,
+        known=drop.known,
+        end=drop.end,
+        lost=drop.lost,
+        weight=round(weight, 6),
+        timing=tuple((rates / rates.sum()).round(6).tolist()),
+        confirmed_at=min((time for time in model.confirmed if earliest <= time <= latest), default=None),
+    )

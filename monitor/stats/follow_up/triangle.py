@@ -1,0 +1,85 @@
+"""The follow-up table as dense arrays, by tick, group of risk and step of age.
+
+Ticks are numbered by the calendar, so one without predictions is a row of zeros. The cell of tick t in a
+step that ends at age a is complete at the end of tick t + a − 1, which is called the cell's day.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.summaries.follow_up import RISK_BINS, RISK_EDGES, Entry, FollowUp
+from monitor.util.arrays import Floats, Ints, ratio
+
+GROUP_CUTS = (0.1, 0.3, 0.6)
+BY_RISK = np.searchsorted(GROUP_CUTS, RISK_EDGES[:-1] + 1e-9)
+"""The group of each bin. High risks have their events sooner, so each group has an event curve of its own."""
+POOLED = np.zeros(RISK_BINS, np.int64)
+
+
+class Triangle:
+    """Sums up some entries. `number` gives the tick of each, from 0 up to `ticks`."""
+
+    def __init__(self, entries: FollowUp, number: Ints, ticks: int, ends: Ints, group_of_bin: Ints) -> None:
+        self._entries, self._ends, self._shape = entries, ends, (ticks, int(group_of_bin.max()) + 1)
+        self._place = number * self._shape[1] + group_of_bin[entries.bin]
+
+    def entered(self, values: Floats, kind: Entry = Entry.ENTERED) -> Floats:
+        """A column of the entries, summed by tick and group."""
+        return self._total(kind, values, np.zeros_like(self._place), 1)[..., 0]
+
+    def events(self, values: Floats) -> Floats:
+        """The same over the events, by tick, group and step."""
+        return self._total(Entry.EVENT, values, self._entries.step(self._ends), len(self._ends))
+
+    def exposure(self, values: Floats) -> Floats:
+        """By tick, group and step: the sum over those whose event would have been seen in that step."""
+        entries, ends = self._entries, self._ends
+        whole = np.broadcast_to(self.entered(values)[..., None], (*self._shape, len(ends)))
+        if not (entries.kind == Entry.CENSORED).any():
+            return whole
+        # A censored case is known to have had no event yet, so more of its risk lay ahead than for others.
+        event_free = 1 - 0.99 * ratio(entries.wp, entries.w) * (entries.age / ends[-1]).clip(max=1)
+        gone = self._total(Entry.CENSORED, values / event_free, entries.steps_survived(ends), len(ends) + 1)
+        return np.maximum(whole - gone[..., :-1].cumsum(axis=2), 0)
+
+    @property
+    def scores_per_case(self) -> Floats:
+        """By how much each tick's rows overstate the number of independent cases."""
+        pairs, rows = (self.entered(each).sum(axis=1) for each in (self._entries.pairs, self._entries.rows))
+        return np.maximum(ratio(pairs, rows), 1)
+
+    def _total(self, kind: Entry, values: Floats, step: Ints, steps: int) -> Floats:
+        own, (ticks, groups) = np.flatnonzero(self._entries.kind == kind), self._shape
+        sums = np.bincount(self._place[own] * steps + step[own], values[own], ticks * groups * steps)
+        return sums.reshape(ticks, groups, steps).astype(np.float64, copy=False)
+
+
+class Cohorts(NamedTuple):
+    """What early evidence reads of a run of ticks. Weights are in units of the model's `max_weight`."""
+
+    w: Floats
+    wp: Floats
+    """These two are by tick and group."""
+    events: Floats
+    exposure: Floats
+    """These two are by tick, group and step. The exposure is a sum of wp."""
+    scores_per_case: Floats
+    spacing: Floats
+    """For how many ticks each one stands, which is 30 for a monthly batch."""
+
+    @classmethod
+    def of(cls, entries: FollowUp, number: Ints, spacing: Floats, ends: Ints) -> "Cohorts":
+        """From entries whose weights have been scaled, and the number of each one's tick."""
+        triangle = Triangle(entries, number, len(spacing), ends, BY_RISK)
+        sums = triangle.entered(entries.w), triangle.entered(entries.wp), triangle.events(entries.w)
+        return cls(*sums, triangle.exposure(entries.wp), triangle.scores_per_case, spacing)
+
+    def only(self, is_kept: Floats) -> "Cohorts":
+        """With the cells emptied where `is_kept`, by tick and step, is 0."""
+        return self._replace(events=self.events * is_kept[:, None], exposure=self.exposure * is_kept[:, None])
+
+
+def days_of_cells(ticks: Ints, ends: Ints) -> Ints:
+    """The day of each cell, by tick and step."""
+    return ticks[:, None] + ends - 1
