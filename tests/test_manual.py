@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shlex
 import tomllib
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -61,7 +62,7 @@ def test_examples_of_settings_and_commands_are_valid(page):
         Settings.model_validate(tomllib.loads(example))
     for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
         if command := re.match(r"(?:\.venv/bin/)?cdi-monitor ([^#|>]*)", line):
-            assert build_parser().parse_args(command[1].split()).command
+            assert build_parser().parse_args(shlex.split(command[1])).command
 
 
 @pytest.mark.parametrize("page", MANUAL, ids=name_of)

@@ -21,6 +21,7 @@ from monitor.assessment.base import Alert, Note
 from monitor.assessment.history.reference_files import read_reference_files
 from monitor.assessment.history.result_cache import StoredResults, program_digest
 from monitor.assessment.history.view import History
+from monitor.assessment.operator_notes import ShownNote, notes_on
 from monitor.assessment.recalibration.recommend import Recalibration, recalibrate
 from monitor.assessment.result import (
     Assessment,
@@ -122,7 +123,8 @@ class Assessor:
         full = self._ledger.reader.full_models() if ("predictions", "unsegmented", "") in counts else []
         status = PipelineStatus(now, self._started_s, counts, feed, refusing_seconds, full)
         status = status if self._live else PipelineStatus(None, None, counts, full_models=full)
-        models = tuple(self._build_result(version, status, when) for version in versions)
+        noted = self._ledger.reader.notes()
+        models = tuple(self._build_result(each, status, when, notes_on(each, noted)) for each in versions)
         silent_models = (
             sorted(self._settings.models.keys() - {each.model for each in versions}) if versions else None
         )
@@ -225,7 +227,9 @@ class Assessor:
         history.release()
         self._states[version.series] = _VersionState(findings, now, turn.settled_key, history, failure)
 
-    def _build_result(self, version: Version, status: PipelineStatus, now: datetime) -> ModelAssessment:
+    def _build_result(
+        self, version: Version, status: PipelineStatus, now: datetime, noted: tuple[ShownNote, ...]
+    ) -> ModelAssessment:
         """The findings, with what changes between two of them: clocks, counts and the feeds' alerts."""
         state, owner = self._states[version.series], (version.model, version.version)
         findings = state.findings
@@ -239,14 +243,14 @@ class Assessor:
         current = self._log.with_original_start(owner, current)
         notes = (*findings.notes, _SEGMENT_LIMIT) if version.model in status.full_models else findings.notes
         # An unchanged version keeps its object, by which the exporter knows that it has nothing to write.
-        if state.shown is None or state.shown_key != (version, current, notes):
+        if state.shown is None or state.shown_key != (version, current, notes, noted):
             names = {alert.name for alert in current}
             alerts = (*(alert for alert in findings.alerts if alert.name not in names), *current)
             self._log.record(owner, alerts, now)
-            findings = findings.model_copy(update={"alerts": alerts, "notes": notes})
+            findings = findings.model_copy(update={"alerts": alerts, "notes": notes, "operator_notes": noted})
             settings = state.history.settings if state.history else self._settings.of(version.model)
             state.shown = model_assessment(version, self._settings, findings, settings.stratum, state.failure)
-            state.shown_key = version, current, notes
+            state.shown_key = version, current, notes, noted
         return state.shown
 
 

@@ -15,6 +15,7 @@ from monitor.assessment.drift.result import DriftSummary
 from monitor.assessment.drift.strata import Stratum
 from monitor.assessment.fleet import FleetFindings
 from monitor.assessment.labels.coverage import Coverage
+from monitor.assessment.operator_notes import ShownNote
 from monitor.assessment.recalibration.backtest import Schedules
 from monitor.assessment.recalibration.recommend import Recalibration
 from monitor.assessment.verdict import Verdict
@@ -74,6 +75,8 @@ class VersionFindings(Result):
     alerts: tuple[Alert, ...] = ()
     """Every incident that follows from the events, resolved or not, and the feed's that fire now."""
     notes: tuple[Note, ...] = ()
+    operator_notes: tuple[ShownNote, ...] = ()
+    """What operators have noted about this version or its whole model, in order of time."""
 
 
 class ModelAssessment(VersionFindings, _Standing):

@@ -95,6 +95,19 @@ def build_parser() -> argparse.ArgumentParser:
     command("retire", "stop watching a version, and keep its history", "version listen client").add_argument(
         "--undo", action="store_true", help="watch it again"
     )
+    note = command("note", "keep a dated note on a model, which its report shows", "listen client")
+    note.add_argument("text", metavar="TEXT", help="what happened; it must hold no personal data")
+    note.add_argument("--model", required=True, help="the model")
+    note.add_argument("--version", help="one of its versions (all of them)")
+    note.add_argument("--at", metavar="TIME", help="when it happened (the model's newest event)")
+    note.add_argument(
+        "--outcomes-complete",
+        dest="kind",
+        action="store_const",
+        const="outcomes_complete",
+        default="remark",
+        help="say that a drop in events, which raised OutcomesMissing, is real",
+    )
     command(
         "backup", "copy the store into one file, even while it is in use", "state listen client"
     ).add_argument("file", type=Path, metavar="FILE", help="the backup to write")

@@ -16,6 +16,7 @@ from monitor.ledger import expiry
 from monitor.ledger.intake.intake import Intake, Receipt, add_counts, note_sample_rate
 from monitor.ledger.intake.reservoirs import FROZEN
 from monitor.ledger.intake.scrub import scrub
+from monitor.ledger.notes import Draft, OperatorNote, add_note
 from monitor.ledger.reader import SummaryReader
 from monitor.ledger.records import Version
 from monitor.ledger.series import SeriesKey
@@ -205,10 +206,13 @@ class Ledger:
     def retire(self, version: Version, retired: bool = True) -> None:
         """Retire a version as of its model's newest event, or undo that."""
         with self._settling_state() as (clocks, _), self._session.transaction():
-            newest = max(version.prediction_clock, version.outcome_clock or version.last)
-            clocks.of[version.series].retired = newest if retired else None
+            clocks.of[version.series].retired = version.newest_event if retired else None
             clocks.save()
             self._versions = None
+
+    def note(self, draft: Draft) -> OperatorNote:
+        """Keep an operator's note, and return it as it is stored. The same note twice is one note."""
+        return add_note(self._session, self.versions(), draft, self._clock())
 
     def back_up(self, file: Path) -> None:
         """Write a checked copy of the store into a file."""

@@ -12,6 +12,7 @@ import numpy as np
 from monitor.config import Settings
 from monitor.events import rows_by_value
 from monitor.ledger.intake.reservoirs import FROZEN, as_reservoir, feature_spellings, read_samples
+from monitor.ledger.notes import OperatorNote, read_notes
 from monitor.ledger.records import Count, SamplePeriod, SettledTicks, Ticks, Version
 from monitor.ledger.series import SeriesKey
 from monitor.ledger.settling.clocks import Clocks
@@ -249,6 +250,10 @@ class SummaryReader:
             "SELECT name, stamp, json FROM results WHERE series = $series", series=series
         )
         return {(name, stamp is not None): (stamp, text) for name, stamp, text in rows}
+
+    def notes(self) -> list[OperatorNote]:
+        """The operators' notes on every model, in order of `at`."""
+        return read_notes(self._session)
 
     def alert_log(self) -> list[tuple[float, str | None, str | None, str]]:
         """Every entry, the oldest first: its wall time in seconds, model, version and alert as JSON."""

@@ -47,6 +47,11 @@ class Version:
     outcomes_seen_s: float | None
     """The wall time, in seconds, at which the outcome clock last moved."""
 
+    @property
+    def newest_event(self) -> int:
+        """The time of the model's newest prediction or outcome."""
+        return max(self.prediction_clock, self.outcome_clock or self.last)
+
 
 def pick_version(versions: Sequence[Version], model: str | None, version: str | None) -> Version:
     """The version that the user means. A name may be left out where that leaves one, or one in service."""

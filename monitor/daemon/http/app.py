@@ -19,15 +19,18 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from monitor.assessment.operator_notes import ShownNote
 from monitor.assessment.result import Assessment
 from monitor.daemon.daemon import Daemon
 from monitor.daemon.feeds import SparkJob
 from monitor.daemon.http import archive
 from monitor.daemon.http.bodies import Spool, chunks_of, writing_to_disk
+from monitor.daemon.http.notes import MAX_NOTE_BYTES, read_draft
 from monitor.daemon.http.post_batcher import PostBatcher
 from monitor.errors import StoreError, UsageError
 from monitor.events import Kind
 from monitor.ledger.intake.intake import Receipt
+from monitor.ledger.notes import Draft
 from monitor.ledger.records import pick_version
 from monitor.outputs import report
 from monitor.outputs.prometheus.exposition import CONTENT_TYPE
@@ -62,6 +65,7 @@ def build_app(daemon: Daemon) -> Starlette:
             Route("/v1/spark", functools.partial(routes.spark, JobRequest), methods=["POST"]),
             Route("/v1/spark/heartbeat", functools.partial(routes.spark, JobStatus), methods=["POST"]),
             Route("/v1/retirement", routes.retirement, methods=["PUT", "DELETE"]),
+            Route("/v1/notes", routes.note, methods=["POST"]),
             Route("/v1/backup", routes.backup, methods=["PUT"]),
         ],
         exception_handlers=dict.fromkeys((HTTPException, UsageError, StoreError, ClientDisconnect), _error),
@@ -155,6 +159,17 @@ class _Routes:
             if not retired and pick_version(ledger.versions(), version.model, version.version).retired_at:
                 raise UsageError("other versions have replaced it; it is watched again as soon as it scores")
         return JSONResponse({"model": version.model, "version": version.version, "retired": retired})
+
+    async def note(self, request: Request) -> Response:
+        _media_type(request, _JSON)
+        body = b"".join([chunk async for chunk in chunks_of(request, MAX_NOTE_BYTES)])
+        draft = read_draft(request.query_params, body, self._daemon.settings.timezone)
+        return await run_in_threadpool(self._note, draft)
+
+    def _note(self, draft: Draft) -> Response:
+        with self._daemon.working() as (ledger, _):
+            note = ledger.note(draft)
+        return JSONResponse({"model": note.model} | ShownNote.of(note).model_dump(mode="json"))
 
     async def backup(self, request: Request) -> Response:
         """Make a copy for this request alone, say where it lies, and remove it if it is not collected.

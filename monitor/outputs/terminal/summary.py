@@ -27,6 +27,7 @@ _COLOURS = {
 }
 _MOST_STRATA = 24
 _MOST_IN_DETAIL = 5
+_MOST_NOTES = 5
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -95,11 +96,24 @@ def _print_status(out: Console, assessment: Assessment) -> None:
         out.print(plain(f"{owner}: {_alert(alert, zone)}"))
     if firing or assessment.alerts:
         out.print()
+    if noted := _operator_notes(models, zone):
+        out.print(facts(noted))
     if kafka := assessment.kafka:
         lag = f"{sum(each.records for each in kafka.lag):,} records behind"
         out.print(plain(f"Kafka: {f'waiting for {kafka.waiting_for}' if kafka.waiting_for else lag}."))
     simulated = " The data are simulated." if assessment.simulated else ""
     out.print(f"{_events(assessment)} Assessed at {assessment.assessed_at:%Y-%m-%d %H:%M:%S} UTC.{simulated}")
+
+
+def _operator_notes(models: list[ModelAssessment], zone: ZoneInfo) -> list[tuple[str, str]]:
+    """The latest notes. One about a whole model is given once, though each version holds it."""
+    notes = {
+        (model.model if note.version is None else _name(model), note): None
+        for model in models
+        for note in model.operator_notes
+    }
+    latest = sorted(notes, key=lambda each: each[1].at)[-_MOST_NOTES:]
+    return [(f"{note.title}, {_day(note.at, zone)}", f"{owner}: {note.text}") for owner, note in latest]
 
 
 def _name(model: ModelAssessment) -> str:
