@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Self
 
 from monitor.assessment.base import Result
 from monitor.ledger.notes import NoteKind, OperatorNote
@@ -19,7 +20,7 @@ class ShownNote(Result):
     text: str
 
     @classmethod
-    def of(cls, note: OperatorNote) -> "ShownNote":
+    def of(cls, note: OperatorNote) -> Self:
         """The note, with its time as a date."""
         return cls(version=note.version, at=from_micros(note.at), kind=note.kind, text=note.text)
 
