@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from monitor.assessment.alerts.discrimination import DiscriminationState
 from monitor.assessment.base import Alert
 from monitor.assessment.history.view import History
 from monitor.assessment.labels.coverage import CoverageGate
@@ -38,6 +39,7 @@ class CalibrationAlertState:
     gates: dict[str, CoverageGate] = field(default_factory=dict)
     suspicions: dict[str, LostEventsSuspicion] = field(default_factory=dict)
     alerts: list[Alert] = field(default_factory=list)
+    discrimination: DiscriminationState = field(default_factory=DiscriminationState)
 
     def advance(self, history: History, start: int, end: int) -> None:
         """Move over the settled ticks that start in [start, end)."""
@@ -48,7 +50,9 @@ class CalibrationAlertState:
                 admitted[name] = ticks.start[gate.update(ticks, history)]
         rule = Rule.of(history.settings)
         for block in history.blocks(start, end, segments=True):
-            whole = _binned(block[ALL], admitted[ALL])
+            covered = block[ALL].take(is_among(block[ALL].start, admitted[ALL]))
+            self.discrimination.advance(covered, history.settings)
+            whole = BinnedTicks.of(covered)
             self._update_whole(rule, whole, history)
             for band in RISK_BANDS:
                 self._update_part(rule, band.segment, whole.within(band.low, band.high), whole, history)

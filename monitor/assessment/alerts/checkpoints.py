@@ -61,7 +61,8 @@ def assess_calibration_alerts(history: History) -> CalibrationAlerts:
     """The incidents of the page rule, of its early warning, and of each segment and risk band."""
     state = _catch_up(history)
     gate = state.gates.get(ALL) or CoverageGate(history.start)
-    alerts = [_with_end(alert, history, state) for alert in state.alerts if _was_known(alert, history)]
+    raised = [*state.alerts, *state.discrimination.alerts]
+    alerts = [_with_end(alert, history, state) for alert in raised if _was_known(alert, history)]
     alerts.sort(key=lambda alert: (alert.fired_at, alert.name, alert.segment or ""))
     coverage, notes = gate.coverage(history.settings), gate.notes(history.settings)
     if not coverage.blind_since and (since := _suspected_since(state, gate.through)):
