@@ -14,3 +14,8 @@ ALTER TABLE clocks ADD COLUMN follow_up_revision BIGINT DEFAULT 0;
 ALTER TABLE clocks ADD COLUMN scores_revision BIGINT DEFAULT 0;
 CREATE TABLE outcome_days (day BIGINT, outcomes BIGINT, unjoined BIGINT);
 CREATE TABLE delays (model VARCHAR, watched_from BIGINT, counted_at BIGINT, events DOUBLE[]);
+
+-- What operators have noted. A note with no version is about every version of its model.
+CREATE TABLE notes (
+    model VARCHAR, version VARCHAR, "at" BIGINT, kind VARCHAR, text VARCHAR, noted_at DOUBLE
+);
