@@ -53,7 +53,7 @@ def _decided(name: str, entry: AlertKind) -> Rule:
         f'  cdi_alert_firing{{alert="{name}"}} == 1\n  or {held}\n)',
         words=held,
         words_of_one=_newest(confirmed, "job", "instance", "model", "version", "segment"),
-        fixed={"summary": f"{_MODEL if entry.scope == 'version' else _DAEMON} {entry.title}"},
+        fixed={"summary": f"{_DAEMON if entry.scope == 'pipeline' else _MODEL} {entry.title}"},
         details={
             "description": f"{{{{ .summary }}}}\n{entry.since} {{{{ .since }}}}."
             "{{ with .features }}\nLeading drifted features: {{ . }}.{{ end }}",

@@ -6,7 +6,7 @@ import tomllib
 from typing import Literal, NamedTuple
 
 Severity = Literal["critical", "warning"]
-Scope = Literal["version", "pipeline", "prometheus"]
+Scope = Literal["version", "model", "pipeline", "prometheus"]
 """What an alert is about. The daemon decides all but the last kind."""
 
 

@@ -16,6 +16,9 @@ HOUR = 3600 * SECOND
 DAY = 24 * HOUR
 YEAR = 36525 * DAY // 100
 
+WEEKLY_BATCH_ALLOWANCE = 8 * DAY
+"""How long a feed that may be a weekly batch can be silent: a week and a day."""
+
 ROLLING_PERIODS = 3
 """How many sample periods make up the rolling window of drift. Their rows must not expire."""
 

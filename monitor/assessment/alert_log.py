@@ -7,7 +7,7 @@ from monitor.assessment.base import Alert
 from monitor.assessment.result import LoggedAlert
 
 Owner = tuple[str | None, str | None]
-"""A model and a version, or two Nones for the pipeline."""
+"""A model and a version. The version is None for the whole model, and both are for the pipeline."""
 PIPELINE: Owner = (None, None)
 
 _SHOWN = 100
@@ -51,7 +51,10 @@ class AlertLog:
         latest, current = self._latest.setdefault(owner, {}), self._as_logged(owner, alerts)
         ended = {_key(alert): alert.model_copy(update={"resolved_at": now}) for alert in self.firing(owner)}
         for key, alert in (ended | current).items():
-            if key not in latest or latest[key].resolved_at != alert.resolved_at:
+            if key not in latest or (latest[key].resolved_at, latest[key].severity) != (
+                alert.resolved_at,
+                alert.severity,
+            ):
                 latest[key] = alert
                 self.unsaved.append((*owner, alert.model_dump_json()))
         gone = [alert for key, alert in latest.items() if key not in current][-_SHOWN:]

@@ -4,15 +4,18 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from monitor.assessment.alerts.checkpoints import assess_calibration_alerts
 from monitor.assessment.alerts.due import assess_due
+from monitor.assessment.alerts.earlier_versions import assess_earlier_versions
 from monitor.assessment.base import Findings
 from monitor.assessment.calibration.mismatch import assess_mismatch
 from monitor.assessment.calibration.windows import assess_calibration
 from monitor.assessment.decay.cdi import assess_decay
 from monitor.assessment.drift.assess import assess_drift
 from monitor.assessment.drift.strata import assess_strata_with_drift
+from monitor.assessment.early.incidents import assess_incidents
+from monitor.assessment.early.vintages import assess_early
 from monitor.assessment.history.view import History
+from monitor.assessment.labels.losses import assess_losses
 from monitor.assessment.recalibration.assess import assess_recalibration
 from monitor.assessment.result import VersionFindings
 from monitor.assessment.set_up import assess_set_up
@@ -23,7 +26,9 @@ VERSION_ANALYSES: list[Assess] = [
     assess_set_up,
     assess_calibration,
     assess_mismatch,
-    assess_calibration_alerts,
+    assess_incidents,
+    assess_losses,
+    assess_early,
     assess_decay,
     assess_due,
     assess_drift,
@@ -32,7 +37,7 @@ VERSION_ANALYSES: list[Assess] = [
 ]
 """Each runs on every version. Notes are shown in this order."""
 
-MODEL_ANALYSES: list[Assess] = []
+MODEL_ANALYSES: list[Assess] = [assess_earlier_versions]
 """Each runs on a model's current version alone, and again whenever any of its versions has new labels."""
 
 

@@ -12,13 +12,15 @@ from monitor.assessment.result import (
     Kafka,
     ModelAssessment,
     PartitionLag,
+    ReportingDelay,
     VersionFindings,
 )
-from monitor.assessment.verdict import make_verdict
+from monitor.assessment.verdict import VerdictBasis, make_verdict
 from monitor.config import Settings
 from monitor.events import FeedStatus
-from monitor.ledger.records import Version
-from monitor.periods import SECOND, Unit, from_micros
+from monitor.ledger.records import OutcomeDays, Version
+from monitor.ledger.settling.clocks import BEFORE_ALL
+from monitor.periods import DAY, SECOND, Unit, from_micros
 
 
 def model_assessment(
@@ -27,9 +29,16 @@ def model_assessment(
     """A version's findings, with its clocks and its verdict. `stratum` is the unit that they used."""
     firing = [alert for alert in findings.alerts if alert.resolved_at is None]
     cases = sum(each.cases for each in findings.strata) if findings.coverage else None
-    verdict = make_verdict(
-        version, settings, firing, findings.online, findings.forecast, findings.mismatch, cases
+    basis = VerdictBasis(
+        firing,
+        findings.online,
+        findings.early,
+        findings.forecast,
+        findings.mismatch,
+        findings.coverage,
+        cases,
     )
+    verdict, delay = make_verdict(version, settings, basis), version.reporting_delay
     return ModelAssessment(
         model=version.model,
         version=version.version,
@@ -45,6 +54,11 @@ def model_assessment(
             outcome=_moment(version.outcome_clock),
             settled_through=_moment(version.settled_through),
         ),
+        stopped_at=_moment(version.stopped_at),
+        reporting_delay=delay
+        and ReportingDelay(
+            median_seconds=delay.median / SECOND, nearly_all_seconds=delay.nearly_all / SECOND
+        ),
         pending=version.pending,
         strays=version.strays,
         failure=failure,
@@ -57,7 +71,7 @@ def fleet_findings(models: Iterable[ModelAssessment]) -> FleetFindings | None:
     return assess_fleet((model.cdi, model.forecast, _mmd_slope(model)) for model in models)
 
 
-def event_counts(status: PipelineStatus) -> Events:
+def event_counts(status: PipelineStatus, days: OutcomeDays) -> Events:
     """The arrivals by kind, fate and reason, with the totals that were accepted and rejected."""
     counts = tuple(
         EventCount(kind=kind, fate=fate, reason=reason, total=count.total)
@@ -66,7 +80,16 @@ def event_counts(status: PipelineStatus) -> Events:
     accepted, rejected = (
         sum(each.total for each in counts if each.fate == fate) for fate in ("accepted", "rejected")
     )
-    return Events(accepted=accepted, rejected=rejected, counts=counts)
+    recent = days.day > days.day.max(initial=BEFORE_ALL) - 7 * DAY
+    return Events(
+        accepted=accepted,
+        rejected=rejected,
+        counts=counts,
+        unjoined=int(days.unjoined.sum()),
+        recent_unjoined_share=float(days.unjoined[recent].sum() / days.outcomes[recent].sum())
+        if recent.any()
+        else None,
+    )
 
 
 def kafka_status(feed: FeedStatus) -> Kafka:

@@ -1,28 +1,32 @@
 """Assessing every version, again and again, without redoing what has not changed."""
 
+import functools
 import importlib.metadata
 import logging
 import math
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from monitor.alert_catalog import alert_catalog
 from monitor.assessment.alert_log import PIPELINE, AlertLog
-from monitor.assessment.alerts.checkpoints import assess_calibration_alerts
 from monitor.assessment.alerts.feeds import assess_feeds
 from monitor.assessment.alerts.pipeline import assess_pipeline
 from monitor.assessment.alerts.status import PipelineStatus
 from monitor.assessment.analyses import MODEL_ANALYSES, VERSION_ANALYSES, assess_version
 from monitor.assessment.assembly import event_counts, fleet_findings, kafka_status, model_assessment
 from monitor.assessment.base import Alert, Note
+from monitor.assessment.history.model import ModelHistory
 from monitor.assessment.history.reference_files import read_reference_files
 from monitor.assessment.history.result_cache import StoredResults, program_digest
 from monitor.assessment.history.view import History
+from monitor.assessment.labels.losses import MISSING
 from monitor.assessment.operator_notes import ShownNote, notes_on
-from monitor.assessment.recalibration.recommend import Recalibration, recalibrate
+from monitor.assessment.recalibration.assess import recommend
+from monitor.assessment.recalibration.recommend import Recalibration
 from monitor.assessment.result import (
     Assessment,
     ModelAssessment,
@@ -32,6 +36,7 @@ from monitor.config import ModelSettings, Settings
 from monitor.errors import StoreError
 from monitor.events import FeedStatus
 from monitor.ledger.ledger import Ledger
+from monitor.ledger.notes import OperatorNote
 from monitor.ledger.records import Version, pick_version
 from monitor.ledger.series import SeriesKey
 from monitor.periods import SECOND, from_micros
@@ -64,6 +69,8 @@ class _VersionState:
     """Changes whenever new labels call for another assessment at once."""
     history: History | None = None
     failure: str | None = None
+    is_current: bool = False
+    """Whether the findings include those on the whole model."""
     shown: ModelAssessment | None = None
     shown_key: object = None
     """All that `shown` was built from, besides the findings."""
@@ -117,13 +124,13 @@ class Assessor:
         Versions that get no turn within `seconds` keep their findings, and `is_behind` says so.
         """
         versions = self._ledger.versions()
-        self._refresh(versions, now, seconds, progress)
+        noted = self._ledger.reader.notes()
+        self._refresh(versions, noted, now, seconds, progress)
         self._started_s = self._started_s or now
         counts, when = self._ledger.reader.counts(), from_micros(round(now) * SECOND)
         full = self._ledger.reader.full_models() if ("predictions", "unsegmented", "") in counts else []
         status = PipelineStatus(now, self._started_s, counts, feed, refusing_seconds, full)
         status = status if self._live else PipelineStatus(None, None, counts, full_models=full)
-        noted = self._ledger.reader.notes()
         models = tuple(self._build_result(each, status, when, notes_on(each, noted)) for each in versions)
         silent_models = (
             sorted(self._settings.models.keys() - {each.model for each in versions}) if versions else None
@@ -134,7 +141,7 @@ class Assessor:
         return Assessment(
             assessed_at=from_micros(now * SECOND) if self._live else None,
             simulated=self._simulated,
-            events=event_counts(status),
+            events=event_counts(status, self._ledger.outcome_days()),
             models=models,
             fleet=fleet_findings(models),
             kafka=kafka_status(feed) if feed else None,
@@ -145,21 +152,30 @@ class Assessor:
 
     def recalibrate(self, model: str | None, version: str | None) -> Recalibration:
         """The map for a version, from every tick that has settled by now."""
-        history = self.history(pick_version(self._ledger.versions(), model, version))
-        return recalibrate(history, assess_calibration_alerts(history).onset)
+        return recommend(self.history(pick_version(self._ledger.versions(), model, version)))
 
     def history(self, version: Version) -> History:
         """A new view of the version's summaries, with the results that earlier assessments have left."""
-        reader = self._ledger.reader
-        if version.series not in self._results:
-            self._results[version.series] = StoredResults(reader, version)
-        key = SeriesKey(version.series, version.model, version.version, version.tick)
-        reference = self._references.get(key.reference_file(self._settings))
+        own = _by_model(self._ledger.versions())[version.model]
+        histories = self._histories(own, self._ledger.reader.notes())
+        return next(each for each in histories if each.version.series == version.series)
 
-        def versions() -> list[History]:
-            return list(map(self.history, _by_model(self._ledger.versions())[version.model]))
-
-        return History(reader, version, self._settings, self._results[version.series], reference, versions)
+    def _histories(self, versions: list[Version], notes: Sequence[OperatorNote]) -> list[History]:
+        """A new view of each of one model's versions. They share what is read of the whole model."""
+        reader, histories = self._ledger.reader, list[History]()
+        for version in versions:
+            if version.series not in self._results:
+                self._results[version.series] = StoredResults(reader, version)
+        cache = self._results[versions[0].series].cache
+        model = ModelHistory(reader, versions, self._settings, cache, _confirmed(versions[0].model, notes))
+        for version in versions:
+            key = SeriesKey(version.series, version.model, version.version, version.tick)
+            reference = self._references.get(key.reference_file(self._settings))
+            results = self._results[version.series]
+            histories.append(
+                History(reader, version, self._settings, results, model, reference, histories.copy)
+            )
+        return histories
 
     def save(self, now: float, *, caches: bool = False) -> None:
         """Store alerts and lasting results now. Caches change often and can be remade, so they may wait."""
@@ -181,7 +197,12 @@ class Assessor:
         ]
 
     def _refresh(
-        self, versions: list[Version], now: float, seconds: float, progress: Callable[[float], None]
+        self,
+        versions: list[Version],
+        notes: list[OperatorNote],
+        now: float,
+        seconds: float,
+        progress: Callable[[float], None],
     ) -> None:
         """Assess the versions that have changed: first those with new labels, the longest waiting first."""
         queue, by_model = [], _by_model(versions)
@@ -189,16 +210,20 @@ class Assessor:
             model: max(own, key=lambda each: (each.retired_at is None, each.first))
             for model, own in by_model.items()
         }
+        # Each version's findings rest on the others' too, by the event curve and the losses of the feed.
+        model_keys = {
+            model: ([*map(_settled_key, own)], _confirmed(model, notes)) for model, own in by_model.items()
+        }
         for version in versions:
+            is_current = version is current[version.model]
             if version.series not in self._states:
                 # Until its turn comes, what the log says is firing must go on firing.
-                alerts = tuple(self._log.firing((version.model, version.version)))
+                owners = [(version.model, version.version), *[(version.model, None)] * is_current]
+                alerts = tuple(alert for owner in owners for alert in self._log.firing(owner))
                 self._states[version.series] = _VersionState(VersionFindings(alerts=alerts), now)
             state = self._states[version.series]
-            # The analyses of a model run on its current version, and read the others too.
-            is_current = version is current[version.model]
-            read = by_model[version.model] if is_current else [version]
-            settled_key = is_current, [_settled_key(each) for each in read]
+            settled_key = is_current, model_keys[version.model]
+            state.is_current &= is_current
             turn = _Turn(False, state.tried_s, version, is_current, settled_key)
             if not state.history or settled_key != state.settled_key:
                 queue.append(turn)
@@ -207,15 +232,20 @@ class Assessor:
                 if not 0 <= now - state.tried_s < pause_seconds:
                     queue.append(turn._replace(can_wait=True))
         began, self.is_behind = time.monotonic(), False
+
+        @functools.lru_cache(maxsize=1)
+        def histories(model: str) -> dict[int, History]:
+            return {each.version.series: each for each in self._histories(by_model[model], notes)}
+
         for done, turn in enumerate(sorted(queue, key=lambda turn: (turn.can_wait, turn.tried_s))):
             if done and time.monotonic() - began > seconds / (8 if turn.can_wait else 1):
                 self.is_behind = not turn.can_wait
                 return
-            self._assess_version(turn, now)
+            self._assess_version(turn, histories(turn.version.model)[turn.version.series], now)
             progress((done + 1) / len(queue))
 
-    def _assess_version(self, turn: _Turn, now: float) -> None:
-        version, history = turn.version, self.history(turn.version)
+    def _assess_version(self, turn: _Turn, history: History, now: float) -> None:
+        version = turn.version
         analyses = VERSION_ANALYSES + MODEL_ANALYSES if turn.is_current else VERSION_ANALYSES
         try:
             findings, failure = assess_version(history, analyses), None
@@ -225,7 +255,9 @@ class Assessor:
             log_failure(f"Assessing version {version.version!r} of {version.model!r} failed", error)
             findings, failure = self._states[version.series].findings, type(error).__name__
         history.release()
-        self._states[version.series] = _VersionState(findings, now, turn.settled_key, history, failure)
+        self._states[version.series] = _VersionState(
+            findings, now, turn.settled_key, history, failure, turn.is_current
+        )
 
     def _build_result(
         self, version: Version, status: PipelineStatus, now: datetime, noted: tuple[ShownNote, ...]
@@ -240,13 +272,22 @@ class Assessor:
             current = assess_feeds(state.history.at(version), status, findings.coverage)
         else:
             current = []
+        if state.history and any(each.name == MISSING and not each.resolved_at for each in findings.alerts):
+            current = [alert for alert in current if alert.name != MISSING]  # its cause is known
         current = self._log.with_original_start(owner, current)
         notes = (*findings.notes, _SEGMENT_LIMIT) if version.model in status.full_models else findings.notes
         # An unchanged version keeps its object, by which the exporter knows that it has nothing to write.
         if state.shown is None or state.shown_key != (version, current, notes, noted):
             names = {alert.name for alert in current}
-            alerts = (*(alert for alert in findings.alerts if alert.name not in names), *current)
-            self._log.record(owner, alerts, now)
+            alerts = (
+                *(alert for alert in findings.alerts if alert.resolved_at or alert.name not in names),
+                *current,
+            )
+            # An alert about the whole model stays one incident while its current version changes.
+            of_model = tuple(alert for alert in alerts if alert_catalog()[alert.name].scope == "model")
+            self._log.record(owner, tuple(alert for alert in alerts if alert not in of_model), now)
+            if state.is_current:
+                self._log.record((version.model, None), of_model, now)
             findings = findings.model_copy(update={"alerts": alerts, "notes": notes, "operator_notes": noted})
             settings = state.history.settings if state.history else self._settings.of(version.model)
             state.shown = model_assessment(version, self._settings, findings, settings.stratum, state.failure)
@@ -261,11 +302,20 @@ def _by_model(versions: list[Version]) -> dict[str, list[Version]]:
     return by_model
 
 
+def _confirmed(model: str, notes: Sequence[OperatorNote]) -> list[int]:
+    return [note.at for note in notes if note.model == model and note.kind == "outcomes_complete"]
+
+
 def _settled_key(version: Version) -> object:
     return (
         version.tally_revision,
         version.settled_through,
         version.retired_at,
+        version.stopped_at,
+        version.retired_on_command,
+        version.follow_up_revision,
+        version.followed_through,
+        version.reported_through,
         version.first,
         version.developed,
     )

@@ -46,6 +46,11 @@ class Alert(Result):
     summary: str
     """What is wrong, in words, as it stood when the alert fired."""
 
+    @property
+    def known(self) -> datetime:
+        """`known_at`, or `fired_at` where there is none."""
+        return self.known_at or self.fired_at
+
     @classmethod
     def of(cls, name: str, **fields: Any) -> "Alert":
         """An incident of a kind in the catalogue, which gives its severity."""

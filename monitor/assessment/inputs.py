@@ -6,7 +6,7 @@ from monitor.assessment.history.view import History
 
 def _retirement(history: History) -> object:
     version = history.version
-    return version.retired_at, version.retired_at and version.outcome_clock
+    return version.retired_at, version.stopped_at, version.retired_at and version.outcome_clock
 
 
 def _samples(history: History) -> object:
@@ -25,6 +25,12 @@ SETTLED_TICKS = Input(lambda history: history.settled_span)
 SCORES = Input(lambda history: (history.settled_span, history.version.scores_revision))
 """The scores of every tick, settled or not. They change every few minutes while predictions arrive."""
 
+FOLLOW_UP = Input(lambda history: history.model.key)
+"""All the summaries of all the model's versions, but for the steps of follow-up that are not over yet."""
+
+REPORTING_DELAY = Input(lambda history: history.version.reporting_delay is None)
+"""Whether the delay of the model's reports has been measured."""
+
 CLOSED_STRATA = Input(lambda history: history.closed_strata, settings=("stratum",))
 """The summaries of the closed strata. They change when one closes or is restated."""
 
@@ -32,7 +38,7 @@ FEATURE_SAMPLES = Input(_samples, settings=("stratum",))
 """The sampled rows and their reference. They change with nearly every prediction."""
 
 RETIREMENT = Input(_retirement)
-"""When the version retired, and how far its outcomes have come since."""
+"""When the version stopped and retired, and how far its outcomes have come since."""
 
 
 def of_every_version(data: Input) -> Input:

@@ -13,6 +13,7 @@ from monitor.assessment.decay.cdi import Cdi
 from monitor.assessment.decay.forecast import Forecast
 from monitor.assessment.drift.result import DriftSummary
 from monitor.assessment.drift.strata import Stratum
+from monitor.assessment.early.vintages import Early
 from monitor.assessment.fleet import FleetFindings
 from monitor.assessment.labels.coverage import Coverage
 from monitor.assessment.operator_notes import ShownNote
@@ -32,16 +33,27 @@ class EventClocks(Result):
     settled_through: datetime | None
 
 
+class ReportingDelay(Result):
+    """How long after their own time the model's events arrive, as measured on the live feed."""
+
+    median_seconds: float
+    nearly_all_seconds: float
+    """The delay within which 97% of them arrive."""
+
+
 class _Standing(Result):
     model: str
     version: str
     verdict: Verdict
     developed: datetime
     retired_at: datetime | None
+    stopped_at: datetime | None = None
+    """When it was plainly out of use: retired, or silent while other versions scored."""
     stratum: Unit
     tick: Unit
     tolerance: float
     clocks: EventClocks
+    reporting_delay: ReportingDelay | None = None
     pending: int
     """Predictions in ticks that have not settled."""
     strays: int
@@ -63,6 +75,8 @@ class VersionFindings(Result):
     baseline: CalibrationWindow | None = None
     segments: tuple[GroupCalibration, ...] = ()
     risk_bands: tuple[GroupCalibration, ...] = ()
+    early: Early | None = None
+    """What the events so far say of the pending predictions."""
     mismatch: Mismatch | None = None
     """Set while the labels seem not to belong to the scores. No map is given then."""
     cdi: Cdi | None = None
@@ -105,6 +119,10 @@ class Events(Result):
     accepted: int
     rejected: int
     counts: tuple[EventCount, ...]
+    unjoined: int = 0
+    """Distinct outcomes that have joined no prediction so far."""
+    recent_unjoined_share: float | None = None
+    """Their share of the outcomes that are dated in the newest seven days."""
 
 
 class PartitionLag(Result):

@@ -2,7 +2,8 @@
 
 import shlex
 from collections.abc import Sequence
-from typing import Literal, get_args
+from datetime import timedelta
+from typing import Literal, NamedTuple, get_args
 from zoneinfo import ZoneInfo
 
 from monitor.alert_catalog import alert_catalog
@@ -10,6 +11,8 @@ from monitor.assessment.base import Alert, Result
 from monitor.assessment.calibration.mismatch import Mismatch
 from monitor.assessment.calibration.windows import CalibrationWindow
 from monitor.assessment.decay.forecast import Forecast
+from monitor.assessment.early.vintages import Early
+from monitor.assessment.labels.coverage import Coverage
 from monitor.config import ModelSettings, Settings
 from monitor.ledger.records import Version
 from monitor.periods import Calendar, from_micros
@@ -17,6 +20,15 @@ from monitor.periods import Calendar, from_micros
 Standing = Literal["recalibrate", "blind", "due", "watch", "unknown", "healthy", "retired"]
 
 _INVESTIGATE = "Look into it. The evidence does not yet call for recalibration."
+_NO_MAP_YET = (
+    "Tell the model's owner, and look for what changed at the onset. A map can be fitted once these "
+    "predictions have settled."
+)
+_CHECK_THE_LINE = (
+    "Check whether this version shares their fault. If it mends it, run `cdi-monitor retire` on the last one "
+    "that had it."
+)
+_DISTANT = timedelta(days=120)
 
 
 class Verdict(Result):
@@ -28,6 +40,19 @@ class Verdict(Result):
     headline: str
     detail: str
     next_step: str | None = None
+
+
+class VerdictBasis(NamedTuple):
+    """The findings that a verdict rests on."""
+
+    firing: Sequence[Alert]
+    online: CalibrationWindow | None
+    early: Early | None
+    forecast: Forecast | None
+    mismatch: Mismatch | None
+    coverage: Coverage | None
+    cases: int | None
+    """The settled, labelled cases of all strata. None until the version has been assessed."""
 
 
 def command(verb: str, model: str, version: str) -> str:
@@ -70,19 +95,28 @@ def _to_settle(version: Version, settings: ModelSettings, zone: str) -> str | No
     )
 
 
-def make_verdict(
-    version: Version,
-    global_settings: Settings,
-    firing: Sequence[Alert],
-    online: CalibrationWindow | None,
-    forecast: Forecast | None,
-    mismatch: Mismatch | None,
-    cases: int | None,
-) -> Verdict:
-    """The most urgent verdict that applies. docs/guide/report.md lists them.
+def _since_settled(basis: VerdictBasis, settings: ModelSettings) -> str:
+    """What is known of the predictions that are newer than the settled ones."""
+    early = basis.early
+    shown = early and (early.newest or early)
+    if shown and shown.projected_oe_interval:
+        low, high = shown.projected_oe_interval
+        return (
+            f" The events so far of the predictions since {shown.start:%Y-%m-%d} point to an O/E of "
+            f"{shown.projected_oe:.2f} ({low:.2f} to {high:.2f})."
+        )
+    if basis.online and _is_distant(settings):
+        return f" Predictions since {basis.online.end:%Y-%m-%d} cannot be judged yet."
+    return ""
 
-    `cases` counts the settled, labelled ones of all strata. It is None until the version has been assessed.
-    """
+
+def _is_distant(settings: ModelSettings) -> bool:
+    return not settings.labels_final and (settings.maturity or timedelta()) > _DISTANT
+
+
+def make_verdict(version: Version, global_settings: Settings, basis: VerdictBasis) -> Verdict:
+    """The most urgent verdict that applies. docs/guide/report.md lists them."""
+    firing, online, early, forecast, mismatch, coverage, cases = basis
     settings = global_settings.of(version.model)
     alerts = {alert.name: alert for alert in reversed(firing)}
     recalibrate = f"Run `{command('recalibrate', version.model, version.version)}`."
@@ -90,16 +124,25 @@ def make_verdict(
     is_out = online is not None and (
         _ratio_is_out(online, settings) or (online.ece_interval or (0,))[0] > settings.tolerance
     )
+    lately = _since_settled(basis, settings)
     if version.retired_at is not None:
         return _verdict("retired", "Retired", f"It last scored on {from_micros(version.last):%Y-%m-%d}.")
     if mismatch:
         return _verdict("blind", mismatch.headline, mismatch.detail, mismatch.advice)
     if page := alerts.get("RecalibrationNeeded"):
+        if online is None or (online.end < page.fired_at and not is_out):
+            return _verdict("recalibrate", "Recalibrate now", page.summary + lately, _NO_MAP_YET)
         # A page's summary can be years old, so today's figures come first wherever they show the fault.
         detail = level if level and is_out else f"{page.summary} {level or ''}".strip()
         if online and online.ece is not None and online.events in (0, online.n):
             recalibrate = f"Every recent outcome is the same, so check their feed first. {recalibrate}"
-        return _verdict("recalibrate", "Recalibrate now", detail, recalibrate)
+        elif "DiscriminationLost" in alerts:
+            recalibrate = f"The scores have also stopped ranking, which no map can mend. {recalibrate}"
+        return _verdict("recalibrate", "Recalibrate now", detail + lately, recalibrate)
+    if page := alerts.get("EarlierVersionsMiscalibrated"):
+        return _verdict(
+            "recalibrate", "Earlier versions were miscalibrated", page.summary + lately, _CHECK_THE_LINE
+        )
     kinds = [(kind, alerts[name]) for name, kind in alert_catalog().items() if name in alerts]
     kinds.sort(key=lambda each: each[0].severity != "critical")
     for kind, alert in kinds:
@@ -107,7 +150,11 @@ def make_verdict(
             return _verdict("blind", "Cannot be judged", alert.summary, kind.blind_step)
     if cases is None:
         return _verdict("unknown", "Being assessed", "Its figures will appear when its turn comes.")
-    waiting = f"Predictions still waiting for their outcomes: {version.pending:,}."
+    # These need few labels or none, so they come before any complaint of too little data.
+    warned = next(((kind.watch_headline, alert) for kind, alert in kinds if kind.watch_headline), None)
+    if warned and (warned[1].name == "EarlyMiscalibration" or level is None or cases < settings.min_rows):
+        return _verdict("watch", warned[0], warned[1].summary + lately, _INVESTIGATE)
+    waiting = f"Predictions still waiting for their outcomes: {version.pending:,}.{lately}"
     if cases < settings.min_rows:
         detail = f"A verdict needs {settings.min_rows:,} cases with known outcomes. {waiting}"
         headline = f"Too little data: {cases:,} of {settings.min_rows:,}"
@@ -117,6 +164,13 @@ def make_verdict(
         next_step = _to_settle(version, settings, global_settings.timezone)
         return _verdict("unknown", "Too little recent data", detail, next_step)
 
+    if is_out and coverage and coverage.in_doubt_until and coverage.in_doubt_until > online.start:
+        detail = (
+            f"{level} But the feed lost events of the predictions before {coverage.in_doubt_until:%Y-%m-%d}."
+        )
+        return _verdict(
+            "unknown", "Recent labels are incomplete", detail + lately, "Send the missing outcomes."
+        )
     is_high = (online.ece or 0) > settings.tolerance
     low, high = online.oe_interval or (1, 1)
     if is_high and not is_out and online.noise_floor is not None:
@@ -138,7 +192,10 @@ def make_verdict(
     if decay and decay.expected and decay.expected <= decay.trusted_until:
         headline = f"Due around {decay.expected:%B %Y}"
         return _verdict("watch", headline, level, "Plan a recalibration before then.")
-    for kind, alert in kinds:
-        if kind.watch_headline:
-            return _verdict("watch", kind.watch_headline, f"{alert.summary} {level}", _INVESTIGATE)
-    return _verdict("healthy", "Healthy", f"{level} The error is growing." if decay else level)
+    if warned:
+        return _verdict("watch", warned[0], f"{warned[1].summary} {level}", _INVESTIGATE)
+    sees_only_the_past = (
+        _is_distant(settings) and version.pending and not (early and early.projected_oe_interval)
+    )
+    headline = f"Healthy until {online.end:%B %Y}" if sees_only_the_past else "Healthy"
+    return _verdict("healthy", headline, level + " The error is growing." * bool(decay) + lately)

@@ -19,7 +19,7 @@ from monitor.ledger.intake.reservoirs import FROZEN
 from monitor.ledger.intake.scrub import scrub
 from monitor.ledger.notes import Draft, OperatorNote, add_note
 from monitor.ledger.reader import SummaryReader
-from monitor.ledger.records import Version
+from monitor.ledger.records import OutcomeDays, Version
 from monitor.ledger.series import SeriesKey
 from monitor.ledger.settling.clocks import Clocks
 from monitor.ledger.settling.follower import Follower
@@ -215,6 +215,12 @@ class Ledger:
             if self._versions is None:
                 self._versions = self.reader.versions(clocks)
             return self._versions
+
+    def outcome_days(self) -> OutcomeDays:
+        """The outcomes by day, with those that join nothing. It is read again only after a follow-up."""
+        with self._settling_state() as (_, _, follower):
+            follower.outcome_days = follower.outcome_days or self.reader.outcome_days()
+            return follower.outcome_days
 
     def retire(self, version: Version, retired: bool = True) -> None:
         """Retire a version as of its model's newest event, or undo that."""

@@ -19,10 +19,17 @@ from monitor.ledger.settling.clocks import Clocks
 from monitor.ledger.store.cipher import Cipher
 from monitor.ledger.store.session import Session
 from monitor.ledger.summarising import Columns
-from monitor.ledger.summary_tables import FATES, FOLLOW_UP, PENDING_FOLLOW_UP, TALLIES, SummaryTable
-from monitor.periods import SECOND, YEAR, Calendar
+from monitor.ledger.summary_tables import (
+    CENSORED_TALLIES,
+    FATES,
+    FOLLOW_UP,
+    PENDING_FOLLOW_UP,
+    TALLIES,
+    SummaryTable,
+)
+from monitor.periods import SECOND, WEEKLY_BATCH_ALLOWANCE, YEAR, Calendar
 from monitor.summaries.fates import ALL, Fates
-from monitor.summaries.follow_up import FollowUp
+from monitor.summaries.follow_up import Entry, FollowUp
 from monitor.summaries.reservoir import SIZE, Reservoir
 from monitor.summaries.tally import Sums, TickTallies
 from monitor.util.arrays import Ints, groups
@@ -52,18 +59,23 @@ class SummaryReader:
         """Every version that has a tick, with its clocks, in order of model and version."""
         rows = self._session.rows(
             f"""SELECT series, min_by({{first: first, last: last, rows: rows}}, tick, {MOST_STRAYS + 1}),
-            sum(rows), coalesce(sum(rows) FILTER (settled_at IS NULL), 0), max(revision)
+            sum(rows), coalesce(sum(rows) FILTER (settled_at IS NULL), 0), max(revision), count(*)
             FROM ticks GROUP BY series"""
         )
         sampled = dict(self._session.rows("SELECT series, max(revision) FROM periods GROUP BY series"))
-        beginnings = {number: _first_and_strays(head, total) for number, head, total, _, _ in rows}
+        beginnings = {number: _first_and_strays(head, total) for number, head, total, *_ in rows}
         model_first: dict[str, int] = {}
         for number, (first, _) in sorted(beginnings.items(), key=lambda item: item[1]):
             model_first.setdefault(clocks.series[number].model, first)
         models, versions = clocks.models(), []
-        for number, _, total, pending, revision in rows:
+        for number, _, total, pending, revision, ticks in rows:
             series, (first, strays) = clocks.series[number], beginnings[number]
             model, clock = models[series.model], clocks.of[number]
+            retired_at = clocks.retired_at(number, model)
+            # Its usual pause tells a version that is out of use from one that scores in batches.
+            pause = 2 * (clock.prediction_clock - first) // max(ticks - strays - 1, 1)
+            quiet_until = clock.prediction_clock + max(pause, WEEKLY_BATCH_ALLOWANCE)
+            stops = [retired_at, quiet_until if quiet_until <= model.prediction else None]
             versions.append(
                 Version(
                     **series._asdict(),
@@ -82,8 +94,9 @@ class SummaryReader:
                     reporting_delay=clocks.delays.of(series.model, self._settings.of(series.model)),
                     pending=pending,
                     settled=total - pending,
-                    retired_at=clocks.retired_at(number, model),
-                    retired_on_command=clock.retired,
+                    retired_at=retired_at,
+                    stopped_at=min((time for time in stops if time is not None), default=None),
+                    retired_on_command=clock.retired if retired_at else None,
                     predictions_seen_s=model.predictions_seen_s,
                     outcomes_seen_s=model.outcomes_seen_s,
                 )
@@ -149,12 +162,11 @@ class SummaryReader:
         }
 
     def follow_up(
-        self, versions: Sequence[Version], start: int, end: int, segments: bool
+        self, versions: Sequence[Version], start: int, end: int, segments: bool, *, pending: bool = True
     ) -> dict[tuple[int, str], FollowUp]:
-        """The entries of the ticks that start in [start, end), settled or not, by series and segment."""
+        """The entries of the ticks that start in [start, end), by series and segment."""
         found = self._session.table(
-            f"""FROM (FROM {FOLLOW_UP.name} UNION ALL FROM {PENDING_FOLLOW_UP.name})
-            WHERE series IN ({", ".join(str(each.series) for each in versions)})
+            f"""{_follow_up(versions, pending)}
             AND tick >= {int(start)} AND tick < {int(end)} AND ({segments} OR segment = '{ALL}')
             ORDER BY series, segment, tick, kind, bin, age"""
         )
@@ -169,6 +181,20 @@ class SummaryReader:
             (int(series[first]), names[codes[first]]): entries.take(slice(first, stop))
             for first, stop in itertools.pairwise([*firsts, len(series)])
         }
+
+    def follow_up_totals(self, versions: Sequence[Version], start: int) -> dict[Entry, float]:
+        """The rows of each kind of entry, in the ticks from `start` on."""
+        rows = self._session.rows(
+            f"""SELECT kind, sum(rows) {_follow_up(versions, True)}
+            AND tick >= {int(start)} AND segment = '{ALL}' GROUP BY kind"""
+        )
+        return dict.fromkeys(Entry, 0.0) | {Entry(kind): total for kind, total in rows}
+
+    def has_censoring(self, version: Version) -> bool:
+        """Whether any of its settled predictions was censored after some follow-up."""
+        return bool(
+            self._session.rows(f"FROM {CENSORED_TALLIES.name} WHERE series = {version.series} LIMIT 1")
+        )
 
     def outcome_days(self) -> OutcomeDays:
         """How many outcomes each day has had, and how many of them join nothing."""
@@ -294,6 +320,11 @@ class SummaryReader:
     def alert_log(self) -> list[tuple[float, str | None, str | None, str]]:
         """Every entry, the oldest first: its wall time in seconds, model, version and alert as JSON."""
         return self._session.rows("SELECT logged_at, model, version, json FROM alert_log ORDER BY entry")
+
+
+def _follow_up(versions: Sequence[Version], pending: bool) -> str:
+    tables = f"FROM {FOLLOW_UP.name}" + f" UNION ALL FROM {PENDING_FOLLOW_UP.name}" * pending
+    return f"FROM ({tables}) WHERE series IN ({', '.join(str(each.series) for each in versions)})"
 
 
 def _samples(start: int, end: int) -> str:

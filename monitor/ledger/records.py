@@ -51,6 +51,8 @@ class Version:
     settled: int
     retired_at: int | None
     """The event time at which it retired."""
+    stopped_at: int | None
+    """The event time at which it was plainly out of use: retired, or silent while other versions scored."""
     retired_on_command: int | None
     """The event time at which `retire` was last run on it."""
     predictions_seen_s: float

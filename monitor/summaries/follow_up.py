@@ -90,6 +90,10 @@ class FollowUp(NamedTuple):
         """The step of each entry. One that was filed under an earlier horizon goes into the nearest."""
         return ends.searchsorted(self.age).clip(max=len(ends) - 1)
 
+    def steps_survived(self, ends: Ints) -> Ints:
+        """For an entry of censored cases, how many steps they got through."""
+        return ends.searchsorted(self.age, side="right")
+
     def scaled(self, factor: Floats | float) -> "FollowUp":
         """With each entry's weight multiplied."""
         return self._replace(w=self.w * factor, wp=self.wp * factor)

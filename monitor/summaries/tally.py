@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -193,6 +193,22 @@ class TickTallies:
         )
         start, end, tick, cell, *sums = map(np.concatenate, zip(*columns, strict=True))
         return cls(start, end, tick, cell, Sums(*sums))
+
+    @classmethod
+    def merged(cls, parts: Sequence[Self]) -> Self:
+        """One run from one or more that may share ticks. A cell can then have several entries in a tick."""
+        if len(parts) == 1:
+            return parts[0]
+        whole = cls.joined(parts)
+        start, first, number = np.unique(whole.start, return_index=True, return_inverse=True)
+        order = number[whole.tick].argsort(kind="stable")
+        return cls(
+            start, whole.end[first], number[whole.tick[order]], whole.cell[order], whole.sums.take(order)
+        )
+
+    def with_sums(self, sums: Sums) -> "TickTallies":
+        """The same entries with other sums."""
+        return replace(self, sums=sums)
 
     @property
     def entries(self) -> int:

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from monitor.ledger.settling.queries import tally
+from monitor.ledger.settling.queries import joining
 from tests.support.events import cohort, fates, heartbeat
 from tests.support.product import Rig, replay
 
@@ -61,7 +61,7 @@ def test_order_batching_duplicates_and_restarts_change_nothing(tmp_path, seed, m
     assert broken.cdi and (fates(broken)["repeat"] if seed == 3 else broken.online.cases < broken.online.n)
     assert {"RecalibrationNeeded", "FeatureDrift"} <= {alert.name for alert in broken.alerts}
 
-    monkeypatch.setattr(tally, "ROWS_AT_ONCE", 300)
+    monkeypatch.setattr(joining, "ROWS_AT_ONCE", 300)
     events += rng.sample(events, len(events) // 5)
     if seed < 2:
         rng.shuffle(events)

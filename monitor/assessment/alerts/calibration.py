@@ -5,6 +5,7 @@ A part is a segment or a risk band. See docs/methods/page-rule.md and docs/metho
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import partial
 
 import numpy as np
@@ -15,6 +16,7 @@ from monitor.assessment.history.view import History
 from monitor.assessment.labels.coverage import CoverageGate
 from monitor.assessment.labels.lost_events import LostEventsSuspicion, check_lost_events
 from monitor.periods import from_micros, is_among
+from monitor.stats.follow_up.early_rule import PAGE_SHARE
 from monitor.stats.sequential.binned_ticks import BinnedTicks
 from monitor.stats.sequential.diagnosis import describe, stands_out
 from monitor.stats.sequential.page_rule import Evidence, Firing, Resolution, Rule
@@ -46,7 +48,7 @@ class CalibrationAlertState:
         admitted = {}
         for name, ticks in history.fates(start, end, segments=True).items():
             if len(ticks.start):
-                gate = self.gates.setdefault(name, CoverageGate(int(ticks.start[0])))
+                gate = self.gates.setdefault(name, CoverageGate(int(ticks.start[0]), name))
                 admitted[name] = ticks.start[gate.update(ticks, history)]
         rule = Rule.of(history.settings)
         for block in history.blocks(start, end, segments=True):
@@ -62,15 +64,15 @@ class CalibrationAlertState:
 
     def _update_whole(self, rule: Rule, ticks: BinnedTicks, history: History) -> None:
         """The warning runs only between pages, and starts afresh after each."""
-        first, min_count = None if self.page.firing else 0, history.settings.min_count
+        first = None if self.page.firing else 0
         accept = partial(self._accepts_firing, PAGE, rule, history)
-        for change in rule.update(self.page, ticks, accept=accept):
+        for change in rule.update(self.page, ticks, share=1 - PAGE_SHARE, accept=accept):
             tick = int(ticks.end.searchsorted(change.at))
             if isinstance(change, Firing):
                 self._update_warning(rule, ticks.take(slice(first, tick)), history)
-                self._record(WARNING, None, [Resolution(change.at)], min_count)
+                self._record(WARNING, None, [Resolution(change.at)], history)
                 self.warning = Evidence()
-            self._record(PAGE, None, [change], min_count)
+            self._record(PAGE, None, [change], history)
             first = tick + 1
         if not self.page.firing:
             self._update_warning(rule, ticks.take(slice(first, None)), history)
@@ -79,7 +81,7 @@ class CalibrationAlertState:
         early = rule.early()
         accept = partial(self._accepts_firing, WARNING, early, history)
         changes = early.update(self.warning, ticks, accept=accept)
-        self._record(WARNING, None, changes, history.settings.min_count)
+        self._record(WARNING, None, changes, history)
 
     def _accepts_firing(self, name: str, rule: Rule, history: History, firing: Firing) -> bool:
         """Whether a firing becomes an alert. It does not if lost events could explain it."""
@@ -101,7 +103,7 @@ class CalibrationAlertState:
         share = 1 / (len(RISK_BANDS) + firsts.searchsorted(ticks.start, side="right"))
         evidence = self.parts.setdefault(name, Evidence())
         changes = rule.update(evidence, ticks, share=share, whole=whole, accept=is_accepted)
-        self._record(SEGMENT, name, changes, history.settings.min_count)
+        self._record(SEGMENT, name, changes, history)
 
     def _whole_is_firing(self, time: int) -> bool:
         now = from_micros(time)
@@ -113,27 +115,33 @@ class CalibrationAlertState:
         )
 
     def _record(
-        self, name: str, segment: str | None, changes: Iterable[Firing | Resolution], min_count: int
+        self, name: str, segment: str | None, changes: Iterable[Firing | Resolution], history: History
     ) -> None:
         for change in changes:
             if isinstance(change, Firing):
-                self.alerts.append(_alert(name, segment, change, min_count))
+                self.alerts.append(_alert(name, segment, change, history))
                 continue
             for index, alert in enumerate(self.alerts):
                 if (alert.name, alert.segment, alert.resolved_at) == (name, segment, None):
                     self.alerts[index] = alert.model_copy(update={"resolved_at": from_micros(change.at)})
 
 
+def label_wait(history: History) -> timedelta:
+    """How long after a tick's end its labels are complete."""
+    return timedelta() if history.settings.labels_final else history.settings.maturity or timedelta()
+
+
 def _binned(ticks: TickTallies, usable: Ints) -> BinnedTicks:
     return BinnedTicks.of(ticks.take(is_among(ticks.start, usable)))
 
 
-def _alert(name: str, segment: str | None, firing: Firing, min_count: int) -> Alert:
+def _alert(name: str, segment: str | None, firing: Firing, history: History) -> Alert:
     subject = f"For {segment}, the model" if segment else "The model"
     return Alert.of(
         name,
         segment=segment,
         fired_at=from_micros(firing.at),
+        known_at=from_micros(firing.at) + label_wait(history),
         since=from_micros(firing.onset),
-        summary=f"{subject} {describe(firing.sums, min_count)}.",
+        summary=f"{subject} {describe(firing.sums, history.settings.min_count)}.",
     )

@@ -1,10 +1,18 @@
 """The calibration alerts of one version, resumed from a checkpoint so that a new tick costs little."""
 
-import pickle
+from functools import partial
 
-from monitor.assessment.alerts.calibration import PAGE, RULE_SETTINGS, SEGMENT, WARNING, CalibrationAlertState
+from monitor.assessment.alerts.calibration import (
+    PAGE,
+    RULE_SETTINGS,
+    SEGMENT,
+    WARNING,
+    CalibrationAlertState,
+    label_wait,
+)
 from monitor.assessment.analysis import analysis
 from monitor.assessment.base import Alert, Findings, Note, Result
+from monitor.assessment.history.checkpoints import Checkpoints
 from monitor.assessment.history.view import History
 from monitor.assessment.inputs import RETIREMENT, SETTLED_TICKS
 from monitor.assessment.labels.coverage import COVERAGE_SETTINGS, Coverage, CoverageGate
@@ -12,12 +20,6 @@ from monitor.assessment.labels.lost_events import REASON
 from monitor.periods import from_micros, to_micros
 from monitor.summaries.fates import ALL
 from monitor.util.text import first_few
-
-_LATEST = "checkpoint"
-# Besides the latest checkpoint, those at the last two multiples of each step are kept, so that restating a
-# recent tick does not replay all history.
-_STEPS = (64, 4096)
-_WINDOW_TICKS = 512
 
 
 class RuleEvidence(Result):
@@ -44,12 +46,6 @@ class CalibrationAlerts(Findings):
     def onset(self) -> int | None:
         """When the fault behind the firing page seems to have begun, in microseconds."""
         return to_micros(page.since or page.fired_at) if (page := self.page) else None
-
-
-class _Checkpoint(Result):
-    through: int
-    revision: int
-    state: CalibrationAlertState
 
 
 @analysis(
@@ -86,54 +82,23 @@ def _suspected_since(state: CalibrationAlertState, now: int) -> int | None:
 
 def _catch_up(history: History) -> CalibrationAlertState:
     """Run the rules over the settled ticks, from the newest checkpoint that still holds."""
-    ends, key = history.ticks.end[history.ticks.settled], assess_calibration_alerts.settings_key(history)
-    resumed = _resume(history, key) or _Checkpoint(
-        through=history.start, revision=0, state=CalibrationAlertState()
+    key, revision = assess_calibration_alerts.settings_key(history), partial(history.revision, history.start)
+    return Checkpoints(history.cache, "checkpoint", key, CalibrationAlertState, revision).catch_up(
+        history.start,
+        history.ticks.end[history.ticks.settled],
+        lambda state, start, end: state.advance(history, start, end),
     )
-    done, count = int(ends.searchsorted(resumed.through, side="right")), len(ends)
-    saves: dict[int, list[str]] = {count: [_LATEST]}
-    for step in _STEPS:
-        for multiple in (count // step - 1, count // step):
-            saves.setdefault(multiple * step, []).append(_slot(step, multiple))
-    start, state = resumed.through, _copy(resumed.state)
-    for stop in sorted(stop for stop in {*saves, *range(0, count, _WINDOW_TICKS)} if stop > done):
-        end = int(ends[stop - 1])
-        state.advance(history, start, end)
-        for name in saves.get(stop, ()):
-            saved = state if stop == count else _copy(state)
-            checkpoint = _Checkpoint(through=end, revision=history.revision(history.start, end), state=saved)
-            history.cache.put(name, checkpoint, key)
-        start = end
-    return state
-
-
-def _copy(state: CalibrationAlertState) -> CalibrationAlertState:
-    """As `copy.deepcopy`, in a fifth of the time."""
-    copied: CalibrationAlertState = pickle.loads(pickle.dumps(state, pickle.HIGHEST_PROTOCOL))
-    return copied
-
-
-def _slot(step: int, multiple: int) -> str:
-    return f"{_LATEST}-{step}-{multiple % 2}"
-
-
-def _resume(history: History, key: object) -> _Checkpoint | None:
-    """The newest checkpoint that no restatement has overtaken."""
-
-    def valid(name: str) -> _Checkpoint | None:
-        saved = history.cache.get(name, _Checkpoint, key)
-        return saved if saved and saved.revision == history.revision(history.start, saved.through) else None
-
-    older = (valid(_slot(step, multiple)) for step in _STEPS for multiple in (0, 1))
-    return valid(_LATEST) or max(filter(None, older), key=lambda saved: saved.through, default=None)
 
 
 def _was_known(alert: Alert, history: History) -> bool:
-    """Retirement settles ticks early, when their zeros may be provisional. Those raise no alert."""
-    retired_at, maturity = history.version.retired_at, history.settings.maturity
-    if retired_at is None or maturity is None or history.settings.labels_final:
+    """An alert is raised only if its evidence was complete while the version was in use.
+
+    Retirement also settles ticks early, when their zeros may be provisional.
+    """
+    version, known = history.version, to_micros(alert.known)
+    if version.stopped_at is None or not label_wait(history):
         return True
-    return to_micros(alert.fired_at + maturity) <= (history.version.outcome_clock or retired_at)
+    return known <= min(version.stopped_at, version.outcome_clock or version.stopped_at)
 
 
 def _with_end(alert: Alert, history: History, state: CalibrationAlertState) -> Alert:

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import numpy as np
 
-from monitor.assessment.alerts.calibration import PAGE
+from monitor.assessment.alerts.calibration import PAGE, label_wait
 from monitor.assessment.alerts.checkpoints import assess_calibration_alerts
 from monitor.assessment.analysis import analysis
 from monitor.assessment.base import Alert, Findings, Result
@@ -40,6 +40,7 @@ def assess_due(history: History) -> Findings:
     settings, retired = history.settings, history.version.retired_at
     # Labels lag the model's clock by their maturity, and an incident is dated by its deciding tick.
     lead = to_micros(settings.lead_time + (settings.maturity or timedelta()))
+    stopped, wait = history.version.stopped_at, to_micros(label_wait(history))
     paged = [
         (to_micros(alert.fired_at), to_micros(alert.resolved_at) if alert.resolved_at else math.inf)
         for alert in assess_calibration_alerts(history).alerts
@@ -57,7 +58,7 @@ def assess_due(history: History) -> Findings:
         is_stale = any(begun <= fired and snapshot.start < ended for begun, ended in paged)
         if fired >= replaced or (alerts and fired < free_from) or is_stale:
             continue
-        if retired is not None and fired >= retired:
+        if stopped is not None and fired + wait >= stopped:
             break
         # It takes a clearly better forecast to resolve, so that one near the lead time does not flap.
         margin = 2 * lead + history.calendar.length
@@ -76,6 +77,7 @@ def _alert(history: History, expected: int, fired: int, resolved: float) -> Aler
     return Alert.of(
         "RecalibrationDue",
         fired_at=from_micros(fired),
+        known_at=from_micros(fired) + label_wait(history),
         resolved_at=None if resolved == math.inf else from_micros(resolved),
         summary=f"Calibration is decaying, and ECE {tense} {history.settings.tolerance:g} "
         f"around {from_micros(expected):%Y-%m-%d}.",

@@ -10,11 +10,10 @@ import numpy as np
 from monitor.assessment.alerts.status import PipelineStatus
 from monitor.assessment.analysis import analysis
 from monitor.assessment.base import Alert, Result
-from monitor.assessment.history.feed_outages import WEEKLY_BATCH_ALLOWANCE
 from monitor.assessment.history.view import History
 from monitor.assessment.inputs import SETTLED_TICKS
 from monitor.assessment.labels.coverage import Coverage
-from monitor.periods import DAY, HOUR, SECOND, from_micros, to_micros
+from monitor.periods import DAY, HOUR, SECOND, WEEKLY_BATCH_ALLOWANCE, from_micros, to_micros
 from monitor.summaries.fates import ALL
 
 _MIN_MISSED_OUTCOMES = 12  # chance leaves so many out about once in 160,000 times

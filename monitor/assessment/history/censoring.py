@@ -12,7 +12,7 @@ from monitor.periods import Calendar
 from monitor.stats.follow_up.censoring import LifeTables, inflated, with_events
 from monitor.summaries.follow_up import BIN_OF_CELL, NO_ENTRIES, RISK_BINS, Entry, FollowUp, step_ends
 from monitor.summaries.tally import Tally, TickTallies
-from monitor.util.arrays import Ints
+from monitor.util.arrays import Ints, sum_by
 
 _POOL_ROWS = 1000
 
@@ -20,7 +20,9 @@ _POOL_ROWS = 1000
 class Censoring:
     """The censored cases of one version's settled ticks. Times are in microseconds."""
 
-    def __init__(self, reader: SummaryReader, version: Version, settings: ModelSettings, ticks: Ticks) -> None:
+    def __init__(
+        self, reader: SummaryReader, version: Version, settings: ModelSettings, ticks: Ticks
+    ) -> None:
         self._reader, self._version, self._ticks = reader, version, ticks
         self._ends = step_ends(settings, Calendar(version.tick).length)
 
@@ -32,13 +34,17 @@ class Censoring:
             entries, cells = follow_up[name], ticks.total()
             tables = LifeTables.of(entries, np.zeros_like(entries.tick), 1, self._ends)
             lost = entries.of(Entry.CENSORED)
-            events = np.bincount(lost.bin, tables.remaining_events(lost, np.zeros_like(lost.bin)), RISK_BINS)
-            whole = Tally(cells.cell, with_events(cells.sums, BIN_OF_CELL[cells.cell], events * 1.0))
+            events = sum_by(lost.bin, tables.remaining_events(lost, np.zeros_like(lost.bin)), RISK_BINS)
+            whole = Tally(cells.cell, with_events(cells.sums, BIN_OF_CELL[cells.cell], events))
             whole = totals[name] + whole if name in totals else whole
-            totals[name] = Tally(whole.cell, inflated(whole.sums, tables.inflation[0, BIN_OF_CELL[whole.cell]]))
+            totals[name] = Tally(
+                whole.cell, inflated(whole.sums, tables.inflation[0, BIN_OF_CELL[whole.cell]])
+            )
         return totals
 
-    def by_tick(self, block: dict[str, TickTallies], start: int, end: int, segments: bool) -> dict[str, TickTallies]:
+    def by_tick(
+        self, block: dict[str, TickTallies], start: int, end: int, segments: bool
+    ) -> dict[str, TickTallies]:
         """Each segment's ticks in [start, end), for the rules that must not look ahead.
 
         A tick is too small for a life table, so it takes that of the latest pool of ticks that is full.
@@ -58,12 +64,14 @@ class Censoring:
                 lost = entries.between(start, end).of(Entry.CENSORED)
                 remaining = tables.remaining_events(lost, lasts.searchsorted(lost.tick, side="right"))
                 place = ticks.start.searchsorted(lost.tick) * RISK_BINS + lost.bin
-                events = np.bincount(place, remaining, len(ticks.start) * RISK_BINS) * 1.0
+                events = sum_by(place, remaining, len(ticks.start) * RISK_BINS)
                 sums = with_events(ticks.sums, ticks.tick * RISK_BINS + BIN_OF_CELL[ticks.cell], events)
                 parts.append(ticks.with_sums(sums))
             whole = TickTallies.merged(parts)
             pool = lasts.searchsorted(whole.start, side="right")[whole.tick]
-            found[name] = whole.with_sums(inflated(whole.sums, tables.inflation[pool, BIN_OF_CELL[whole.cell]]))
+            found[name] = whole.with_sums(
+                inflated(whole.sums, tables.inflation[pool, BIN_OF_CELL[whole.cell]])
+            )
         return found
 
     @functools.cached_property

@@ -13,7 +13,7 @@ from monitor.periods import DAY, HOUR, WEEKLY_BATCH_ALLOWANCE, to_micros
 from monitor.stats.follow_up.loss_watch import Cause, Days, Drop, LossWatch, Scale
 from monitor.stats.follow_up.triangle import POOLED, Triangle, days_of_cells
 from monitor.summaries.fates import ALL
-from monitor.summaries.follow_up import FollowUp
+from monitor.summaries.follow_up import NO_ENTRIES, FollowUp
 from monitor.util.arrays import Bools, Floats, Ints
 
 MATERIAL = 0.05
@@ -85,7 +85,9 @@ class _Watches:
 def find_losses(model: ModelHistory) -> Losses:
     """The model's losses, as far as its events have been reported."""
     with model.cache.lock("losses"):
-        return model.cache.get("losses", Losses, model.key) or model.cache.put("losses", _find(model), model.key)
+        return model.cache.get("losses", Losses, model.key) or model.cache.put(
+            "losses", _find(model), model.key
+        )
 
 
 def _find(model: ModelHistory) -> Losses:
@@ -101,7 +103,7 @@ def _find(model: ModelHistory) -> Losses:
     ends = np.arange(epoch, min(model.settled, model.reported) + 1, epoch)
     checkpoints = Checkpoints(model.cache, "loss_watch", model.basis, _Watches, revision, strides=(4,))
     watches = checkpoints.catch_up(0, ends, advance, max(_DAYS_AT_ONCE // epoch, 1))
-    advance(watches, int(ends.max(initial=0)), min(model.reported, int(model.filled.max(initial=0) + model.ends[-1]) + 2 * epoch))
+    advance(watches, int(ends.max(initial=0)), min(model.reported, model.spent + 2 * epoch))
     losses = [
         _loss(model, scale, segment, drop, weight)
         for segment, watch in watches.by_segment.items()
@@ -123,12 +125,15 @@ def _advance(model: ModelHistory, scale: Scale, watches: _Watches, start: int, e
     entries = model.by_segment(first - int(model.ends[-1]) + 1, end) if start < end else {}
     confirmed, whole = [model.number(time) for time in model.confirmed], None
     for segment in sorted({*entries, *watches.by_segment}):  # `ALL` comes first
-        days = _by_day(model, entries.get(segment, FollowUp.joined([])), first, end)
+        days = _by_day(model, entries.get(segment, NO_ENTRIES), first, end)
         whole = whole or days
-        watch, weights = watches.by_segment.setdefault(segment, LossWatch()), watches.weights.get(segment, [0])
+        watch, weights = (
+            watches.by_segment.setdefault(segment, LossWatch()),
+            watches.weights.get(segment, [0]),
+        )
         for day in range(start, end, epoch):
             stop = min(day + epoch, end)
-            watch.advance(days, day, stop, scale, functools.partial(_unjoined, model, scale))
+            watch.advance(days, day, stop, scale, lambda *days: _unjoined(model, *days)[0])
             if watch.suspected or len(weights) <= len(watch.drops):
                 weights[-1:] = [_weight(days, whole, day, stop)] * (len(watch.drops) + 2 - len(weights))
             if watch.loss and any(watch.loss.start - scale.shortest <= each < stop for each in confirmed):
@@ -153,14 +158,21 @@ def _by_day(model: ModelHistory, entries: FollowUp, first: int, end: int) -> Day
     return Days(first, *(each[tick, 0, step] * share for each in cells))
 
 
-def _unjoined(model: ModelHistory, scale: Scale, start: int, end: int) -> float:
-    """The outcomes of the days in [start, end) that join nothing, beyond the share of the weeks before."""
-    days = model.outcome_days
-    times = [model.time(start - 8 * scale.week), model.time(start) - DAY + 1, model.time(end)]
-    before, first, stop = days.day.searchsorted(times)
+def _unjoined(model: ModelHistory, start: int, end: int) -> tuple[float, float]:
+    """The outcomes of the days in [start, end) that join nothing, beyond the share of the weeks before and
+    beyond chance; and all the outcomes of those days.
+    """
+    days, begins = model.outcome_days, model.time(start)
+    before, first, stop = days.day.searchsorted([begins - 56 * DAY, begins - DAY + 1, model.time(end)])
     usual = days.unjoined[before:first].sum() / max(days.outcomes[before:first].sum(), 1)
-    excess = days.unjoined[first:stop].sum() - usual * days.outcomes[first:stop].sum()
-    return float(excess - 3 * np.sqrt(days.unjoined[first:stop].sum()))
+    unjoined, outcomes = days.unjoined[first:stop].sum(), days.outcomes[first:stop].sum()
+    return float(max(unjoined - usual * outcomes - 3 * np.sqrt(unjoined), 0)), float(outcomes)
+
+
+def is_unjoined(model: ModelHistory, loss: Loss) -> bool:
+    """Whether outcomes that join nothing became common when the loss began."""
+    excess, outcomes = _unjoined(model, loss.start, loss.known)
+    return excess > max(MATERIAL * outcomes, 0)
 
 
 def _loss(model: ModelHistory, scale: Scale, segment: str, drop: Drop, weight: float) -> Loss:

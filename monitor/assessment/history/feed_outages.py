@@ -11,11 +11,9 @@ import numpy as np
 from monitor.config import ModelSettings
 from monitor.ledger.reader import SummaryReader
 from monitor.ledger.records import Ticks, Version
-from monitor.periods import DAY, Calendar, to_micros
+from monitor.periods import WEEKLY_BATCH_ALLOWANCE, Calendar, to_micros
 from monitor.util.arrays import Bools
 
-WEEKLY_BATCH_ALLOWANCE = 8 * DAY
-"""How long a feed that may be a weekly batch can be silent: a week and a day, in microseconds."""
 _MIN_MISSED_EVENTS = 12
 
 

@@ -13,7 +13,7 @@ from monitor.config import Settings
 from monitor.ledger.reader import SummaryReader
 from monitor.ledger.records import OutcomeDays, Ticks, Version
 from monitor.periods import Calendar, to_micros
-from monitor.summaries.follow_up import Entry, FollowUp, step_ends
+from monitor.summaries.follow_up import NO_ENTRIES, Entry, FollowUp, step_ends
 from monitor.util.arrays import Floats, Ints
 
 _MOST_UNDATED = 0.5
@@ -35,7 +35,12 @@ class ModelHistory:
     """
 
     def __init__(
-        self, reader: SummaryReader, versions: Sequence[Version], settings: Settings, cache: Cache, confirmed: Sequence[int]
+        self,
+        reader: SummaryReader,
+        versions: Sequence[Version],
+        settings: Settings,
+        cache: Cache,
+        confirmed: Sequence[int],
     ) -> None:
         newest = versions[-1]
         self._reader, self.cache, self.settings = reader, cache, settings.of(newest.model)
@@ -44,7 +49,9 @@ class ModelHistory:
         self.calendar = Calendar(newest.tick, settings.timezone)
         self.versions = [each for each in versions if each.tick == newest.tick]
         """Those that are filed by the same ticks as the newest."""
-        self._starts = {each.series: self.calendar.span(max(each.developed, each.first))[0] for each in self.versions}
+        self._starts = {
+            each.series: self.calendar.span(max(each.developed, each.first))[0] for each in self.versions
+        }
         self._origin = min(self._starts.values())
         self.ends = step_ends(self.settings, self.calendar.length)
         self.maturity = to_micros(self.settings.maturity or timedelta())
@@ -59,7 +66,16 @@ class ModelHistory:
     def key(self) -> object:
         """Changes whenever the follow-up that can be read does, or what it is read with."""
         versions = [
-            (each.series, each.developed, each.first, each.stopped_at, each.tally_revision, each.follow_up_revision)
+            (
+                each.series,
+                each.developed,
+                each.first,
+                each.stopped_at,
+                each.retired_at,
+                each.retired_on_command,
+                each.tally_revision,
+                each.follow_up_revision,
+            )
             for each in self.versions
         ]
         return versions, self.followed, self.reported, self.confirmed, self.basis
@@ -67,7 +83,8 @@ class ModelHistory:
     @property
     def basis(self) -> object:
         """The part of the key that no new tick changes."""
-        return self._origin, self.calendar, self.ends.tolist(), self.maturity, self.settings.outcome_times
+        times = self.settings.horizon, self.settings.outcome_times, self.settings.labels_final
+        return self._origin, self.calendar, self.maturity, times
 
     def numbers(self, starts: Ints) -> Ints:
         """The numbers of the ticks that start at these times."""
@@ -116,7 +133,17 @@ class ModelHistory:
         pending = self.numbers(self._ticks.start[~self._ticks.settled][:1]).tolist()
         # A retired version settles early, when its zeros may be provisional.
         mature = [] if self.settings.labels_final else [self.followed - self.ticks_in(self.maturity)]
-        return max(min([*pending, *mature, int(self.filled.max(initial=-1)) + 1 + int(self.ends[-1])]), 0)
+        return max(min([*pending, *mature, self.spent]), 0)
+
+    @property
+    def spent(self) -> int:
+        """A day by which every tick has left the horizon, so that nothing more can be learned."""
+        return int(self.filled.max(initial=0) + self.ends[-1]) + 2
+
+    @property
+    def settled_ends(self) -> Ints:
+        """The end of each tick before `settled` that has predictions."""
+        return np.unique(self._ticks.end[: self._ticks.start.searchsorted(self.time(self.settled))])
 
     def revision(self, stop: int, *more: object) -> int:
         """A number that changes when a settled tick before this one does, or anything in `more`."""
@@ -129,20 +156,23 @@ class ModelHistory:
         ]
         return int(newest) + (zlib.crc32(repr((lives, more)).encode()) << 64)
 
-    def by_version(self, first: int, stop: int) -> dict[int, FollowUp]:
-        """The entries of the whole model in these ticks, by series."""
-        return {series: entries for (series, _), entries in self._read(first, stop, False).items()}
+    def by_version(self, first: int, stop: int, only: Sequence[Version] = ()) -> dict[int, FollowUp]:
+        """The entries of these ticks by series, without segments."""
+        found = self._read(only or self.versions, first, stop, False)
+        return {series: entries for (series, _), entries in found.items()}
 
     def by_segment(self, first: int, stop: int) -> dict[str, FollowUp]:
         """The entries of these ticks for each segment, with all versions pooled."""
         parts = defaultdict(list)
-        for (_, segment), entries in self._read(first, stop, True).items():
+        for (_, segment), entries in self._read(self.versions, first, stop, True).items():
             parts[segment].append(entries)
         return {segment: pooled(own) for segment, own in parts.items()}
 
-    def _read(self, first: int, stop: int, segments: bool) -> dict[tuple[int, str], FollowUp]:
+    def _read(
+        self, versions: Sequence[Version], first: int, stop: int, segments: bool
+    ) -> dict[tuple[int, str], FollowUp]:
         start, end = self.time(max(first, 0)), self.time(max(stop, 0))
-        versions = [each for each in self.versions if self.start_of(each) < end and each.last >= start]
+        versions = [each for each in versions if self.start_of(each) < end and each.last >= start]
         found = self._reader.follow_up(versions, start, end, segments) if versions else {}
         return {key: entries.between(self._starts[key[0]], end) for key, entries in found.items()}
 
@@ -161,9 +191,14 @@ class ModelHistory:
         if self.settings.horizon is None:
             return "the model has no `horizon`"
         totals = self._totals
-        if self.settings.outcome_times == "scored" or totals[Entry.UNDATED] > _MOST_UNDATED * totals[Entry.EVENT]:
+        if (
+            self.settings.outcome_times == "scored"
+            or totals[Entry.UNDATED] > _MOST_UNDATED * totals[Entry.EVENT]
+        ):
             return _NO_AGES
-        young = self._reader.follow_up_totals(self.versions, self.time(self.followed - int(self.ends[-1]) + 3))
+        young = self._reader.follow_up_totals(
+            self.versions, self.time(self.followed - int(self.ends[-1]) + 3)
+        )
         not_ended = young[Entry.ENTERED] - young[Entry.EVENT] - young[Entry.CENSORED] - young[Entry.COMPETING]
         are_open = young[Entry.UNLABELLED] + young[Entry.ASSUMED] >= _FEWEST_OPEN * young[Entry.ENTERED]
         return None if are_open or young[Entry.PROVISIONAL] > not_ended / 2 else _ONLY_RESOLVED
@@ -178,10 +213,10 @@ def pooled(parts: Sequence[FollowUp]) -> FollowUp:
     """Several versions' entries as one. Those that score side by side may share their cases, so each tick
     counts for no more cases than its largest version has.
     """
-    if len(parts) == 1:
-        return parts[0]
+    if len(parts) < 2:
+        return parts[0] if parts else NO_ENTRIES
     whole, entered = FollowUp.joined(parts), [part.of(Entry.ENTERED) for part in parts]
     ticks, number = np.unique(whole.tick, return_inverse=True)
     rows = np.array([np.bincount(ticks.searchsorted(each.tick), each.rows, len(ticks)) for each in entered])
-    overlap = np.maximum(rows.sum(axis=0), 1) / rows.max(axis=0, initial=1) if parts else np.ones(0)
+    overlap = np.maximum(rows.sum(axis=0), 1) / rows.max(axis=0, initial=1)
     return whole._replace(pairs=whole.pairs * overlap[number])

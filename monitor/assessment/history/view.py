@@ -8,8 +8,11 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from monitor.assessment.history.censoring import Censoring
 from monitor.assessment.history.declared_settings import DeclaredSettings
+from monitor.assessment.history.feed_losses import Losses, find_losses
 from monitor.assessment.history.feed_outages import ticks_hit_by_outage
+from monitor.assessment.history.model import ModelHistory
 from monitor.assessment.history.reference_files import ReferenceFile
 from monitor.assessment.history.result_cache import StoredResults
 from monitor.assessment.history.tick_cache import TickCache
@@ -54,12 +57,13 @@ class History:
         version: Version,
         settings: Settings,
         results: StoredResults,
+        model: ModelHistory,
         reference_file: ReferenceFile | None = None,
         versions: Callable[[], list["History"]] = list,
     ) -> None:
         self._reader, self._global_settings, own = reader, settings, settings.of(version.model)
         self.version, self.versions, self.reference_file = version, versions, reference_file
-        self.cache, self.archive = results.cache, results.archive
+        self.model, self.cache, self.archive = model, results.cache, results.archive
         self.wanted_stratum = own.stratum
         """The unit that the settings give. The one in use is never shorter than the version's ticks."""
         if Calendar(own.stratum).length < Calendar(version.tick).length:
@@ -132,34 +136,71 @@ class History:
         is_hit = ticks_hit_by_outage(self._reader, self.version, self._model_settings, self.ticks)
         return self.ticks.start[is_hit]
 
+    @functools.cached_property
+    def losses(self) -> Losses:
+        """The drops in the model's events that are, or may be, its feed's."""
+        return find_losses(self.model) if self.version in self.model.versions else Losses()
+
+    def in_doubt(self, segment: str) -> Ints:
+        """The starts of the ticks that such a loss has taken too many events from."""
+        return self._in_doubt.get(segment, self._in_doubt[ALL])
+
+    @functools.cached_property
+    def _in_doubt(self) -> dict[str, Ints]:
+        starts, losses = self.ticks.start, self.losses
+        numbers, segments = self.model.numbers(starts), {ALL, *(loss.segment for loss in losses.losses)}
+        return {name: starts[losses.in_doubt(numbers, self.model.ends, name)] for name in sorted(segments)}
+
+    def doubts(self, start: int, end: int) -> int:
+        """A digest of which ticks in [start, end) have lost events. It is 0 if none has."""
+        digest = 0
+        for name, starts in [("outage", self.hit_by_outage), *self._in_doubt.items()]:
+            if len(starts) and len(inside := starts[slice(*starts.searchsorted([start, end]))]):
+                digest = zlib.crc32(name.encode(errors="replace") + inside.tobytes(), digest)
+        return digest
+
     def revision(self, start: int, end: int) -> int:
         """A number that changes whenever a tick in [start, end) settles, is restated or loses events."""
         newest = self.ticks.revision[slice(*self.ticks.start.searchsorted([start, end]))].max(initial=0)
-        hit = self.hit_by_outage[slice(*self.hit_by_outage.searchsorted([start, end]))]
-        return int(newest) + (zlib.crc32(hit.tobytes()) << 64)
+        return int(newest) + (self.doubts(start, end) << 64)
 
     def blocks(self, start: int, end: int, *, segments: bool = False) -> Iterator[dict[str, TickTallies]]:
         """The settled ticks that start in [start, end), a bounded number at a time, by segment.
 
-        The key `ALL` holds every row. A tick with no labelled row is left out.
+        The key `ALL` holds every row. A tick with no labelled or censored row is left out.
         """
+        for first, stop in self._block_edges(start, end):
+            tallies = self._tallies.between(first, stop, segments)
+            if (
+                tallies := self._censoring.by_tick(tallies, first, stop, segments)
+                if self._censoring
+                else tallies
+            ):
+                yield tallies
+
+    def _block_edges(self, start: int, end: int) -> Iterator[tuple[int, int]]:
         inside = slice(*self.ticks.start.searchsorted([start, end]))
         starts, rows = (
             each[inside][self.ticks.settled[inside]] for each in (self.ticks.start, self.ticks.rows)
         )
         size = int(np.clip(_BLOCK_ROWS // rows.max(initial=1), *_BLOCK_TICKS))
         for first in range(0, len(starts), size):
-            block = starts[first : first + size]
-            if tallies := self._tallies.between(int(block[0]), int(block[-1]) + 1, segments):
-                yield tallies
+            yield int(starts[first]), int(starts[first : first + size][-1]) + 1
+
+    @functools.cached_property
+    def _censoring(self) -> Censoring | None:
+        is_needed = self._reader.has_censoring(self.version)
+        return Censoring(self._reader, self.version, self._model_settings, self.ticks) if is_needed else None
 
     def totals(self, start: int, end: int, *, segments: bool = False) -> dict[str, Tally]:
-        """One tally for each segment over [start, end). `ALL` is always there."""
+        """One tally for each segment over [start, end), censored cases included. `ALL` is always there."""
         totals: dict[str, Tally] = {}
-        for block in self.blocks(start, end, segments=segments):
-            for segment, tallies in block.items():
+        for first, stop in self._block_edges(start, end):
+            for segment, tallies in self._tallies.between(first, stop, segments).items():
                 total = tallies.total()
                 totals[segment] = totals[segment] + total if segment in totals else total
+        if self._censoring:
+            totals = self._censoring.in_total(totals, max(start, self.start), end, segments)
         return totals or {ALL: Tally.total([])}
 
     def scores(self, start: int, end: int) -> Tally:

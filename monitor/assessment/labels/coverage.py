@@ -17,7 +17,7 @@ from monitor.config import ModelSettings
 from monitor.ledger.records import SettledTicks
 from monitor.periods import from_micros, is_among
 from monitor.stats.sequential.page_rule import Vector
-from monitor.summaries.fates import Fates
+from monitor.summaries.fates import ALL, Fates
 from monitor.util.arrays import Bools, Floats, Ints
 
 COVERAGE_SETTINGS = ("horizon", "recurrent", "min_coverage", "max_censored")
@@ -27,7 +27,8 @@ _EXCLUDING_LOSS = 6  # too few lost rows to fake a page
 _MAX_LOSS = 20  # too many for chance; and no more is held against a feed that has been mended
 _LOSS_HALF_LIFE = 2000  # in the rows that count toward it, so that a `min_coverage` of 1 can recover
 _RECENT_HALF_LIFE = 300
-_LOSS_KINDS = ("reported_times", "low_coverage", "censored", "silent_feed")
+_LOSS_KINDS = ("reported_times", "low_coverage", "censored", "silent_feed", "lost_events")
+_MOST_CENSORED_UNDATED = 0.1
 
 
 class Coverage(Result):
@@ -42,6 +43,8 @@ class Coverage(Result):
     ticks_without_evidence: int
     blind_since: datetime | None
     """When a loss of labels that is beyond chance, and still lasts, was established."""
+    in_doubt_until: datetime | None = None
+    """The end of the newest settled tick from which the feed has lost events."""
     reason: str | None
     """Why ticks give no evidence now, and the setting that helps."""
     fates: dict[str, int]
@@ -57,12 +60,15 @@ class CoverageGate:
     """
 
     first: int
+    segment: str = ALL
     through: int = 0
     ticks: int = 0
     excess_losses: list[float] = field(default_factory=lambda: [0.0] * len(_LOSS_KINDS))
     excluded_ticks: list[int] = field(default_factory=lambda: [0] * len(_LOSS_KINDS))
     ticks_without_evidence: int = 0
     blind_since: int | None = None
+    in_doubt_until: int | None = None
+    dated_events: float = 0
     recent: Vector = field(default_factory=lambda: np.zeros(len(Fates._fields)))
     totals: Vector = field(default_factory=lambda: np.zeros(len(Fates._fields)))
 
@@ -75,11 +81,20 @@ class CoverageGate:
         """Move over the next ticks, and say which of them give evidence."""
         counts = np.array(ticks.fates, np.float64)
         excess_losses = np.empty((len(_LOSS_KINDS), len(ticks.start)))
-        for kind, (lost, among, allowed) in enumerate(_losses(ticks, history.settings)):
+        dated, events = (
+            self.dated_events + ticks.dated.cumsum(),
+            Fates(*self.totals).event + ticks.fates.event.cumsum(),
+        )
+        for kind, (lost, among, allowed) in enumerate(_losses(ticks, 2 * dated > events, history.settings)):
             excess_losses[kind] = _excess_loss(self.excess_losses[kind], lost - allowed * among, among)
-        excess_losses[-1] = _MAX_LOSS * (
+        excess_losses[-2] = _MAX_LOSS * (
             is_among(ticks.start, history.hit_by_outage) & (ticks.fates.assumed_non_event > 0)
         )
+        # A loss of events has an alert of its own, so it only closes the gate.
+        in_doubt = is_among(ticks.start, history.in_doubt(self.segment))
+        excess_losses[-1] = _EXCLUDING_LOSS * in_doubt
+        self.in_doubt_until = int(ticks.end[in_doubt][-1]) if in_doubt.any() else self.in_doubt_until
+        self.dated_events = float(dated[-1])
         worst, is_excluded = excess_losses.max(axis=0), excess_losses >= _EXCLUDING_LOSS
         for end, excess_loss in zip(ticks.end.tolist(), worst.tolist(), strict=True):
             if excess_loss < 1:
@@ -107,6 +122,7 @@ class CoverageGate:
             gives_evidence=self.is_open,
             ticks_without_evidence=self.ticks_without_evidence,
             blind_since=None if self.blind_since is None else from_micros(self.blind_since),
+            in_doubt_until=None if self.in_doubt_until is None else from_micros(self.in_doubt_until),
             reason=_cause(self.excess_losses, self.recent, settings).text if is_blind else None,
             fates=dict(zip(Fates._fields, map(int, self.totals), strict=True)),
         )
@@ -129,18 +145,26 @@ def _missing(fates: Fates, settings: ModelSettings) -> Ints:
     return fates.unlabelled if settings.recurrent is False else fates.unlabelled + fates.after_event
 
 
-def _losses(ticks: SettledTicks, settings: ModelSettings) -> list[tuple[Floats, Floats, float]]:
-    """For each of `_LOSS_KINDS` but the last: the cases lost, among how many, and the share allowed."""
+def _losses(
+    ticks: SettledTicks, have_ages: Bools, settings: ModelSettings
+) -> list[tuple[Floats, Floats, float]]:
+    """For the first three of `_LOSS_KINDS`: the cases lost, among how many, and the share allowed."""
     fates = Fates(*np.array(ticks.fates) / ticks.scores_per_case)
     missing = _missing(fates, settings).astype(np.float64)
     uncensored = fates.labelled + missing
     # At a steady hazard, events just past the horizon outnumber the others as the two windows' lengths do.
     odds = 9 * max(1, timedelta(days=2) / (settings.horizon or timedelta.max))
     late = ticks.fates.just_past_horizon.astype(np.float64)  # one for each event, however often it was scored
+    censored, allowed = fates.censored.astype(np.float64), settings.max_censored
+    if allowed is None:  # censoring biases the figures only where its age is unknown
+        censored, allowed = (
+            (censored - ticks.followed / ticks.scores_per_case) * ~have_ages,
+            _MOST_CENSORED_UNDATED,
+        )
     return [
         (late - odds * fates.event, late, 0),
         (missing, uncensored, 1 - settings.min_coverage),
-        (fates.censored.astype(np.float64), uncensored + fates.censored, settings.max_censored),
+        (censored, uncensored + fates.censored, allowed),
     ]
 
 
@@ -179,6 +203,16 @@ def _cause(weights: list[float] | list[int], counts: Floats, settings: ModelSett
             "For a long stretch of their horizon no outcome joined a prediction, so lost events read as "
             "non-events. Check the feed and its ids, and send its backlog. If nothing was lost, send "
             "heartbeats dated in that stretch, or raise `grace`."
+        )
+    elif code == "lost_events":
+        text = (
+            "The feed lost some of their events. Send those, or if the drop is real, say so with "
+            "`cdi-monitor note --outcomes-complete`."
+        )
+    elif code == "censored" and settings.max_censored is None:
+        text = (
+            f"{censored or 0:.0%} of predictions are censored at an unknown age, which biases the figures. "
+            "Date each outcome by when it happened, or send `excluded` for a case that can have none."
         )
     elif code == "censored":
         text = (

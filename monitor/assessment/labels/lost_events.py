@@ -91,7 +91,7 @@ def _counts(history: History, segment: str, start: int, end: int) -> tuple[float
     ticks = history.fates(start, end, segments=bool(segment)).get(segment)
     if ticks is None or not len(ticks.start):
         return 0, 0
-    admitted = CoverageGate(start).update(ticks, history)
+    admitted = CoverageGate(start, segment).update(ticks, history)
     cases = Fates(*(np.array(ticks.fates) / ticks.scores_per_case)[:, admitted].sum(axis=1))
     return float(cases.unlabelled), float(cases.labelled)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from monitor.config import Settings
+from monitor.ledger.records import OutcomeDays
 from monitor.ledger.series import by_series
 from monitor.ledger.settling.clocks import Clocks, FollowUpFrontier
 from monitor.ledger.settling.queries.follow import FollowNewRows
@@ -41,6 +42,8 @@ class Follower:
         self._awaited: _Awaited | None = None
         self._arrivals: list[tuple[int, int, int]] = []
         self._timed = clocks.scanned
+        self.outcome_days: OutcomeDays | None = None
+        """A place for the table of that name, which is emptied whenever the table changes."""
 
     def mark(self, now: float, read_through: float, *, skip_pause: bool) -> None:
         """Note when the rows that have just been scanned arrived, and how far they have moved the clocks."""
@@ -75,6 +78,7 @@ class Follower:
             self._add_delays(found, now)
             self._clocks.save()
         self._followed, self._awaited, self._arrivals = query.through, None, []
+        self.outcome_days = None
         return True
 
     def _query(self) -> FollowNewRows:

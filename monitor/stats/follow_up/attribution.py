@@ -55,7 +55,9 @@ def _best(events: Floats, exposure: Floats, lags: Ints, earliest: int, *, slowly
         since = positions - onsets[:, None] + 1.0
         hit = (since / (days - onsets[:, None])).clip(0, 1) if slowly else (since > 0) * 1.0
         lost = _LOST_SHARES[:, None, None]
-        seen = np.log1p(-lost * hit) @ by_position if slowly else np.log1p(-lost[..., 0]) * (hit @ by_position)
+        seen = (
+            np.log1p(-lost * hit) @ by_position if slowly else np.log1p(-lost[..., 0]) * (hit @ by_position)
+        )
         gains = seen - np.log1p(-lost * (hit @ shares).clip(max=1)) @ events.sum(axis=0)
         share, onset = np.unravel_index(gains.argmax(), gains.shape)
         return Explanation(float(gains.max()), int(onsets[onset]), float(_LOST_SHARES[share]))

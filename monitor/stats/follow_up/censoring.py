@@ -10,7 +10,7 @@ import numpy as np
 
 from monitor.summaries.follow_up import RISK_BINS, Entry, FollowUp
 from monitor.summaries.tally import Sums
-from monitor.util.arrays import Floats, Ints, ratio
+from monitor.util.arrays import Bools, Floats, Ints, ratio, sum_by
 
 _LARGEST_INFLATION = 100
 
@@ -19,8 +19,8 @@ class LifeTables(NamedTuple):
     """One life table for each of some pools of ticks, and each bin of risk."""
 
     ends: Ints
-    is_known: Floats
-    """1 where the pool has cases in the bin, and 0 elsewhere."""
+    is_known: Bools
+    """Whether the pool has cases in the bin."""
     remaining: Floats
     """The risk of an event by the horizon, for a case that has got through 0, 1, 2 or more steps."""
     inflation: Floats
@@ -32,7 +32,9 @@ class LifeTables(NamedTuple):
         steps, place = len(ends), pool * RISK_BINS + entries.bin
 
         def total(kind: Entry, values: Floats, step: Ints | int = 0, width: int = 1) -> Floats:
-            sums = np.bincount(place * width + step, values * (entries.kind == kind), pools * RISK_BINS * width)
+            sums = np.bincount(
+                place * width + step, values * (entries.kind == kind), pools * RISK_BINS * width
+            )
             return sums.reshape(pools, RISK_BINS, width).astype(np.float64)
 
         rows, w, wp = (
@@ -60,14 +62,14 @@ class LifeTables(NamedTuple):
         smoothed = ((events + unit * modelled) / (at_risk + 2 * unit)).clip(1e-12, 0.99)
         terms = smoothed / (1 - smoothed).cumprod(axis=2).clip(min=1e-6)
         inflation = 1 + np.average(1 / uncensored - 1, axis=2, weights=terms)
-        return cls(ends, (rows[..., 0] > 0) * 1.0, remaining, inflation)
+        return cls(ends, rows[..., 0] > 0, remaining, inflation)
 
     def remaining_events(self, censored: FollowUp, pool: Ints) -> Floats:
         """The events that each entry of censored cases would still have had, by its pool's table."""
         steps = censored.steps_survived(self.ends)
         left = 1 - np.append(0, self.ends)[steps] / self.ends[-1]
         modelled = _risk_within(censored.wp / censored.w, left)
-        is_known = self.is_known[pool, censored.bin] > 0
+        is_known = self.is_known[pool, censored.bin]
         return censored.w * np.where(is_known, self.remaining[pool, censored.bin, steps], modelled)
 
 
@@ -78,7 +80,7 @@ def _risk_within(risk: Floats, share: Floats) -> Floats:
 
 def with_events(censored: Sums, place: Ints, events: Floats) -> Sums:
     """Cells of censored cases, with the `events` of each place shared among its cells by predicted risk."""
-    expected, weight = (np.bincount(place, each, len(events)) for each in (censored.wp, censored.w))
+    expected, weight = (sum_by(place, each, len(events)) for each in (censored.wp, censored.w))
     share = np.where(expected[place] > 0, ratio(censored.wp, expected[place]), censored.w / weight[place])
     wy = np.minimum(events[place] * share, censored.w)
     return censored._replace(wy=wy, wpy=wy * censored.wp / censored.w)

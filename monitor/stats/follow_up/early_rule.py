@@ -78,7 +78,10 @@ class EarlyRule(NamedTuple):
         return self._warning(gains, prior)
 
     def _excess_gains(self, cohorts: Cohorts, shares: Floats) -> Floats:
-        events, expected = cohorts.events.sum(axis=1).cumsum(axis=1), expected_so_far(cohorts, shares).sum(axis=1)
+        events, expected = (
+            cohorts.events.sum(axis=1).cumsum(axis=1),
+            expected_so_far(cohorts, shares).sum(axis=1),
+        )
         w, wp = cohorts.w.sum(axis=1)[:, None], cohorts.wp.sum(axis=1)[:, None]
         edge = expected * (1 + np.minimum(ratio(self.rule.tolerance * w, wp), self.rule.oe_tolerance - 1))
         gains = events[..., None] * np.log1p(_UP_SIZES) - edge[..., None] * _UP_SIZES

@@ -19,7 +19,7 @@ _HIGHEST_RISKS = np.array([*GROUP_CUTS, 0.9])[:, None]
 
 
 class EventCurve(NamedTuple):
-    """F by group of risk and step, with a band around it. All three are 1 in the last step."""
+    """F by group of risk and step, with a band around it."""
 
     low: Floats
     middle: Floats
@@ -44,6 +44,10 @@ class EventCurve(NamedTuple):
         # If the shares are those of the hazard, a high risk uses up its cases and so has its events sooner.
         return cls.banded(low, middle, (1 - (1 - _HIGHEST_RISKS) ** high) / _HIGHEST_RISKS)
 
+    def allowing_for(self, coverage: float) -> "EventCurve":
+        """For a feed that labels only this share of the cases, and so may lack as many events."""
+        return self._replace(low=self.low * coverage)
+
 
 @dataclass
 class Lessons:
@@ -54,6 +58,8 @@ class Lessons:
     moments: Vector = field(default_factory=lambda: np.zeros(0))
     """By step, with c a tick's events so far and n all its events: Σc, Σc² and Σcn."""
     ticks: float = 0
+    unlabelled: float = 0
+    """The exposure that never got a label."""
 
     @property
     def events(self) -> float:
@@ -69,12 +75,14 @@ class Lessons:
         fading = max(0.5 ** (so_far[:, -1].sum() / _HALF_LIFE_EVENTS), _FASTEST_FADING)
         self.by_group = by_group + (fading * self.by_group if len(self.by_group) else 0)
         self.moments = moments + (fading * self.moments if len(self.moments) else 0)
+        self.unlabelled = fading * self.unlabelled + float(share @ cohorts.unlabelled.sum(axis=1))
         self.ticks = fading * self.ticks + int((so_far[:, -1] > 0).sum())
 
     def curve(self) -> EventCurve:
         """The curve, in a band that allows for chance and for how much ticks differ. It needs an event."""
         events, exposure = self.by_group.reshape(2, GROUPS, -1)
-        seen = (events * ratio(exposure[:, :1], exposure)).cumsum(axis=1)  # as if none had been censored
+        # As if none had been censored.
+        seen = (events * np.maximum(ratio(exposure[:, :1], exposure), 1)).cumsum(axis=1)
         pooled = seen.sum(axis=0) / seen[:, -1].sum()
         middle = (seen + _POOLED_EVENTS * pooled) / (seen[:, -1:] + _POOLED_EVENTS)
         # Wilson's interval. The groups' errors average out in any bet, so each takes the size of all.
@@ -82,7 +90,8 @@ class Lessons:
         reach = np.sqrt(shift * (2 * middle * (1 - middle).clip(min=0) + shift))
         low, high = ((middle + shift + side * reach) / (1 + 2 * shift) for side in (-1, 1))
         spread = _Z * self._spread()
-        return EventCurve.banded(low - spread, middle, high + spread)
+        coverage = max(1 - self.unlabelled / max(exposure[:, 0].sum(), 1e-9), 0)
+        return EventCurve.banded(low - spread, middle, high + spread).allowing_for(coverage)
 
     def _spread(self) -> Floats:
         """The standard deviation of F between ticks beyond chance, as weekends or monthly dates give."""

@@ -95,7 +95,9 @@ class LossWatch:
         """The feed's loss that still lasts."""
         return self.drops[-1] if self.drops and self.drops[-1].end is None else None
 
-    def advance(self, days: Days, start: int, end: int, scale: Scale, unjoined: Callable[[int, int], float]) -> None:
+    def advance(
+        self, days: Days, start: int, end: int, scale: Scale, unjoined: Callable[[int, int], float]
+    ) -> None:
         """Watch the days in [start, end).
 
         `unjoined` gives the outcomes of some days that join nothing, beyond the usual share.
@@ -202,4 +204,4 @@ class LossWatch:
 
 
 def _faded(old: Floats, new: list[Floats] | list[float]) -> Floats:
-    return np.ravel(new) + (_FADING * old if len(old) else 0)
+    return np.asarray(np.ravel(new) + (_FADING * old if len(old) else 0))

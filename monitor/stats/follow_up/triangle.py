@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.summaries.follow_up import RISK_BINS, RISK_EDGES, Entry, FollowUp
-from monitor.util.arrays import Floats, Ints, ratio
+from monitor.util.arrays import Bools, Floats, Ints, ratio
 
 GROUP_CUTS = (0.1, 0.3, 0.6)
 BY_RISK = np.searchsorted(GROUP_CUTS, RISK_EDGES[:-1] + 1e-9)
@@ -41,7 +41,7 @@ class Triangle:
         # A censored case is known to have had no event yet, so more of its risk lay ahead than for others.
         event_free = 1 - 0.99 * ratio(entries.wp, entries.w) * (entries.age / ends[-1]).clip(max=1)
         gone = self._total(Entry.CENSORED, values / event_free, entries.steps_survived(ends), len(ends) + 1)
-        return np.maximum(whole - gone[..., :-1].cumsum(axis=2), 0)
+        return (whole - gone[..., :-1].cumsum(axis=2)).clip(min=0)
 
     @property
     def scores_per_case(self) -> Floats:
@@ -60,7 +60,8 @@ class Cohorts(NamedTuple):
 
     w: Floats
     wp: Floats
-    """These two are by tick and group."""
+    unlabelled: Floats
+    """These three are by tick and group. The last is a sum of wp."""
     events: Floats
     exposure: Floats
     """These two are by tick, group and step. The exposure is a sum of wp."""
@@ -72,11 +73,14 @@ class Cohorts(NamedTuple):
     def of(cls, entries: FollowUp, number: Ints, spacing: Floats, ends: Ints) -> "Cohorts":
         """From entries whose weights have been scaled, and the number of each one's tick."""
         triangle = Triangle(entries, number, len(spacing), ends, BY_RISK)
-        sums = triangle.entered(entries.w), triangle.entered(entries.wp), triangle.events(entries.w)
-        return cls(*sums, triangle.exposure(entries.wp), triangle.scores_per_case, spacing)
+        w, wp = triangle.entered(entries.w), triangle.entered(entries.wp)
+        unlabelled, events = triangle.entered(entries.wp, Entry.UNLABELLED), triangle.events(entries.w)
+        return cls(
+            w, wp, unlabelled, events, triangle.exposure(entries.wp), triangle.scores_per_case, spacing
+        )
 
-    def only(self, is_kept: Floats) -> "Cohorts":
-        """With the cells emptied where `is_kept`, by tick and step, is 0."""
+    def only(self, is_kept: Bools) -> "Cohorts":
+        """With the cells emptied where `is_kept`, by tick and step, is false."""
         return self._replace(events=self.events * is_kept[:, None], exposure=self.exposure * is_kept[:, None])
 
 

@@ -1,5 +1,6 @@
 """The page rule's input: the sums of each tick, on the coarse cells that its bets use."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,20 @@ class BinnedTicks(NamedTuple):
         columns = sums.rows, sums.w, sums.wy, sums.wp, sums.wpp, sums.wpy, sums.pairs
         binned = (np.bincount(place, column, shape[0] * RULE_CELLS).reshape(shape) for column in columns)
         return cls(ticks.start, ticks.end, *(column.astype(np.float64, copy=False) for column in binned))
+
+    @classmethod
+    def pooled(cls, parts: Sequence["BinnedTicks"]) -> "BinnedTicks":
+        """Several versions' ticks as one stream. Those that score side by side may share their cases, so each
+        tick counts for no more cases than its largest version has.
+        """
+        whole = cls._make(map(np.concatenate, zip(*parts, strict=True)))
+        whole = whole.take(whole.start.argsort(kind="stable"))
+        start, firsts = np.unique(whole.start, return_index=True)
+        if len(start) == len(whole.start):
+            return whole
+        summed = cls(start, whole.end[firsts], *(np.add.reduceat(column, firsts) for column in whole[2:]))
+        overlap = summed.rows @ EVERY_CELL / np.maximum.reduceat(whole.rows @ EVERY_CELL, firsts)
+        return summed._replace(pairs=summed.pairs * overlap[:, None])
 
     def take(self, ticks: Ints | Bools | slice) -> "BinnedTicks":
         """Only the ticks that an index, a mask or a slice selects."""

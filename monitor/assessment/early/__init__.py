@@ -1,0 +1,1 @@
+"""What the events so far say of predictions that have not matured."""

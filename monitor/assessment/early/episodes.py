@@ -1,0 +1,86 @@
+"""The early rules' findings on a whole model, resumed from a checkpoint."""
+
+import numpy as np
+
+from monitor.assessment.alerts.calibration import PAGE, RULE_SETTINGS, WARNING
+from monitor.assessment.alerts.checkpoints import assess_calibration_alerts
+from monitor.assessment.analysis import analysis
+from monitor.assessment.base import Result
+from monitor.assessment.early.evidence import Answer, CurveSource, EarlyEvidence, EarlyState, Episode
+from monitor.assessment.history.checkpoints import Checkpoints
+from monitor.assessment.history.view import History
+from monitor.assessment.inputs import FOLLOW_UP
+from monitor.periods import to_micros
+from monitor.stats.follow_up.event_curve import GROUPS, EventCurve
+from monitor.stats.sequential.page_rule import Vector
+
+_DAYS_AT_ONCE = 2000
+
+
+class ModelEpisodes(Result):
+    """The episodes of all versions, and the event curve that is now in use."""
+
+    reason: str | None = None
+    """Why there can be no early evidence."""
+    episodes: tuple[Episode, ...] = ()
+    may_page: bool = True
+    source: CurveSource | None = None
+    shares: Vector | None = None
+
+    def curve(self) -> EventCurve | None:
+        """The event curve, if one is known."""
+        return (
+            EventCurve(*self.shares.reshape(3, GROUPS, -1))
+            if self.source and self.shares is not None
+            else None
+        )
+
+
+def early_episodes(history: History) -> ModelEpisodes:
+    """Those of the history's model. They are cached once, with its first version."""
+    return find_episodes(history.versions()[0])
+
+
+@analysis(
+    "early_episodes",
+    inputs=[FOLLOW_UP],
+    settings=[*RULE_SETTINGS, "event_curve", "absent", "min_coverage"],
+    uses=[assess_calibration_alerts],
+)
+def find_episodes(history: History) -> ModelEpisodes:
+    """Run the rules on the model of this history."""
+    model, losses = history.model, history.losses
+    if model.why_unusable:
+        return ModelEpisodes(reason=model.why_unusable)
+    answers = _answers(history)
+    evidence = EarlyEvidence(model, history.settings, losses, answers)
+
+    def revision(day: int) -> int:
+        known = [(each.known, min(each.over or day, day)) for each in answers if each.known <= day]
+        return model.revision(day, losses.before(day), known, model.spacing(0, 1).tolist())
+
+    key = find_episodes.settings_key(history), model.basis
+    checkpoints = Checkpoints(history.cache, "early_rules", key, EarlyState, revision, strides=(4,))
+    ends = np.arange(evidence.epoch, min(model.settled, model.reported) + 1, evidence.epoch)
+    state = checkpoints.catch_up(0, ends, evidence.advance, max(_DAYS_AT_ONCE // evidence.epoch, 1))
+    evidence.advance(state, int(ends.max(initial=0)), min(model.followed, model.spent))
+    curve, source = evidence.curve(state)
+    return ModelEpisodes(
+        episodes=tuple(state.episodes),
+        may_page=not model.are_events_withdrawn,
+        source=source,
+        shares=np.ravel(curve),
+    )
+
+
+def _answers(history: History) -> list[Answer]:
+    model = history.model
+    return [
+        Answer(
+            model.number(to_micros(alert.known)),
+            model.number(to_micros(alert.resolved_at)) if alert.resolved_at else None,
+        )
+        for each in history.versions()[:-1]
+        for alert in assess_calibration_alerts(each).alerts
+        if alert.name in (PAGE, WARNING)
+    ]

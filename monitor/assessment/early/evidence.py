@@ -1,0 +1,236 @@
+"""Running the early rules over a model's history, an epoch at a time, with one event curve for each epoch.
+
+Days and ticks are numbered as `ModelHistory` numbers them.
+"""
+
+import itertools
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from monitor.assessment.history.feed_losses import MATERIAL, Losses
+from monitor.assessment.history.model import ModelHistory, pooled
+from monitor.config import ModelSettings
+from monitor.ledger.records import Version
+from monitor.periods import DAY, YEAR, to_micros
+from monitor.stats.follow_up.early_rule import EarlyRule, Strength, expected_so_far
+from monitor.stats.follow_up.event_curve import EventCurve, Lessons
+from monitor.stats.follow_up.triangle import Cohorts, days_of_cells
+from monitor.stats.sequential.page_rule import Rule
+from monitor.summaries.follow_up import NO_ENTRIES, FollowUp
+
+Finding = Literal["excess", "shortfall", "page"]
+CurveSource = Literal["learned", "declared"]
+
+_FADED = -5  # the strength below which a finding ends
+_EVENTS_TO_LEARN, _EVENTS_TO_OVERRULE = 30, 500
+_LONGEST_SLACK = 7 * DAY
+
+
+@dataclass
+class Episode:
+    """A stretch of days on which one rule held for one version."""
+
+    finding: Finding
+    series: int
+    known: int
+    """The day after the one that decided it."""
+    onset: int
+    end: int
+    """The ticks that it rested on then. The next four describe them."""
+    cases: float
+    events: float
+    expected: float
+    is_timed: bool
+    """Whether `expected` is for the ages reached, and not for the whole horizon."""
+    latest_end: int
+    has_matured: bool = False
+    """Whether the ticks that it rests on were leaving the horizon when it last held."""
+    over: int | None = None
+
+
+class Answer(NamedTuple):
+    """An alert that a version had from the day `known`, and until `over` if it has ended."""
+
+    known: int
+    over: int | None
+
+
+@dataclass
+class EarlyState:
+    """All that the early rules remember."""
+
+    lessons: Lessons = field(default_factory=Lessons)
+    taught: int = 0
+    """The ticks before this one are in the lessons."""
+    first_lesson: int | None = None
+    episodes: list[Episode] = field(default_factory=list)
+
+
+class EarlyEvidence:
+    """Advances an `EarlyState`. `answers` are the alerts that the model's versions had on settled labels."""
+
+    def __init__(
+        self, model: ModelHistory, settings: ModelSettings, losses: Losses, answers: list[Answer]
+    ) -> None:
+        self._model, self._settings, self._losses, self._answers = model, settings, losses, answers
+        self._oldest = int(model.ends[-1])
+        self.epoch = max(model.ticks_in(7 * DAY), 28, self._oldest // 12)
+
+    def advance(self, state: EarlyState, start: int, end: int) -> None:
+        """Move over the days in [start, end), of which the first begins an epoch."""
+        model = self._model
+        entries = model.by_version(min(state.taught, start - self._oldest), end)
+        stops = {model.number(each.stopped_at) for each in model.versions if each.stopped_at}
+        for first in range(start, end, self.epoch):
+            self._learn(state, entries, min(first - model.ticks_in(model.maturity), model.settled))
+            curve, last = self.curve(state), min(first + self.epoch, end)
+            for days in itertools.pairwise(
+                [first, *sorted(day for day in stops if first < day < last), last]
+            ):
+                for version in model.versions:
+                    if self._starts(version) < days[1] and not self._has_stopped(version, days[0]):
+                        self._weigh(
+                            state, version, entries, curve, max(days[0], self._starts(version)), days[1]
+                        )
+
+    def curve(self, state: EarlyState) -> tuple[EventCurve, CurveSource | None]:
+        """The curve that the lessons give, or else the declared one, or else the bound that always holds."""
+        model, declared, lessons = self._model, self._settings.event_curve, state.lessons
+        has_a_week = state.first_lesson is not None and state.taught - state.first_lesson >= model.ticks_in(
+            7 * DAY
+        )
+        if has_a_week and lessons.events >= (_EVENTS_TO_OVERRULE if declared else _EVENTS_TO_LEARN):
+            return lessons.curve(), "learned"
+        if not declared or not (horizon := self._settings.horizon):
+            return EventCurve.unknown(len(model.ends)), None
+        points = [] if declared == "even" else sorted(each for each in declared.items() if each[0] < horizon)
+        ages, shares = np.array(
+            [(0, 0), *((to_micros(age), share) for age, share in points), (to_micros(horizon), 1)]
+        ).T
+        slack = 0.5 + min(to_micros(horizon) // 16, _LONGEST_SLACK) / model.calendar.length
+        curve = EventCurve.declared(ages / model.calendar.length, shares, model.ends, slack)
+        return curve.allowing_for(
+            self._settings.min_coverage if self._settings.absent == "unknown" else 1
+        ), "declared"
+
+    def cohorts(self, entries: FollowUp, first: int, stop: int) -> Cohorts:
+        """The ticks in [first, stop)."""
+        model = self._model
+        entries = entries.between(model.time(first), model.time(stop)).scaled(1 / self._settings.max_weight)
+        return Cohorts.of(
+            entries, model.numbers(entries.tick) - first, model.spacing(first, stop), model.ends
+        )
+
+    def believed(self, cohorts: Cohorts, first: int) -> Cohorts:
+        """Without the cells of the days on which the feed lost events."""
+        days = days_of_cells(first + np.arange(len(cohorts.w)), self._model.ends)
+        for loss in self._losses.losses:
+            if (
+                loss.raises_doubt
+                and loss.lost * loss.weight >= MATERIAL
+                and (is_lost := loss.covers(days)).any()
+            ):
+                cohorts = cohorts.only(~is_lost)
+        return cohorts
+
+    def _starts(self, version: Version) -> int:
+        return self._model.number(self._model.start_of(version))
+
+    def _has_stopped(self, version: Version, day: int) -> bool:
+        return version.stopped_at is not None and version.stopped_at < self._model.time(day + 1)
+
+    def _learn(self, state: EarlyState, entries: dict[int, FollowUp], stop: int) -> None:
+        model, first = self._model, state.taught
+        if stop <= first:
+            return
+        parts = [each.between(model.time(first), model.time(stop)) for each in entries.values()]
+        whole = pooled([part for part in parts if len(part.tick)])
+        whole = whole.take(~self._losses.in_doubt(model.numbers(whole.tick), model.ends))
+        if len(whole.tick):
+            state.lessons.add(self.cohorts(whole, first, stop))
+            state.first_lesson = (
+                model.number(int(whole.tick[0])) if state.first_lesson is None else state.first_lesson
+            )
+        state.taught = stop
+
+    def _inherited(
+        self, state: EarlyState, version: Version, entries: dict[int, FollowUp], day: int
+    ) -> FollowUp:
+        """The ticks of the versions that it replaced, back to the last one deployed after an alert."""
+        model, own = self._model, self._starts(version)
+        earlier = [each for each in model.versions if each.series in entries and self._starts(each) < own]
+        if own <= day - self._oldest or not earlier:
+            return NO_ENTRIES
+        starts = np.array([*map(self._starts, model.versions)])
+        alerts = [*self._answers, *((each.known, each.over) for each in state.episodes)]
+        cuts = [min(starts[starts >= known].min(), over or own) for known, over in alerts if known <= own]
+        first = model.time(int(max([day - self._oldest, *cuts])))
+        return pooled(
+            [
+                entries[each.series].between(first, model.time(own))
+                for each in earlier
+                if self._has_stopped(each, day) and each.retired_on_command is None
+            ]
+        )
+
+    def _weigh(
+        self,
+        state: EarlyState,
+        version: Version,
+        entries: dict[int, FollowUp],
+        timing: tuple[EventCurve, CurveSource | None],
+        start: int,
+        end: int,
+    ) -> None:
+        model, (curve, source), first = self._model, timing, max(start - self._oldest, 0)
+        rule = EarlyRule(Rule.of(self._settings), model.ends, YEAR / model.calendar.length, end - start)
+        own_entries = entries.get(version.series, NO_ENTRIES)
+        own = lineage = self.cohorts(own_entries, first, end)
+        if len((inherited := self._inherited(state, version, entries, start)).tick):
+            lineage = self.cohorts(FollowUp.joined([inherited, own_entries]), first, end)
+        untimed = EventCurve.unknown(len(model.ends)), None
+        weighed: list[tuple[Finding, Strength, Cohorts, tuple[EventCurve, CurveSource | None], int]] = [
+            ("page", rule.page(own), own, untimed, end),
+            ("excess", rule.excess(lineage, curve), lineage, timing, end),
+        ]
+        if source and model.reported > start:
+            lineage = self.believed(lineage, first)
+            weighed.append(
+                ("shortfall", rule.shortfall(lineage, curve), lineage, timing, min(end, model.reported))
+            )
+        for finding, strength, cohorts, used, stop in weighed:
+            same = (
+                each for each in state.episodes if (each.finding, each.series) == (finding, version.series)
+            )
+            episode = next((each for each in same if each.over is None), None)
+            if episode is None and strength.firing.max() < 0:
+                continue
+            for day, firing, lasting, *ticks in zip(range(start, stop), *strength, strict=False):
+                onset, until = (max(start + int(each), first) for each in ticks)
+                if episode is None and firing >= 0:
+                    figures = self._figures(
+                        cohorts, used[0], slice(onset - first, until - first), day + 1 - onset
+                    )
+                    episode = Episode(
+                        finding, version.series, day + 1, onset, until, *figures, bool(used[1]), until
+                    )
+                    state.episodes.append(episode)
+                if episode and lasting < _FADED:
+                    episode.over, episode = day + 1, None
+                elif episode:
+                    episode.latest_end, episode.has_matured = until, bool(day - onset >= model.ends[-3])
+
+    def _figures(
+        self, cohorts: Cohorts, curve: EventCurve, ticks: slice, oldest: int
+    ) -> tuple[float, float, float]:
+        """The cases of some ticks, with their events and those expected. The first has the age `oldest`."""
+        cohorts = Cohorts._make(column[ticks] for column in cohorts)
+        tick = np.arange(len(cohorts.w))
+        step = self._model.ends.searchsorted(oldest - tick, side="right") - 1
+        events, expected = (
+            float(each[tick, :, step].sum()) * self._settings.max_weight
+            for each in (cohorts.events.cumsum(axis=2), expected_so_far(cohorts, curve.middle))
+        )
+        return float((cohorts.w.sum(axis=1) / cohorts.scores_per_case).sum()), events, expected
