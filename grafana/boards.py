@@ -22,6 +22,7 @@ from grafana.panels import (
     scatter,
     style,
 )
+from monitor.assessment.expected import CAVEAT
 from monitor.outputs.prometheus.catalog import CONFIRMED
 
 _VERSION = "job, instance, model, version"
@@ -183,6 +184,12 @@ def _model() -> Dashboard:
     }
     drift = {"MMD²": _one("cdi_mmd_squared"), "Threshold": _one("cdi_mmd_squared_threshold")}
     evidence = {"{{alert}}": _one("cdi_alert_evidence_ratio", "alert")}
+    expected = {
+        "Expected AUC": _one("cdi_expected_auc"),
+        "Measured AUC, older predictions": _one("cdi_auc"),
+        "Expected Brier": _one("cdi_expected_brier_score"),
+        "Score PSI": _one("cdi_score_psi"),
+    }
     panels = [
         style(verdict, {"Standing": _URGENCY, "Report": _link()}),
         figure("ECE", _one("cdi_ece"), decimals=3),
@@ -229,6 +236,7 @@ def _model() -> Dashboard:
             rows("Segments and risk bands", {"segment": "Group"}, segments, "ECE"),
             {title: _THREE for title in segments if title != "Rows"},
         ),
+        over_time(f"Performance expected of the latest scores. {CAVEAT}", expected, width=24),
     ]
     key = (
         dashboard.QueryVariable("key")

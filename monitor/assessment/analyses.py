@@ -12,6 +12,7 @@ from monitor.assessment.calibration.windows import assess_calibration
 from monitor.assessment.decay.cdi import assess_decay
 from monitor.assessment.drift.assess import assess_drift
 from monitor.assessment.drift.strata import assess_strata_with_drift
+from monitor.assessment.expected import assess_expected
 from monitor.assessment.history.view import History
 from monitor.assessment.recalibration.assess import assess_recalibration
 from monitor.assessment.result import VersionFindings
@@ -29,6 +30,7 @@ VERSION_ANALYSES: list[Assess] = [
     assess_drift,
     assess_strata_with_drift,
     assess_recalibration,
+    assess_expected,
 ]
 """Each runs on every version. Notes are shown in this order."""
 

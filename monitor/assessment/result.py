@@ -13,6 +13,7 @@ from monitor.assessment.decay.cdi import Cdi
 from monitor.assessment.decay.forecast import Forecast
 from monitor.assessment.drift.result import DriftSummary
 from monitor.assessment.drift.strata import Stratum
+from monitor.assessment.expected import ExpectedPerformance
 from monitor.assessment.fleet import FleetFindings
 from monitor.assessment.labels.coverage import Coverage
 from monitor.assessment.operator_notes import ShownNote
@@ -65,6 +66,7 @@ class VersionFindings(Result):
     risk_bands: tuple[GroupCalibration, ...] = ()
     mismatch: Mismatch | None = None
     """Set while the labels seem not to belong to the scores. No map is given then."""
+    expected: ExpectedPerformance | None = None
     cdi: Cdi | None = None
     forecast: Forecast | None = None
     drift: DriftSummary | None = None

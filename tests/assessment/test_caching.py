@@ -64,9 +64,9 @@ def test_a_new_process_computes_nothing(assessed, tmp_path):
         ({"lead_time": "10d", "prediction_silence": "9d", "retention": "40d"}, set()),
         ({"false_drifts_per_year": 0.5}, {"drift"}),
         ({"false_pages_per_year": 0.0501}, PAGE_RULE),
-        ({"min_coverage": 0.5}, PAGE_RULE | {"due", "recalibration"}),
+        ({"min_coverage": 0.5}, PAGE_RULE | {"due", "recalibration", "expected"}),
         ({"tolerance": 0.049}, PAGE_RULE | {"due", "recalibration", "decay", "drift"}),
-        ({"thresholds": [0.2]}, CALIBRATION | {"due", "decay", "drift"}),
+        ({"thresholds": [0.2]}, CALIBRATION | {"due", "decay", "drift", "expected"}),
     ],
     ids=lambda each: next(iter(each)) if isinstance(each, dict) else "",
 )

@@ -51,6 +51,8 @@ def written_out():
                     auc=0.78, oe_ratio=0.8, oe_interval=(0.7, 0.9), citl=-0.3, citl_interval=(-0.4, -0.2),
                     slope=0.85, slope_interval=(0.75, 0.95), score_psi=0.013,
                     curve_by_decile=[Part(bin=9, predicted=0.42, observed=0.3, interval=(0.22, 0.39))]),
+        expected=Part(event_rate=0.23, auc=0.74, brier=0.16, score_psi=0.017,
+                      decisions=[Part(threshold=0.2, sensitivity=0.69, ppv=0.36, net_benefit=0.09)]),
         strata=[Part(start=day(2025), end=day(2026), ece=0.031, ece_interval=(0.021, 0.041),
                      drift=Part(mmd2=0.002)),
                 Part(start=day(2026), end=day(2027), ece=None, ece_interval=None, drift=None)],
@@ -93,6 +95,12 @@ def test_the_age_rises_while_the_assessment_stands_still():
     exporter, assessment = Exporter(Settings(), lambda: next(times)), written_out()
     assert b"\ncdi_assessment_age_seconds 1\n" in exporter.render(assessment)
     assert b"\ncdi_assessment_age_seconds 900\n" in exporter.render(assessment)
+
+
+def test_the_score_psi_of_the_online_window_stands_in_for_an_unknown_one():
+    assessment = written_out()
+    assessment.models[0].expected.score_psi = None
+    assert b'cdi_score_psi{model="readmission",version="3"} 0.013' in Exporter(Settings()).render(assessment)
 
 
 def test_names_stay_text():

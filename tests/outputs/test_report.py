@@ -127,7 +127,7 @@ def test_one_model_gives_its_verdict_first_and_then_every_part(show, decayed):
     assert page.inner_text(".verdict").strip().startswith("Recalibrate now")
     assert page.inner_text(".verdict code") == "cdi-monitor recalibrate --model=default"
     assert page.locator(".verdict").bounding_box()["y"] < 200
-    assert page.locator(".figures b").all_inner_texts() == [
+    assert page.locator("article > .figures b").all_inner_texts() == [
         f"{model.online.ece:.3f}",
         f"{model.online.oe_ratio:.2f}",
         f"{model.cdi.alpha:.3f}",

@@ -142,15 +142,18 @@ class Measures(BasicMeasures):
     """The reliability curve on 15 bins of equal width."""
 
 
+def withheld(min_count: int) -> str:
+    """The reason that is given for the missing figures of a small group."""
+    return f"withheld: fewer cases than min_count ({min_count})"
+
+
 def basic_measures(bins: Sums, min_count: int) -> BasicMeasures:
     """ECE and O/E from the sums in each bin. With fewer than `min_count` cases, only the size is given."""
     rows, cases = int(bins.rows.sum()), bins.size.cases
     if not rows:
         return BasicMeasures(n=0, cases=0, events=0, reason="there are no settled, labelled rows")
     if cases < min_count:
-        return BasicMeasures(
-            n=rows, cases=cases, reason=f"withheld: fewer cases than min_count ({min_count})"
-        )
+        return BasicMeasures(n=rows, cases=cases, reason=withheld(min_count))
     ratio = performance.observed_over_expected(bins)
     return BasicMeasures(
         n=rows,
@@ -209,7 +212,7 @@ def measure(
         hosmer_lemeshow=HosmerLemeshow(c=grouped.statistic, df=grouped.df, p_value=moderate),
         level=levels.highest_level(mean, weak, moderate),
         level_p_values=LevelTests(mean=mean, weak=weak, moderate=moderate),
-        decisions=tuple(_decision(tally, threshold, min_count) for threshold in thresholds),
+        decisions=tuple(decision(tally, threshold, min_count) for threshold in thresholds),
         curve=reliability_curve(bins, min_count),
     )
 
@@ -253,7 +256,8 @@ def _paper_error(tally: Tally, bins: Sums, bootstrap: bool) -> PaperError:
     return PaperError(se=se, bootstrap_se=float(draws.std(ddof=1)), bootstrap_interval=(low, high))
 
 
-def _decision(tally: Tally, threshold: float, min_count: int) -> Decision:
+def decision(tally: Tally, threshold: float, min_count: int) -> Decision:
+    """The result of acting at one threshold, without what would tell of fewer than `min_count` cases."""
     found = performance.decisions(tally, threshold)._asdict()
     is_flagged = found.pop("is_flagged")
     # The events on one side of the threshold give away those on the other.

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from monitor.assessment.expected import CAVEAT
+
 MAX_STRATA = 24
 MAX_FEATURES = 10
 
@@ -20,6 +22,10 @@ class Family(NamedTuple):
 
 def _bounds(of: str, *labels: str) -> Family:
     return Family(f"The lower and upper ends of the 95% interval of {of}.", (*labels, "bound"))
+
+
+def _expected(what: str, *labels: str) -> Family:
+    return Family(f"The {what} that the latest scores imply. {CAVEAT}", labels)
 
 
 SECTIONS = {
@@ -59,12 +65,22 @@ SECTIONS = {
         "cdi_calibration_intercept_bound": _bounds("cdi_calibration_intercept"),
         "cdi_calibration_slope": Family("The calibration slope."),
         "cdi_calibration_slope_bound": _bounds("cdi_calibration_slope"),
-        "cdi_score_psi": Family("The population stability index of the score, against the baseline stratum."),
+        "cdi_score_psi": Family(
+            "The population stability index of the latest scores, labelled or not, against the first."
+        ),
         "cdi_reliability_predicted": Family(
             "The mean prediction in each of 10 bins of equal mass.", ("bin",)
         ),
         "cdi_reliability_observed": Family("The event rate in each of those bins.", ("bin",)),
         "cdi_reliability_observed_bound": _bounds("cdi_reliability_observed", "bin"),
+    },
+    "Performance without labels": {
+        "cdi_expected_event_ratio": _expected("share of events"),
+        "cdi_expected_auc": _expected("AUC"),
+        "cdi_expected_brier_score": _expected("Brier score"),
+        "cdi_expected_sensitivity": _expected("sensitivity", "threshold"),
+        "cdi_expected_ppv": _expected("positive predictive value", "threshold"),
+        "cdi_expected_net_benefit": _expected("net benefit", "threshold"),
     },
     "Decay and forecast": {
         "cdi_decay_rate": Family(

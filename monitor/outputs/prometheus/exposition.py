@@ -85,6 +85,7 @@ class Exporter:
             (states, "version", firing, model.evidence),
             (self._alert_labels.samples, firing, (model.model, model.version), drifted(model.drift)),
             (samples.online, model.online),
+            (samples.expected, model.expected, model.online),
             (samples.dated, "cdi_stratum_ece", errors[:-1]),
             (samples.dated, "cdi_stratum_ece", errors[-1:]),  # apart, since it changes with every tick
             (samples.dated, "cdi_stratum_mmd_squared", drifts[:-1]),

@@ -11,6 +11,7 @@ from monitor.assessment.decay.cdi import Cdi
 from monitor.assessment.decay.forecast import Forecast
 from monitor.assessment.drift.result import DriftSummary
 from monitor.assessment.drift.strata import Stratum
+from monitor.assessment.expected import ExpectedPerformance
 from monitor.assessment.labels.coverage import Coverage
 from monitor.assessment.result import Assessment, ModelAssessment
 from monitor.ledger.intake.intake import INTAKE_REJECTIONS
@@ -81,10 +82,24 @@ def online(window: CalibrationWindow | None) -> MetricSamples:
     yield "cdi_online_events", window.events
     yield "cdi_brier_score", window.brier
     yield "cdi_auc", window.auc
-    yield "cdi_score_psi", window.score_psi
     for point in window.curve_by_decile:
         yield "cdi_reliability_predicted", point.predicted, str(point.bin)
         yield from _estimate("cdi_reliability_observed", point.observed, point.interval, str(point.bin))
+
+
+def expected(latest: ExpectedPerformance | None, window: CalibrationWindow | None) -> MetricSamples:
+    """What the latest scores imply. Where their PSI is unknown, that of the online window stands in."""
+    shifts = (each.score_psi for each in (latest, window) if each and each.score_psi is not None)
+    yield "cdi_score_psi", next(shifts, None)
+    if latest is None:
+        return
+    yield "cdi_expected_event_ratio", latest.event_rate
+    yield "cdi_expected_auc", latest.auc
+    yield "cdi_expected_brier_score", latest.brier
+    for threshold, decision in {str(each.threshold): each for each in latest.decisions}.items():
+        yield "cdi_expected_sensitivity", decision.sensitivity, threshold
+        yield "cdi_expected_ppv", decision.ppv, threshold
+        yield "cdi_expected_net_benefit", decision.net_benefit, threshold
 
 
 _Dated = tuple[datetime, datetime, float | None, Interval | None]

@@ -15,6 +15,7 @@ from rich.text import Text
 
 from monitor.assessment.base import Alert, Interval
 from monitor.assessment.decay.forecast import Forecast
+from monitor.assessment.expected import ExpectedPerformance
 from monitor.assessment.result import Assessment, ModelAssessment
 from monitor.summaries.fates import LABELLED_FATES, Fates
 
@@ -208,6 +209,17 @@ def _forecast(forecast: Forecast, zone: ZoneInfo) -> str:
     return f"{status}: ECE {forecast.tolerance:g} around {expected}{spread}"
 
 
+def _expected(expected: ExpectedPerformance, zone: ZoneInfo) -> str:
+    figures = [f"AUC {_number(expected.auc, 2)}, Brier {_number(expected.brier)}"]
+    figures += [
+        f"at {each.threshold:g}, sensitivity {_number(each.sensitivity, 2)}, PPV {_number(each.ppv, 2)}, "
+        f"net benefit {_number(each.net_benefit)}"
+        for each in expected.decisions
+    ]
+    figures += [] if expected.score_psi is None else [f"score PSI {_number(expected.score_psi)}"]
+    return f"From the scores since {_day(expected.start, zone)}: {'; '.join(figures)}. {expected.caveat}"
+
+
 def _fate_counts(model: ModelAssessment, min_count: int) -> str:
     """What became of the predictions. Fewer than `min_count` labels are counted without their outcomes."""
     fates = dict(model.coverage.fates) if model.coverage else {}
@@ -228,6 +240,8 @@ def _facts(model: ModelAssessment, zone: ZoneInfo, min_count: int) -> Iterable[t
         changes = "; ".join(f"{each.name} ({each.change})" for each in rolling.distributions[:3])
         size = f"MMD² {_number(rolling.mmd2)} (p = {rolling.p_value:.2g})"
         yield "Drift", f"{size} since {_day(rolling.start, zone)}. {changes}"
+    if model.expected and not model.expected.reason:
+        yield "Expected", _expected(model.expected, zone)
     for segment in model.segments:
         if known := segment.online:
             figures = f"ECE {_number(known.ece)}, O/E {_number(known.oe_ratio, 2)}, {known.n:,} rows"
