@@ -5,15 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from monitor.assessment.alerts.due import assess_due
-from monitor.assessment.alerts.earlier_versions import assess_earlier_versions
 from monitor.assessment.base import Findings
 from monitor.assessment.calibration.mismatch import assess_mismatch
 from monitor.assessment.calibration.windows import assess_calibration
 from monitor.assessment.decay.cdi import assess_decay
 from monitor.assessment.drift.assess import assess_drift
 from monitor.assessment.drift.strata import assess_strata_with_drift
+from monitor.assessment.earlier_versions import assess_earlier_versions
 from monitor.assessment.early.incidents import assess_incidents
 from monitor.assessment.early.vintages import assess_early
+from monitor.assessment.expected import assess_expected
 from monitor.assessment.history.view import History
 from monitor.assessment.labels.losses import assess_losses
 from monitor.assessment.recalibration.assess import assess_recalibration
@@ -34,6 +35,7 @@ VERSION_ANALYSES: list[Assess] = [
     assess_drift,
     assess_strata_with_drift,
     assess_recalibration,
+    assess_expected,
 ]
 """Each runs on every version. Notes are shown in this order."""
 

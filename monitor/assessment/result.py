@@ -14,6 +14,7 @@ from monitor.assessment.decay.forecast import Forecast
 from monitor.assessment.drift.result import DriftSummary
 from monitor.assessment.drift.strata import Stratum
 from monitor.assessment.early.vintages import Early
+from monitor.assessment.expected import ExpectedPerformance
 from monitor.assessment.fleet import FleetFindings
 from monitor.assessment.labels.coverage import Coverage
 from monitor.assessment.operator_notes import ShownNote
@@ -79,6 +80,7 @@ class VersionFindings(Result):
     """What the events so far say of the pending predictions."""
     mismatch: Mismatch | None = None
     """Set while the labels seem not to belong to the scores. No map is given then."""
+    expected: ExpectedPerformance | None = None
     cdi: Cdi | None = None
     forecast: Forecast | None = None
     drift: DriftSummary | None = None

@@ -7,10 +7,21 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from monitor.errors import UsageError
-from monitor.ledger.settling.delays import ReportingDelay
 from monitor.periods import Unit
 from monitor.summaries.fates import Fates
 from monitor.util.arrays import Bools, Floats, Ints
+
+
+class ReportingDelay(NamedTuple):
+    """How long after their own time a model's events arrive, in microseconds."""
+
+    median: int
+    nearly_all: int
+    """The delay within which 97% of the events arrive."""
+    wait: int
+    """The same, held to two horizons."""
+    is_established: bool
+    """Whether the feed has been watched for so long that later reports would have shown."""
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ Only events that happened after the model was first seen are timed, so history n
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from monitor.config import ModelSettings
+from monitor.ledger.records import ReportingDelay
 from monitor.ledger.store.session import Session
 from monitor.periods import DAY, SECOND, to_micros
 from monitor.util.arrays import Floats
@@ -19,23 +19,11 @@ _BUCKET_ENDS = _MINUTE * 2 ** (np.arange(200) / 8)
 BUCKET_OF_DELAY = f"least(ceil(8 * log2(greatest(delay / {_MINUTE}, 1))), {len(_BUCKET_ENDS) - 1})::INTEGER"
 """The SQL that files a column `delay`, in microseconds."""
 
-NEARLY_ALL = 0.97
+_NEARLY_ALL = 0.97
 _FEWEST_EVENTS = 30
 _HALF_LIFE_EVENTS = 200
 _HALF_LIFE = 90 * DAY
 _LONGEST_WATCH = 60 * DAY
-
-
-class ReportingDelay(NamedTuple):
-    """What has been measured, in microseconds."""
-
-    median: int
-    nearly_all: int
-    """The delay within which 97% of the events arrive."""
-    wait: int
-    """The same, held to two horizons."""
-    is_established: bool
-    """Whether the feed has been watched for so long that later reports would have shown."""
 
 
 @dataclass
@@ -90,7 +78,7 @@ class Delays:
 def _measure(timings: _Timings | None, settings: ModelSettings) -> ReportingDelay | None:
     if timings is None or settings.horizon is None or (total := timings.events.sum()) < _FEWEST_EVENTS:
         return None
-    buckets = timings.events.cumsum().searchsorted([total / 2, total * NEARLY_ALL])
+    buckets = timings.events.cumsum().searchsorted([total / 2, total * _NEARLY_ALL])
     (median, nearly_all), horizon = map(int, _BUCKET_ENDS[buckets]), to_micros(settings.horizon)
     watched = timings.counted_at - timings.watched_from
     is_established = watched >= 2 * nearly_all + min(horizon, _LONGEST_WATCH)

@@ -41,7 +41,7 @@ class Triangle:
         # A censored case is known to have had no event yet, so more of its risk lay ahead than for others.
         event_free = 1 - 0.99 * ratio(entries.wp, entries.w) * (entries.age / ends[-1]).clip(max=1)
         gone = self._total(Entry.CENSORED, values / event_free, entries.steps_survived(ends), len(ends) + 1)
-        return (whole - gone[..., :-1].cumsum(axis=2)).clip(min=0)
+        return np.asarray((whole - gone[..., :-1].cumsum(axis=2)).clip(min=0))
 
     @property
     def scores_per_case(self) -> Floats:

@@ -38,6 +38,42 @@ groups:
       next_step: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="DiscriminationLost",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .next_step }}{{ end }}{{ end }}'
       report_url: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="DiscriminationLost",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .report }}{{ end }}{{ end }}'
       runbook_url: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="DiscriminationLost",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .runbook }}{{ end }}{{ end }}'
+  - alert: EarlierVersionsMiscalibrated
+    expr: |-
+      max without (alert, summary, since, features, next_step, report, runbook) (
+        cdi_alert_firing{alert="EarlierVersionsMiscalibrated"} == 1
+        or last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="EarlierVersionsMiscalibrated"}[1d]) == on (job, instance) group_left ()
+        max by (job, instance) (last_over_time(cdi_assessment_timestamp_seconds[1d]))
+      )
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.version }} (version {{ . }}){{ end }} was miscalibrated in its earlier versions'
+      description: |-
+        {{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="EarlierVersionsMiscalibrated",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .summary }}
+        It seems to have begun with the predictions of {{ .since }}.{{ with .features }}
+        Leading drifted features: {{ . }}.{{ end }}{{ end }}{{ end }}
+      next_step: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="EarlierVersionsMiscalibrated",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .next_step }}{{ end }}{{ end }}'
+      report_url: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="EarlierVersionsMiscalibrated",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .report }}{{ end }}{{ end }}'
+      runbook_url: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="EarlierVersionsMiscalibrated",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .runbook }}{{ end }}{{ end }}'
+  - alert: EarlyMiscalibration
+    expr: |-
+      max without (alert, summary, since, features, next_step, report, runbook) (
+        cdi_alert_firing{alert="EarlyMiscalibration"} == 1
+        or last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="EarlyMiscalibration"}[1d]) == on (job, instance) group_left ()
+        max by (job, instance) (last_over_time(cdi_assessment_timestamp_seconds[1d]))
+      )
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.version }} (version {{ . }}){{ end }} has events that do not match its recent predictions'
+      description: |-
+        {{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="EarlyMiscalibration",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .summary }}
+        It seems to have begun with the predictions of {{ .since }}.{{ with .features }}
+        Leading drifted features: {{ . }}.{{ end }}{{ end }}{{ end }}
+      next_step: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="EarlyMiscalibration",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .next_step }}{{ end }}{{ end }}'
+      report_url: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="EarlyMiscalibration",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .report }}{{ end }}{{ end }}'
+      runbook_url: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="EarlyMiscalibration",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .runbook }}{{ end }}{{ end }}'
   - alert: CalibrationSlipping
     expr: |-
       max without (alert, summary, since, features, next_step, report, runbook) (
