@@ -127,6 +127,10 @@ def make_verdict(version: Version, global_settings: Settings, basis: VerdictBasi
     lately = _since_settled(basis, settings)
     if version.retired_at is not None:
         return _verdict("retired", "Retired", f"It last scored on {from_micros(version.last):%Y-%m-%d}.")
+    if version.stopped_at is not None and not firing:
+        return _verdict(
+            "retired", "No longer scoring", f"It last scored on {from_micros(version.last):%Y-%m-%d}."
+        )
     if mismatch:
         return _verdict("blind", mismatch.headline, mismatch.detail, mismatch.advice)
     if page := alerts.get("RecalibrationNeeded"):

@@ -17,7 +17,7 @@ from tests.assessment.test_drift import decaying, part
 from tests.support.product import Rig, history_of
 
 CALIBRATION = {"stratum", "fit_runs", "baseline", "online", "groups"}
-PAGE_RULE = {"calibration_alerts", "checkpoint", "schedules"}
+PAGE_RULE = {"calibration_alerts", "checkpoint", "schedules", "early_episodes", "early"}
 ASSESS_ANEW = """
 import json, sys
 from monitor.assessment.history.result_cache import Cache

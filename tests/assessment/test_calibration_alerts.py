@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from monitor.assessment.alerts.calibration import PAGE, SEGMENT, WARNING
 from monitor.assessment.alerts.checkpoints import assess_calibration_alerts
+from monitor.ledger.notes import Draft
 from tests.support.product import Rig, replay
 
 START = datetime(2021, 1, 1, tzinfo=UTC)
@@ -284,11 +285,11 @@ def test_repeats_do_not_count_against_coverage():
 
 
 @pytest.mark.parametrize(("share", "gives_evidence"), [(0.08, True), (0.4, False)])
-def test_censoring_is_borne_up_to_its_limit(share, gives_evidence):
+def test_censoring_that_depends_on_the_outcome_can_be_limited(share, gives_evidence):
     cohort = Cohort(100)
     lost = ~cohort.y() & (cohort.rng.random(cohort.day.size) < share)
     outcomes = cohort.outcomes(5) | {"outcome": np.where(lost, "censored", (cohort.y() * 1).astype(str))}
-    [model] = replay(cohort.predictions(), outcomes, horizon="30d").models
+    [model] = replay(cohort.predictions(), outcomes, horizon="30d", max_censored=0.1).models
     assert not named(model, PAGE)
     assert model.coverage.censored_share == pytest.approx(0.72 * share, abs=0.04)
     assert model.coverage.gives_evidence == gives_evidence == ("`max_censored`" not in note_text(model))
@@ -319,14 +320,18 @@ def test_lost_events_of_a_rare_outcome_do_not_page(start, at_random):
     tables = cohort.predictions(site=cohort.sites), cohort.outcomes(5, sent)
     [model] = replay(*tables, horizon="30d", **SITES).models
     assert [alert.name for alert in model.alerts] == ["OutcomesMissing"]
-    assert "losing events, or the model overpredicts" in model.alerts[0].summary
-    assert named(replay(*tables, horizon="30d", min_coverage=0.9).models[0], PAGE)
+    if start:
+        assert "Since 2021-03-07, nearly all the events are missing" in model.alerts[0].summary
+    else:
+        assert "losing events, or the model overpredicts" in model.alerts[0].summary
+        assert named(replay(*tables, horizon="30d", min_coverage=0.9).models[0], PAGE)
 
 
 def test_doubt_ends_when_the_events_return():
     cohort = Cohort(250, 300, mean=-4.2)
     sent = ~(cohort.y() & (cohort.day >= 40) & (cohort.day < 100))
-    assert not replay(cohort.predictions(), cohort.outcomes(5, sent), horizon="30d").models[0].alerts
+    [alert] = replay(cohort.predictions(), cohort.outcomes(5, sent), horizon="30d").models[0].alerts
+    assert alert.name == "OutcomesMissing" and 100 < day_of(alert.resolved_at) < 150
 
 
 @pytest.mark.parametrize("at_random", [0.01, 0.04])
@@ -407,6 +412,8 @@ def test_a_silence_outlives_expiry_and_restarts_until_it_is_filled(tmp_path, fil
             rig.restart()
             assert rig.assess().models[0].coverage == before.coverage
             rig.send("outcomes", [{"model": "default", "time": str(time)} for time in stamps(range(60, 120))])
+            assert not named(rig.assess().models[0], PAGE)  # a live feed can still have lost them
+            rig.ledger.note(Draft("default", None, None, "outcomes_complete", "The ward was closed."))
             [model] = rig.assess().models
             assert named(model, PAGE)
         assert model.coverage.ticks_without_evidence == 0

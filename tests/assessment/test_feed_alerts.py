@@ -27,9 +27,10 @@ class Feeds:
     def __init__(self, times, delay, risk=0.3, events_only=False, model="default"):
         rng, self.times = np.random.default_rng(0), np.asarray(times, float)
         count = len(self.times)
+        risk = risk * np.resize([0.4, 1.6], count)
         y, ids = rng.random(count) < risk, np.char.add(model, np.arange(count).astype(str))
         known = self.times + delay * rng.random(count)
-        self.predictions = {"id": ids, "time": stamps(self.times), "probability": np.full(count, risk)}
+        self.predictions = {"id": ids, "time": stamps(self.times), "probability": risk}
         self.predictions["model"] = np.full(count, model)
         self.outcomes = {"id": ids, "time": stamps(known), "outcome": y * 1}
         self.due = {"predictions": self.times.copy(), "outcomes": np.where(events_only & ~y, np.inf, known)}

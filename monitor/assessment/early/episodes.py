@@ -14,14 +14,12 @@ from monitor.periods import to_micros
 from monitor.stats.follow_up.event_curve import GROUPS, EventCurve
 from monitor.stats.sequential.page_rule import Vector
 
-_DAYS_AT_ONCE = 2000
+_EPOCHS_AT_ONCE = 16
 
 
 class ModelEpisodes(Result):
     """The episodes of all versions, and the event curve that is now in use."""
 
-    reason: str | None = None
-    """Why there can be no early evidence."""
     episodes: tuple[Episode, ...] = ()
     may_page: bool = True
     source: CurveSource | None = None
@@ -50,8 +48,8 @@ def early_episodes(history: History) -> ModelEpisodes:
 def find_episodes(history: History) -> ModelEpisodes:
     """Run the rules on the model of this history."""
     model, losses = history.model, history.losses
-    if model.why_unusable:
-        return ModelEpisodes(reason=model.why_unusable)
+    if not model.has_ages:
+        return ModelEpisodes()
     answers = _answers(history)
     evidence = EarlyEvidence(model, history.settings, losses, answers)
 
@@ -61,8 +59,8 @@ def find_episodes(history: History) -> ModelEpisodes:
 
     key = find_episodes.settings_key(history), model.basis
     checkpoints = Checkpoints(history.cache, "early_rules", key, EarlyState, revision, strides=(4,))
-    ends = np.arange(evidence.epoch, min(model.settled, model.reported) + 1, evidence.epoch)
-    state = checkpoints.catch_up(0, ends, evidence.advance, max(_DAYS_AT_ONCE // evidence.epoch, 1))
+    ends = evidence.epoch_starts(min(model.settled, model.reported))[1:]
+    state = checkpoints.catch_up(0, ends, evidence.advance, _EPOCHS_AT_ONCE)
     evidence.advance(state, int(ends.max(initial=0)), min(model.followed, model.spent))
     curve, source = evidence.curve(state)
     return ModelEpisodes(

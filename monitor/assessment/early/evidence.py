@@ -19,6 +19,7 @@ from monitor.stats.follow_up.event_curve import EventCurve, Lessons
 from monitor.stats.follow_up.triangle import Cohorts, days_of_cells
 from monitor.stats.sequential.page_rule import Rule
 from monitor.summaries.follow_up import NO_ENTRIES, FollowUp
+from monitor.util.arrays import Ints
 
 Finding = Literal["excess", "shortfall", "page"]
 CurveSource = Literal["learned", "declared"]
@@ -76,24 +77,38 @@ class EarlyEvidence:
     ) -> None:
         self._model, self._settings, self._losses, self._answers = model, settings, losses, answers
         self._oldest = int(model.ends[-1])
-        self.epoch = max(model.ticks_in(7 * DAY), 28, self._oldest // 12)
+        self._starts = {each.series: model.number(model.start_of(each)) for each in model.versions}
+        self._stops = {
+            each.series: model.number(each.stopped_at) for each in model.versions if each.stopped_at
+        }
+
+    def epoch_starts(self, end: int) -> Ints:
+        """The days up to `end` on which the curve is learned anew. They grow rarer once it is well known."""
+        model = self._model
+        short = max(model.ticks_in(7 * DAY), 14, self._oldest // 12)
+        known = short * (model.ticks_in(model.maturity) // short + 8)
+        long = short * (6 if model.calendar.unit == "day" else 1)
+        return np.append(np.arange(0, min(known, end + 1), short), np.arange(known, end + 1, long))
 
     def advance(self, state: EarlyState, start: int, end: int) -> None:
         """Move over the days in [start, end), of which the first begins an epoch."""
         model = self._model
         entries = model.by_version(min(state.taught, start - self._oldest), end)
-        stops = {model.number(each.stopped_at) for each in model.versions if each.stopped_at}
-        for first in range(start, end, self.epoch):
+        serving = [
+            each
+            for each in model.versions
+            if self._starts[each.series] < end and not self._has_stopped(each, start)
+        ]
+        stops = set(self._stops.values())
+        firsts = [day for day in self.epoch_starts(end - 1).tolist() if day >= start]
+        for first, last in itertools.pairwise([*firsts, end]):
             self._learn(state, entries, min(first - model.ticks_in(model.maturity), model.settled))
-            curve, last = self.curve(state), min(first + self.epoch, end)
-            for days in itertools.pairwise(
-                [first, *sorted(day for day in stops if first < day < last), last]
-            ):
-                for version in model.versions:
-                    if self._starts(version) < days[1] and not self._has_stopped(version, days[0]):
-                        self._weigh(
-                            state, version, entries, curve, max(days[0], self._starts(version)), days[1]
-                        )
+            edges = [first, *sorted(day for day in stops if first < day < last), last]
+            for (since, until), version in itertools.product(itertools.pairwise(edges), serving):
+                if self._starts[version.series] < until and not self._has_stopped(version, since):
+                    self._weigh(
+                        state, version, entries, range(max(since, self._starts[version.series]), until)
+                    )
 
     def curve(self, state: EarlyState) -> tuple[EventCurve, CurveSource | None]:
         """The curve that the lessons give, or else the declared one, or else the bound that always holds."""
@@ -135,11 +150,8 @@ class EarlyEvidence:
                 cohorts = cohorts.only(~is_lost)
         return cohorts
 
-    def _starts(self, version: Version) -> int:
-        return self._model.number(self._model.start_of(version))
-
     def _has_stopped(self, version: Version, day: int) -> bool:
-        return version.stopped_at is not None and version.stopped_at < self._model.time(day + 1)
+        return self._stops.get(version.series, day + 1) <= day
 
     def _learn(self, state: EarlyState, entries: dict[int, FollowUp], stop: int) -> None:
         model, first = self._model, state.taught
@@ -159,11 +171,13 @@ class EarlyEvidence:
         self, state: EarlyState, version: Version, entries: dict[int, FollowUp], day: int
     ) -> FollowUp:
         """The ticks of the versions that it replaced, back to the last one deployed after an alert."""
-        model, own = self._model, self._starts(version)
-        earlier = [each for each in model.versions if each.series in entries and self._starts(each) < own]
+        model, own = self._model, self._starts[version.series]
+        earlier = [
+            each for each in model.versions if each.series in entries and self._starts[each.series] < own
+        ]
         if own <= day - self._oldest or not earlier:
             return NO_ENTRIES
-        starts = np.array([*map(self._starts, model.versions)])
+        starts = np.array([*self._starts.values()])
         alerts = [*self._answers, *((each.known, each.over) for each in state.episodes)]
         cuts = [min(starts[starts >= known].min(), over or own) for known, over in alerts if known <= own]
         first = model.time(int(max([day - self._oldest, *cuts])))
@@ -175,52 +189,49 @@ class EarlyEvidence:
             ]
         )
 
-    def _weigh(
-        self,
-        state: EarlyState,
-        version: Version,
-        entries: dict[int, FollowUp],
-        timing: tuple[EventCurve, CurveSource | None],
-        start: int,
-        end: int,
-    ) -> None:
-        model, (curve, source), first = self._model, timing, max(start - self._oldest, 0)
-        rule = EarlyRule(Rule.of(self._settings), model.ends, YEAR / model.calendar.length, end - start)
-        own_entries = entries.get(version.series, NO_ENTRIES)
-        own = lineage = self.cohorts(own_entries, first, end)
-        if len((inherited := self._inherited(state, version, entries, start)).tick):
-            lineage = self.cohorts(FollowUp.joined([inherited, own_entries]), first, end)
-        untimed = EventCurve.unknown(len(model.ends)), None
-        weighed: list[tuple[Finding, Strength, Cohorts, tuple[EventCurve, CurveSource | None], int]] = [
-            ("page", rule.page(own), own, untimed, end),
-            ("excess", rule.excess(lineage, curve), lineage, timing, end),
-        ]
-        if source and model.reported > start:
-            lineage = self.believed(lineage, first)
-            weighed.append(
-                ("shortfall", rule.shortfall(lineage, curve), lineage, timing, min(end, model.reported))
+    def _weigh(self, state: EarlyState, version: Version, entries: dict[int, FollowUp], days: range) -> None:
+        model, (curve, source), first = self._model, self.curve(state), max(days.start - self._oldest, 0)
+
+        def rule_on(cohorts: Cohorts) -> EarlyRule:
+            return EarlyRule(
+                Rule.of(self._settings), cohorts, model.ends, YEAR / model.calendar.length, len(days)
             )
-        for finding, strength, cohorts, used, stop in weighed:
+
+        def record(finding: Finding, rule: EarlyRule, strength: Strength, days: range = days) -> None:
             same = (
                 each for each in state.episodes if (each.finding, each.series) == (finding, version.series)
             )
             episode = next((each for each in same if each.over is None), None)
             if episode is None and strength.firing.max() < 0:
-                continue
-            for day, firing, lasting, *ticks in zip(range(start, stop), *strength, strict=False):
-                onset, until = (max(start + int(each), first) for each in ticks)
+                return
+            is_timed = source is not None and finding != "page"
+            used = curve if is_timed else EventCurve.unknown(len(model.ends))
+            for day, firing, lasting, *ticks in zip(days, *strength, strict=False):
+                onset, end = (max(days.start + int(each), first) for each in ticks)
                 if episode is None and firing >= 0:
                     figures = self._figures(
-                        cohorts, used[0], slice(onset - first, until - first), day + 1 - onset
+                        rule.cohorts, used, slice(onset - first, end - first), day + 1 - onset
                     )
-                    episode = Episode(
-                        finding, version.series, day + 1, onset, until, *figures, bool(used[1]), until
-                    )
+                    episode = Episode(finding, version.series, day + 1, onset, end, *figures, is_timed, end)
                     state.episodes.append(episode)
-                if episode and lasting < _FADED:
+                if episode and firing < 0 and lasting < _FADED:
                     episode.over, episode = day + 1, None
                 elif episode:
-                    episode.latest_end, episode.has_matured = until, bool(day - onset >= model.ends[-3])
+                    episode.latest_end, episode.has_matured = end, bool(day - onset >= 0.9 * self._oldest - 2)
+
+        own, inherited = (
+            entries.get(version.series, NO_ENTRIES),
+            self._inherited(state, version, entries, days.start),
+        )
+        rule = rule_on(self.cohorts(own, first, days.stop))
+        record("page", rule, rule.page())
+        if len(inherited.tick):
+            rule = rule_on(self.cohorts(FollowUp.joined([inherited, own]), first, days.stop))
+        record("excess", rule, rule.excess(curve))
+        if source and model.reported > days.start:
+            if (believed := self.believed(rule.cohorts, first)) is not rule.cohorts:
+                rule = rule_on(believed)
+            record("shortfall", rule, rule.shortfall(curve), days[: model.reported - days.start])
 
     def _figures(
         self, cohorts: Cohorts, curve: EventCurve, ticks: slice, oldest: int

@@ -23,6 +23,13 @@ from monitor.util.arrays import Floats, groups, ratio
 _MOST_VINTAGES = _MOST_POINTS = 12
 _EVENTS_OF_THE_NEWEST = 100
 _LONGEST_UNMEASURED_WAIT = 31 * DAY
+_NO_AGES = (
+    "There is no early evidence, since the outcomes have no time of their own to show how soon they came."
+)
+_ONLY_RESOLVED = (
+    "There is no early evidence, since every recent prediction already has its outcome. If rows are written "
+    "when a case resolves, send each prediction when it is made."
+)
 _NO_CURVE = (
     "Nothing shows yet how soon this model's events come, so until its first labels settle only an excess "
     "can be seen. Set `event_curve` to see a shortfall too."
@@ -83,10 +90,9 @@ def assess_early(history: History) -> EarlyFindings:
     model, version, found = history.model, history.version, early_episodes(history)
     if not version.pending or version not in model.versions or history.settings.horizon is None:
         return EarlyFindings()
-    if found.reason:
-        return EarlyFindings(
-            notes=(Note(code="no_early_evidence", text=f"There is no early evidence: {found.reason}."),)
-        )
+    if not model.has_ages or model.has_only_resolved:
+        reason = _ONLY_RESOLVED if model.has_ages else _NO_AGES
+        return EarlyFindings(notes=(Note(code="no_early_evidence", text=reason),))
     through = model.reported
     if history.settings.grace is None and version.reporting_delay is None:
         through = max(through, model.followed - model.ticks_in(_LONGEST_UNMEASURED_WAIT))

@@ -10,15 +10,17 @@ from monitor.assessment.base import Result
 from monitor.assessment.history.checkpoints import Checkpoints
 from monitor.assessment.history.model import ModelHistory
 from monitor.periods import DAY, HOUR, WEEKLY_BATCH_ALLOWANCE, to_micros
-from monitor.stats.follow_up.loss_watch import Cause, Days, Drop, LossWatch, Scale
+from monitor.stats.follow_up.loss_watch import Cause, Context, Days, Drop, LossWatch, Scale
 from monitor.stats.follow_up.triangle import POOLED, Triangle, days_of_cells
 from monitor.summaries.fates import ALL
-from monitor.summaries.follow_up import NO_ENTRIES, FollowUp
+from monitor.summaries.follow_up import NO_ENTRIES, Entry, FollowUp
 from monitor.util.arrays import Bools, Floats, Ints
 
 MATERIAL = 0.05
 """A tick is in doubt if it may have lost this share of its events."""
-_EPOCH_WEEKS = 4
+_SEGMENT_PENALTY = 3
+_NOTE_REACH = 90 * DAY
+_USUAL_SPAN = 56 * DAY
 _DAYS_AT_ONCE = 4000
 
 
@@ -78,8 +80,6 @@ class Losses(Result):
 @dataclass
 class _Watches:
     by_segment: dict[str, LossWatch] = field(default_factory=dict)
-    weights: dict[str, list[float]] = field(default_factory=dict)
-    """For each segment, the weight of each of its drops, and last that of the one that is suspected."""
 
 
 def find_losses(model: ModelHistory) -> Losses:
@@ -91,10 +91,10 @@ def find_losses(model: ModelHistory) -> Losses:
 
 
 def _find(model: ModelHistory) -> Losses:
-    if model.reported <= 0 or model.why_unusable:
+    if not model.has_ages or model.reported <= 0:
         return Losses()
     scale = _scale(model)
-    epoch = _EPOCH_WEEKS * scale.week
+    epoch = scale.epoch
 
     def revision(day: int) -> int:
         return model.revision(day, [time for time in model.confirmed if model.number(time) < day])
@@ -105,9 +105,9 @@ def _find(model: ModelHistory) -> Losses:
     watches = checkpoints.catch_up(0, ends, advance, max(_DAYS_AT_ONCE // epoch, 1))
     advance(watches, int(ends.max(initial=0)), min(model.reported, model.spent + 2 * epoch))
     losses = [
-        _loss(model, scale, segment, drop, weight)
+        _loss(model, scale, segment, drop)
         for segment, watch in watches.by_segment.items()
-        for drop, weight in zip([*watch.drops, watch.suspected], watches.weights[segment], strict=True)
+        for drop in (*watch.drops, watch.suspected)
         if drop
     ]
     return Losses(losses=tuple(sorted(losses, key=lambda each: (each.start, each.segment))))
@@ -116,36 +116,43 @@ def _find(model: ModelHistory) -> Losses:
 def _scale(model: ModelHistory) -> Scale:
     week, horizon = model.ticks_in(7 * DAY), to_micros(model.settings.horizon or timedelta())
     shortest = max(model.ticks_in(min(WEEKLY_BATCH_ALLOWANCE, horizon * 8 // 7)), 8)
-    return Scale(model.ends, week, model.ticks_in(HOUR), shortest, (26 if week == 7 else 4) * week)
+    epoch, longest = (4, 26) if model.calendar.unit == "day" else (2, 4)
+    return Scale(model.ends, week, model.ticks_in(HOUR), epoch * week, shortest, longest * week)
 
 
 def _advance(model: ModelHistory, scale: Scale, watches: _Watches, start: int, end: int) -> None:
     """Move over the days in [start, end), of which the first begins an epoch."""
-    first, epoch = max(start - scale.lookback, 0), _EPOCH_WEEKS * scale.week
-    entries = model.by_segment(first - int(model.ends[-1]) + 1, end) if start < end else {}
-    confirmed, whole = [model.number(time) for time in model.confirmed], None
-    for segment in sorted({*entries, *watches.by_segment}):  # `ALL` comes first
-        days = _by_day(model, entries.get(segment, NO_ENTRIES), first, end)
-        whole = whole or days
-        watch, weights = (
-            watches.by_segment.setdefault(segment, LossWatch()),
-            watches.weights.get(segment, [0]),
-        )
-        for day in range(start, end, epoch):
-            stop = min(day + epoch, end)
-            watch.advance(days, day, stop, scale, lambda *days: _unjoined(model, *days)[0])
-            if watch.suspected or len(weights) <= len(watch.drops):
-                weights[-1:] = [_weight(days, whole, day, stop)] * (len(watch.drops) + 2 - len(weights))
+
+    @functools.cache
+    def entries(first: int) -> dict[str, FollowUp]:
+        return model.by_segment(first - int(model.ends[-1]) + 1, end) if first < end else {}
+
+    @functools.lru_cache(maxsize=2)
+    def days(segment: str, first: int) -> Days:
+        return _by_day(model, entries(first).get(segment, NO_ENTRIES), first, end)
+
+    confirmed = [model.number(time) for time in model.confirmed]
+    for segment in sorted({*entries(start), *watches.by_segment}):
+        watch = watches.by_segment.setdefault(segment, LossWatch())
+        # Segments are many, and each is one more chance of a false alert.
+        own = scale._replace(significant=scale.significant + _SEGMENT_PENALTY * (segment != ALL))
+        earlier = functools.partial(days, segment, max(start - scale.lookback, 0))
+        for day in range(start, end, scale.epoch):
+            epoch, stop = days(segment, start).between(day, day + scale.epoch), min(day + scale.epoch, end)
+            watch.advance(epoch, own, Context(earlier, lambda *span: _unjoined(model, *span)[0]))
             if watch.loss and any(watch.loss.start - scale.shortest <= each < stop for each in confirmed):
                 watch.accept(stop)
-            if stop == day + epoch:
-                watch.learn(days.between(day, stop), scale)
-        watches.weights[segment] = weights
+            if stop == day + scale.epoch:
+                watch.learn(epoch, scale)
 
 
-def _weight(part: Days, whole: Days, start: int, end: int) -> float:
-    own, everything = (float(each.between(start - 7, end).by_risk.sum()) for each in (part, whole))
-    return min(own / everything, 1) if everything else 1
+def _weight(model: ModelHistory, segment: str, drop: Drop) -> float:
+    """The segment's share of the events that the predictions of the weeks before the drop expected."""
+    if segment == ALL:
+        return 1
+    entries = model.by_segment(drop.start - model.ticks_in(_USUAL_SPAN), drop.start + 1)
+    own, whole = (float(entries.get(each, NO_ENTRIES).of(Entry.ENTERED).wp.sum()) for each in (segment, ALL))
+    return own / whole if whole else 1
 
 
 def _by_day(model: ModelHistory, entries: FollowUp, first: int, end: int) -> Days:
@@ -163,7 +170,7 @@ def _unjoined(model: ModelHistory, start: int, end: int) -> tuple[float, float]:
     beyond chance; and all the outcomes of those days.
     """
     days, begins = model.outcome_days, model.time(start)
-    before, first, stop = days.day.searchsorted([begins - 56 * DAY, begins - DAY + 1, model.time(end)])
+    before, first, stop = days.day.searchsorted([begins - _USUAL_SPAN, begins - DAY + 1, model.time(end)])
     usual = days.unjoined[before:first].sum() / max(days.outcomes[before:first].sum(), 1)
     unjoined, outcomes = days.unjoined[first:stop].sum(), days.outcomes[first:stop].sum()
     return float(max(unjoined - usual * outcomes - 3 * np.sqrt(unjoined), 0)), float(outcomes)
@@ -175,12 +182,17 @@ def is_unjoined(model: ModelHistory, loss: Loss) -> bool:
     return excess > max(MATERIAL * outcomes, 0)
 
 
-def _loss(model: ModelHistory, scale: Scale, segment: str, drop: Drop, weight: float) -> Loss:
+def _loss(model: ModelHistory, scale: Scale, segment: str, drop: Drop) -> Loss:
     # A step that no prediction had reached yet is taken to have the mean rate of the others.
     widths, reached = np.diff(model.ends, prepend=0), np.flatnonzero(drop.rates).max(initial=0) + 1
     rates = np.append(drop.rates[:reached], widths[reached:] * drop.rates.sum() / model.ends[reached - 1])
     earliest = model.time(drop.start - scale.shortest)
-    latest = np.inf if drop.end is None else model.time(max(drop.end, drop.known)) + 2 * model.maturity
+    # A note is not taken to speak of a loss that was over long before.
+    latest = (
+        np.inf
+        if drop.end is None
+        else model.time(max(drop.end, drop.known)) + max(2 * model.maturity, _NOTE_REACH)
+    )
     return Loss(
         segment=segment,
         cause=drop.cause,
@@ -188,7 +200,7 @@ def _loss(model: ModelHistory, scale: Scale, segment: str, drop: Drop, weight: f
         known=drop.known,
         end=drop.end,
         lost=drop.lost,
-        weight=round(weight, 6),
+        weight=round(_weight(model, segment, drop), 6),
         timing=tuple((rates / rates.sum()).round(6).tolist()),
         confirmed_at=min((time for time in model.confirmed if earliest <= time <= latest), default=None),
     )

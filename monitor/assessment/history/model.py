@@ -21,12 +21,6 @@ _MOST_WITHDRAWN = 0.02
 _FEWEST_OPEN = 0.01
 _LONGEST_SPACING = 31
 
-_NO_AGES = "the outcomes have no time of their own, so nothing shows how soon events come"
-_ONLY_RESOLVED = (
-    "every recent prediction already has its outcome, so rows seem to be written when a case resolves. "
-    "Send each prediction when it is made"
-)
-
 
 class ModelHistory:
     """A view that lasts for one assessment. Times are in microseconds, and a tick's number counts from 0.
@@ -55,9 +49,20 @@ class ModelHistory:
         self._origin = min(self._starts.values())
         self.ends = step_ends(self.settings, self.calendar.length)
         self.maturity = to_micros(self.settings.maturity or timedelta())
-        self.followed = self._clock([each.followed_through for each in self.versions])
-        self.reported = self._clock([each.reported_through for each in self.versions])
-        """How many ticks of outcome time are over, and how many are nearly all reported."""
+        self._followed = self._clock([each.followed_through for each in self.versions])
+        self._reported = self._clock([each.reported_through for each in self.versions])
+
+    @property
+    def followed(self) -> int:
+        """How many ticks of outcome time are over. Where rows are missing until they resolve, none that
+        could be are counted.
+        """
+        return self._followed - int(self.ends[-1]) * self.has_only_resolved
+
+    @property
+    def reported(self) -> int:
+        """How many of those are nearly all reported."""
+        return min(self._reported, self.followed)
 
     def _clock(self, times: list[int | None]) -> int:
         return max((self.number(time) for time in times if time is not None), default=0)
@@ -78,7 +83,7 @@ class ModelHistory:
             )
             for each in self.versions
         ]
-        return versions, self.followed, self.reported, self.confirmed, self.basis
+        return versions, self._followed, self._reported, self.confirmed, self.basis
 
     @property
     def basis(self) -> object:
@@ -132,7 +137,7 @@ class ModelHistory:
         """The number of the first tick that some version has yet to settle, or that is not mature."""
         pending = self.numbers(self._ticks.start[~self._ticks.settled][:1]).tolist()
         # A retired version settles early, when its zeros may be provisional.
-        mature = [] if self.settings.labels_final else [self.followed - self.ticks_in(self.maturity)]
+        mature = [] if self.settings.labels_final else [self._followed - self.ticks_in(self.maturity)]
         return max(min([*pending, *mature, self.spent]), 0)
 
     @property
@@ -186,22 +191,21 @@ class ModelHistory:
         return self._reader.follow_up_totals(self.versions, self._origin)
 
     @functools.cached_property
-    def why_unusable(self) -> str | None:
-        """Why the ages in the follow-up table cannot be believed, or None if they can."""
-        if self.settings.horizon is None:
-            return "the model has no `horizon`"
-        totals = self._totals
-        if (
-            self.settings.outcome_times == "scored"
-            or totals[Entry.UNDATED] > _MOST_UNDATED * totals[Entry.EVENT]
-        ):
-            return _NO_AGES
+    def has_ages(self) -> bool:
+        """Whether the events have times of their own, so that the follow-up table can be believed."""
+        if self.settings.horizon is None or self.settings.outcome_times == "scored":
+            return False
+        return self._totals[Entry.UNDATED] <= _MOST_UNDATED * self._totals[Entry.EVENT]
+
+    @functools.cached_property
+    def has_only_resolved(self) -> bool:
+        """Whether the young ticks have no open case, as when a row is written only once its case resolves."""
         young = self._reader.follow_up_totals(
-            self.versions, self.time(self.followed - int(self.ends[-1]) + 3)
+            self.versions, self.time(self._followed - int(self.ends[-1]) + 3)
         )
         not_ended = young[Entry.ENTERED] - young[Entry.EVENT] - young[Entry.CENSORED] - young[Entry.COMPETING]
         are_open = young[Entry.UNLABELLED] + young[Entry.ASSUMED] >= _FEWEST_OPEN * young[Entry.ENTERED]
-        return None if are_open or young[Entry.PROVISIONAL] > not_ended / 2 else _ONLY_RESOLVED
+        return not are_open and young[Entry.PROVISIONAL] <= not_ended / 2
 
     @property
     def are_events_withdrawn(self) -> bool:

@@ -14,7 +14,7 @@ GROUPS = len(GROUP_CUTS) + 1
 _Z = 2
 _POOLED_EVENTS = 20  # what the pooled curve counts for in that of each group
 _HALF_LIFE_EVENTS = 2000
-_FASTEST_FADING = 0.8  # in one lesson, so that heavy traffic still remembers many weeks
+_FASTEST_FADING = 0.6  # in one lesson, so that heavy traffic still remembers many weeks
 _HIGHEST_RISKS = np.array([*GROUP_CUTS, 0.9])[:, None]
 
 

@@ -17,7 +17,7 @@ from monitor.util.arrays import Floats, Ints, ratio
 
 _WATCHED_SHARE = 0.7  # the CUSUM is tuned to a feed that keeps so many of its events
 _UNEASY, _SUSPICIOUS, _RECOVERED = 3, 5, 8  # levels of a CUSUM
-_SIGNIFICANT, _MARGIN = 11, 4  # in log likelihood
+_MARGIN, _LIKELY = 4, 8  # in log likelihood
 _LEAST_LOST, _NEARLY_ALL_LOST = 0.2, 0.9
 _FADING = 0.85  # of the usual rates, in each epoch
 _FEWEST_EVENTS = 10
@@ -42,21 +42,34 @@ class Days(NamedTuple):
 
 
 class Scale(NamedTuple):
-    """The lengths that the watch goes by, in ticks."""
+    """What the watch goes by. Lengths are in ticks."""
 
     ends: Ints
     week: int
     slot: int
     """The weekly cycle is learned by slots of this length."""
+    epoch: int
     shortest: int
     """A drop that has not lasted so long may be a holiday, or a batch that is late."""
     longest: int
     """A drop that cannot be explained after so long is taken as the new normal."""
 
+    significant: float = 13
+    """The log likelihood that chance gives a drop about once in a thousand years."""
+
     @property
     def lookback(self) -> int:
-        """How many days before an epoch are needed."""
+        """How many days an explanation may read."""
         return self.longest + 8 * self.week
+
+
+class Context(NamedTuple):
+    """What is read only when a drop has to be explained."""
+
+    days: Callable[[], Days]
+    """They reach back from the epoch by `Scale.lookback`."""
+    unjoined: Callable[[int, int], float]
+    """The outcomes of the days in [start, end) that join nothing, beyond the usual share."""
 
 
 @dataclass
@@ -95,24 +108,18 @@ class LossWatch:
         """The feed's loss that still lasts."""
         return self.drops[-1] if self.drops and self.drops[-1].end is None else None
 
-    def advance(
-        self, days: Days, start: int, end: int, scale: Scale, unjoined: Callable[[int, int], float]
-    ) -> None:
-        """Watch the days in [start, end).
-
-        `unjoined` gives the outcomes of some days that join nothing, beyond the usual share.
-        """
+    def advance(self, epoch: Days, scale: Scale, context: Context) -> None:
+        """Watch the days of an epoch, or of as much of it as is over."""
         if not len(self.usual) or self.usual.reshape(3, -1)[0].sum() < _FEWEST_EVENTS:
             return
-        events, expected = self._compare(days.between(start, end))
-        expected *= self._cycle(start, end, scale)
-        day = start
+        (events, expected), day, end = self._compare(epoch), epoch.first, epoch.first + len(epoch.events)
+        expected *= self._cycle(day, end, scale)
         while day < end and len(self.usual):
-            rest = events[day - start :], expected[day - start :]
+            rest = events[day - epoch.first :], expected[day - epoch.first :]
             if self.loss:
                 day = self._until_recovery(self.loss, day, *rest)
             elif (day := self._until_look(day, *rest)) <= end:
-                self._look(days, day, scale, unjoined)
+                self._look(day, scale, context)
 
     def learn(self, epoch: Days, scale: Scale) -> None:
         """Take a finished epoch into what is usual, unless a drop may have begun in it."""
@@ -172,25 +179,28 @@ class LossWatch:
             loss.end, self.cusum = self.onset, 0
         return after
 
-    def _look(self, days: Days, now: int, scale: Scale, unjoined: Callable[[int, int], float]) -> None:
+    def _look(self, now: int, scale: Scale, context: Context) -> None:
         """Weigh the explanations. Looks grow rarer as the drop grows older."""
         age = now - self.onset
         self.next_look = now + 1 + age // 8
-        window = days.between(self.onset - 8 * scale.week, now)
+        window = context.days().between(max(self.onset - 8 * scale.week, now - scale.lookback), now)
         exposure = window.by_risk * self._cycle(window.first, now, scale)[:, None]
         earliest = max(self.onset - 2 * scale.week, window.first + 1) - window.first
         feed, model = attribute(window.events, exposure, scale.ends, earliest)
         start, lead = window.first + feed.onset, (feed.gain - model.gain) / self._dispersion
-        is_significant = max(feed.gain, model.gain) >= _SIGNIFICANT * self._dispersion
-        missing = feed.lost * self._compare(days.between(start, now))[1].sum()
+        is_significant = max(feed.gain, model.gain) >= scale.significant * self._dispersion
+        missing = feed.lost * self._compare(window.between(start, now))[1].sum()
         # No model is so wrong overnight; and outcomes that join nothing show where the events went.
-        is_evident = feed.lost >= _NEARLY_ALL_LOST or unjoined(start, now) >= missing / 2 > 0
+        is_evident = feed.lost >= _NEARLY_ALL_LOST or context.unjoined(start, now) >= missing / 2 > 0
         is_feeds = is_significant and feed.lost >= _LEAST_LOST and lead >= (-1 if is_evident else _MARGIN)
 
         usual_events, usual_risk, _ = self.usual.reshape(3, -1)
         drop = Drop("suspected", start, now, feed.lost, ratio(usual_events, usual_risk))
         is_telling = now - start <= max(1.5 * scale.ends[-1], 2 * scale.shortest)
-        self.suspected = drop if lead > 0 and (is_telling or is_evident) else None
+        is_likely = feed.gain >= _LIKELY * self._dispersion and feed.lost >= _LEAST_LOST
+        self.suspected = (
+            drop if is_likely and (lead >= -1 if is_evident else lead > 0 and is_telling) else None
+        )
         if is_feeds and now - start >= scale.shortest:
             drop.cause, self.suspected, self.cusum = "feed", None, 0
             self.drops.append(drop)
