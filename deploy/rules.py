@@ -1,10 +1,11 @@
 """The alert rules, for Prometheus and for Grafana. They only pass on what the daemon has decided."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from monitor.alert_catalog import AlertKind, alert_catalog
 from monitor.config.base import parse_duration
-from monitor.outputs.prometheus.catalog import CONFIRMED, WORDS
+from monitor.outputs.prometheus.catalog import CONFIRMED, ESCALATED, WORDS
 
 JOB = "cdi-monitor"
 DATASOURCE = "cdi-prometheus"
@@ -29,6 +30,8 @@ class Rule(NamedTuple):
     details: dict[str, str]
     wait: str = "0s"
     linger: str = "0s"
+    is_escalation: bool = False
+    """Whether it is the critical rule of an alert that has a warning rule of the same name."""
 
 
 def _newest(selector: str, *labels: str) -> str:
@@ -66,6 +69,13 @@ def _decided(name: str, entry: AlertKind) -> Rule:
     )
 
 
+def _escalation(warning: Rule) -> Rule:
+    """The warning goes on firing beside it, so that nobody is told that the incident has resolved."""
+    escalated = f'last_over_time({ESCALATED}{{alert="{warning.name}"}}[{HOLD}]) == 1'
+    condition = f"{warning.condition}\nand ignoring (alert) {escalated}"
+    return warning._replace(severity="critical", condition=condition, is_escalation=True)
+
+
 def _down(name: str, entry: AlertKind) -> Rule:
     up = f'up{{job="{JOB}"}}[{HOLD}]'
     return Rule(
@@ -87,11 +97,12 @@ def _down(name: str, entry: AlertKind) -> Rule:
     )
 
 
-def rules() -> list[Rule]:
-    return [
-        (_down if entry.scope == "prometheus" else _decided)(name, entry)
-        for name, entry in alert_catalog().items()
-    ]
+def rules() -> Iterator[Rule]:
+    for name, entry in alert_catalog().items():
+        rule = (_down if entry.scope == "prometheus" else _decided)(name, entry)
+        yield rule
+        if entry.escalates:
+            yield _escalation(rule)
 
 
 def prometheus_rules() -> dict[str, object]:
@@ -123,8 +134,8 @@ def grafana_rules() -> dict[str, object]:
         test = {"refId": "C", "type": "math", "expression": "$A > 0"}
         evaluations = parse_duration(rule.linger) // parse_duration(_GRAFANA_INTERVAL)
         return {
-            "uid": f"cdi-{rule.name.lower()}",
-            "title": rule.name,
+            "uid": f"cdi-{rule.name.lower()}" + "-critical" * rule.is_escalation,
+            "title": rule.name + " (critical)" * rule.is_escalation,
             "condition": "C",
             "data": [
                 query("A", rule.condition),

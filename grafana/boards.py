@@ -14,14 +14,18 @@ from grafana.panels import (
     DATE,
     SOURCE,
     band,
+    by_age,
     by_date,
     colour,
     figure,
+    on_and_off,
     over_time,
     rows,
     scatter,
     style,
+    style_matching,
 )
+from monitor.alert_catalog import alert_catalog
 from monitor.assessment.expected import CAVEAT
 from monitor.outputs.prometheus.catalog import CONFIRMED
 
@@ -112,6 +116,7 @@ def _fleet() -> Dashboard:
             "ECE": each("cdi_ece"),
             "Tolerance": each("cdi_ece_tolerance"),
             "O/E": each("cdi_oe_ratio"),
+            "Projected O/E": each('cdi_projected_oe_ratio{predictions="pending"}'),
             "CDI": each("cdi_decay_rate"),
             "Passes tolerance": each('1000 * cdi_forecast_timestamp_seconds{estimate="expected"}'),
             "Label coverage": each("cdi_label_coverage_ratio"),
@@ -119,7 +124,7 @@ def _fleet() -> Dashboard:
         "Standing",
         height=14,
     )
-    columns = dict.fromkeys(("ECE", "Tolerance", "O/E", "CDI"), _THREE) | {
+    columns = dict.fromkeys(("ECE", "Tolerance", "O/E", "Projected O/E", "CDI"), _THREE) | {
         "Standing": _URGENCY,
         "Passes tolerance": {"unit": DATE},
         "Label coverage": {"unit": "percentunit"},
@@ -135,6 +140,13 @@ def _chosen(series: str) -> str:
     return f'({series} and on ({_VERSION}) cdi_version_info{{key="$key"}})'
 
 
+def _chosen_alerts(metric: str) -> str:
+    """The chosen version's alerts, and those about its whole model, which have no version."""
+    names = "|".join(name for name, kind in alert_catalog().items() if kind.scope == "model")
+    of_model = f'{metric}{{alert=~"{names}"}} and on (job, instance, model) cdi_version_info{{key="$key"}}'
+    return f"{_chosen(metric)} or ({of_model})"
+
+
 def _one(series: str, by: str = "") -> str:
     return f"max by ({by}) {_chosen(series)}"
 
@@ -146,6 +158,37 @@ def _with_bounds(title: str, metric: str, by: str = "") -> dict[str, str]:
 
 def _shaded(title: str, shade: str) -> dict[str, dict[str, object]]:
     return {title: colour(shade)} | band(f"{title}, lower", f"{title}, upper", shade)
+
+
+def _early_panels() -> list:
+    def of(which: str, metric: str, more: str = "") -> str:
+        return _one(f'{metric}{{predictions="{which}"{more}}}')
+
+    projected, shades = {}, {}
+    for title, which, shade in (("All pending", "pending", "blue"), ("Newest", "newest", "orange")):
+        projected[title] = of(which, "cdi_projected_oe_ratio")
+        for end in ("lower", "upper"):
+            projected[f"{title}, {end}"] = of(which, "cdi_projected_oe_ratio_bound", f',bound="{end}"')
+        shades |= _shaded(title, shade)
+    events = {
+        "So far": of("pending", "cdi_early_events"),
+        "Expected by now": of("pending", "cdi_early_expected_events"),
+        "Expected in the whole horizon": of("pending", "cdi_early_horizon_events"),
+    }
+    vintages = _one("cdi_vintage_event_ratio", "vintage, age_days, curve")
+    curves = by_age(
+        "Vintage curves: the share that has had the event",
+        f'label_join({vintages}, "line", " ", "vintage", "curve")',
+        24,
+    )
+    return [
+        style_matching(curves, "/ expected$/", colour("gray") | DASHED | {"custom.showPoints": "never"}),
+        style(over_time("Projected O/E of pending predictions", projected), shades),
+        style(
+            over_time("Events of pending predictions", events).min(0),
+            {"So far": colour("blue"), "Expected by now": colour("gray") | DASHED},
+        ),
+    ]
 
 
 def _model() -> Dashboard:
@@ -198,7 +241,7 @@ def _model() -> Dashboard:
             "Passes tolerance", _one('1000 * cdi_forecast_timestamp_seconds{estimate="expected"}'), DATE
         ).no_value("no date"),
         figure("Settled through", _one('1000 * cdi_clock_timestamp_seconds{clock="settled"}'), DATE),
-        _alerts(_chosen(CONFIRMED), _WORDS),
+        _alerts(_chosen_alerts(CONFIRMED), _WORDS),
         style(
             by_date("ECE by stratum, with the fitted curve and its forecast", decay, 14),
             _shaded("ECE", "blue")
@@ -219,6 +262,7 @@ def _model() -> Dashboard:
             _shaded("ECE", "blue") | {"Noise floor": colour("gray"), "Tolerance": limit},
         ),
         over_time("Evidence toward each alert", evidence, "percentunit").min(0).max(1),
+        *_early_panels(),
         by_date("MMD² by stratum", {"MMD²": _one("cdi_stratum_mmd_squared", "at")}, 8),
         style(over_time("Rolling MMD²", drift, width=8), {"Threshold": limit}),
         style(
@@ -237,6 +281,9 @@ def _model() -> Dashboard:
             {title: _THREE for title in segments if title != "Rows"},
         ),
         over_time(f"Performance expected of the latest scores. {CAVEAT}", expected, width=24),
+        on_and_off(
+            "Alerts over time", {"{{alert}}": f"max by (alert) ({_chosen_alerts('cdi_alert_firing')})"}
+        ),
     ]
     key = (
         dashboard.QueryVariable("key")
@@ -260,6 +307,7 @@ def _pipeline() -> Dashboard:
         "Newest prediction": clock("prediction"),
         "Newest outcome": clock("outcome"),
         "Settled through": clock("settled"),
+        "No longer scoring since": clock("stopped"),
     }
     feeds = {
         "Pending": "max by (model, version) (cdi_pending_predictions)",
@@ -298,6 +346,16 @@ def _pipeline() -> Dashboard:
             "percentunit",
             6,
         ),
+        over_time("Outcomes that join no prediction", {"{{instance}}": "cdi_unjoined_outcomes"}, "short", 8),
+        over_time(
+            "Their share of the newest week", {"{{instance}}": "cdi_recent_unjoined_ratio"}, "percentunit", 8
+        ).min(0),
+        over_time(
+            "Reporting delay",
+            {"{{model}}, {{share}}": "max by (model, share) (cdi_reporting_delay_seconds)"},
+            "s",
+            8,
+        ).min(0),
         style(
             rows("Feeds and clocks, in event time", _NAMES, feeds | clocks, "Pending", height=12),
             {title: {"unit": "dateTimeAsIso"} for title in clocks}

@@ -2,7 +2,16 @@
 
 from string import ascii_uppercase
 
-from grafana_foundation_sdk.builders import common, prometheus, stat, table, timeseries, trend, xychart
+from grafana_foundation_sdk.builders import (
+    common,
+    prometheus,
+    stat,
+    statetimeline,
+    table,
+    timeseries,
+    trend,
+    xychart,
+)
 from grafana_foundation_sdk.models.common import (
     BigValueColorMode,
     BigValueGraphMode,
@@ -10,7 +19,13 @@ from grafana_foundation_sdk.models.common import (
     LegendPlacement,
     VisibilityMode,
 )
-from grafana_foundation_sdk.models.dashboard import DataSourceRef, DataTransformerConfig, DynamicConfigValue
+from grafana_foundation_sdk.models.dashboard import (
+    DataSourceRef,
+    DataTransformerConfig,
+    DynamicConfigValue,
+    ValueMap,
+    ValueMappingResult,
+)
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 from grafana_foundation_sdk.models.xychart import SeriesMapping, XYShowMode
 
@@ -26,6 +41,11 @@ def style(panel, fields: dict[str, dict[str, object]]):
     for name, properties in fields.items():
         panel.override_by_name(name, [DynamicConfigValue(key, value) for key, value in properties.items()])
     return panel
+
+
+def style_matching(panel, pattern: str, properties: dict[str, object]):
+    """Set the properties of the fields whose titles match a regular expression."""
+    return panel.override_by_regexp(pattern, [DynamicConfigValue(*each) for each in properties.items()])
 
 
 def colour(name: str) -> dict[str, object]:
@@ -85,6 +105,10 @@ def _columns(
     if numeric:
         steps["convertFieldType"] = {"conversions": [{"targetField": sort, "destinationType": "number"}]}
     steps["sortBy"] = {"sort": [{"field": sort, "desc": descending}]}
+    return _transform(panel, steps)
+
+
+def _transform(panel, steps: dict[str, dict]):
     return panel.transformations(
         [DataTransformerConfig(name, options=options) for name, options in steps.items()]
     )
@@ -109,6 +133,15 @@ def over_time(title: str, queries: Queries, unit: str = "none", width: int = 12)
     return panel
 
 
+def on_and_off(title: str, queries: Queries):
+    """A strip for each series, which shows when it was 1."""
+    panel = _panel(statetimeline.Panel(), title, 24, 9).show_value(VisibilityMode.NEVER)
+    for legend, query in _targets(queries):
+        panel.with_target(query.range().legend_format(legend))
+    states = {"0": ValueMappingResult("Quiet", "#80808030"), "1": ValueMappingResult("Firing", "red")}
+    return panel.legend(_legend()).mappings([ValueMap(options=states)])
+
+
 def rows(title: str, labels: dict[str, str], queries: Queries, sort: str, width: int = 24, height: int = 9):
     panel = _panel(table.Panel(), title, width, height).show_header(True).no_value("–")
     return _columns(panel, queries, labels, sort, descending=True)
@@ -119,6 +152,22 @@ def by_date(title: str, queries: Queries, width: int = 12):
     panel = _panel(trend.Panel(), title, width, 9).legend(_legend()).x_field("Date").span_nulls(True)
     panel = _columns(panel.show_points(VisibilityMode.ALWAYS), queries, {"at": "Date"}, "Date", numeric=True)
     return style(panel, {"Date": {"unit": DATE}})
+
+
+def by_age(title: str, expr: str, width: int = 12):
+    """A line for each value of the label `line`, against the label `age_days`."""
+    x = "Days since the prediction"
+    panel = _panel(trend.Panel(), title, width, 9).legend(_legend()).x_field(x).span_nulls(True)
+    ((_, query),) = _targets({title: expr})
+    matrix = {"rowField": "age_days", "columnField": "line", "valueField": "Value", "emptyValue": "null"}
+    steps = {
+        "groupingToMatrix": matrix,
+        "convertFieldType": {"conversions": [{"targetField": "age_days\\line", "destinationType": "number"}]},
+        "organize": {"renameByName": {"age_days\\line": x}},
+        "sortBy": {"sort": [{"field": x}]},
+    }
+    panel.with_target(query.instant().format(PromQueryFormat.TABLE)).unit("percentunit")
+    return style(_transform(panel, steps), {x: {"unit": "none"}})
 
 
 def scatter(title: str, by: str, queries: Queries, width: int = 12):

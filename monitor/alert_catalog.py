@@ -30,6 +30,8 @@ class AlertKind(NamedTuple):
     """If set, the version cannot be judged while this fires, and its verdict gives this as the next step."""
     watch_headline: str | None = None
     """If set, the verdict's headline while this fires and nothing graver does."""
+    escalates: bool = False
+    """Whether an incident of this warning can turn critical. It then has a second rule."""
 
 
 @functools.cache

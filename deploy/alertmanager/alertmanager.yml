@@ -20,10 +20,17 @@ route:
 
 inhibit_rules:
   - source_matchers: ['alertname="RecalibrationNeeded"']
-    target_matchers: ['alertname=~"CalibrationSlipping|RecalibrationDue"']
+    target_matchers: ['alertname=~"EarlyMiscalibration|CalibrationSlipping|RecalibrationDue"']
     equal: [instance, model, version]
+  - source_matchers: ['alertname="EarlyMiscalibration"']
+    target_matchers: ['alertname="CalibrationSlipping"']
+    equal: [instance, model, version]
+  # A warning that has turned critical fires under both severities.
+  - source_matchers: ['severity="critical"']
+    target_matchers: ['severity="warning"']
+    equal: [alertname, instance, model, version]
   - source_matchers: ['alertname="OutcomesStalled"']
-    target_matchers: ['alertname="OutcomesMissing"']
+    target_matchers: ['alertname="OutcomesMissing"', 'severity="warning"']
     equal: [instance, model, version]
   - source_matchers: ['alertname="ConsumerLagging"']
     target_matchers: ['alertname=~"OutcomesStalled|PredictionsStopped"']

@@ -174,7 +174,26 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.version }} (version {{ . }}){{ end }} has too few usable labels'
+      summary: '{{ $labels.model }}{{ with $labels.version }} (version {{ . }}){{ end }} is missing outcomes'
+      description: |-
+        {{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="OutcomesMissing",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .summary }}
+        Since {{ .since }}.{{ with .features }}
+        Leading drifted features: {{ . }}.{{ end }}{{ end }}{{ end }}
+      next_step: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="OutcomesMissing",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .next_step }}{{ end }}{{ end }}'
+      report_url: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="OutcomesMissing",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .report }}{{ end }}{{ end }}'
+      runbook_url: '{{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="OutcomesMissing",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .runbook }}{{ end }}{{ end }}'
+  - alert: OutcomesMissing
+    expr: |-
+      max without (alert, summary, since, features, next_step, report, runbook) (
+        cdi_alert_firing{alert="OutcomesMissing"} == 1
+        or last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="OutcomesMissing"}[1d]) == on (job, instance) group_left ()
+        max by (job, instance) (last_over_time(cdi_assessment_timestamp_seconds[1d]))
+      )
+      and ignoring (alert) last_over_time(cdi_alert_escalated{alert="OutcomesMissing"}[1d]) == 1
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.version }} (version {{ . }}){{ end }} is missing outcomes'
       description: |-
         {{ range query (printf `topk(1, last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="OutcomesMissing",job=%q,instance=%q,model=%q,version=%q,segment=%q}[1d]))` $labels.job $labels.instance $labels.model $labels.version $labels.segment) }}{{ with .Labels }}{{ .summary }}
         Since {{ .since }}.{{ with .features }}

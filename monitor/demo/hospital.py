@@ -34,6 +34,7 @@ _NUMBERS = {  # median, standard deviation of the logarithm, correlation with th
 _FEATURES = (*_NUMBERS, "admission")
 _ADMISSIONS = pa.array(['"elective"', '"emergency"', '"transfer"'])
 _SITES = pa.array(["north", "south"])
+_NEVER = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class SimulatedModel:
     horizon: timedelta = timedelta(days=30)
     breaks: tuple[float, float] = (math.inf, 0)
     """The age at which its ECE jumps, and by how much."""
+    south_silent_from: float = math.inf
+    """The age from which the south site reports no outcome."""
 
     def true_ece(self, age: Floats) -> Floats:
         """The planted ECE at each age in years."""
@@ -100,6 +103,11 @@ MODELS = (
     SimulatedModel("simulated-delirium", 0, 0, 3, 8000, -1.3, (1, -0.2), ("admission", "heart_rate"),
                    "quarter", breaks=(2.3, 0.13)),
     SimulatedModel("simulated-cardiac-arrest", 0.008, 0.003, 5, 6000, -4.6, (1, 0), ("heart_rate",)),
+    # A fault so recent that none of its predictions has settled, and a sound model whose feed breaks.
+    SimulatedModel("simulated-wound-infection", 0, 0, 0.7, 20000, -1.4, (-1, 0),
+                   stratum="month", horizon=timedelta(days=60), breaks=(0.57, 0.14)),
+    SimulatedModel("simulated-pressure-injury", 0, 0, 0.5, 25000, -1.2,
+                   stratum="month", south_silent_from=0.44),
     # The others keep their pace of a few dozen patients a day, so this new one carries the live traffic.
     SimulatedModel("simulated-bedside-hypotension", 0, 0, 4 / 8766, 1.5 * YEAR / SECOND, -1.8,
                    stratum="day", horizon=timedelta(minutes=10)),
@@ -222,13 +230,16 @@ class Hospital:
         event = random.random(_BLOCK_ROWS) < model.true_risk(logit, age)
         # Events come early in the horizon; that there was none is known only at its end.
         wait = np.where(event, random.beta(1.2, 4, _BLOCK_ROWS), 1) * model.horizon.total_seconds()
+        outcome_time = time + np.ceil(wait).astype(np.int64) * SECOND
+        is_south = random.random(_BLOCK_ROWS) < 0.4
+        is_lost = is_south & (outcome_time >= self._developed(model) + model.south_silent_from * YEAR)
         return _Predictions(
             number=place + _BLOCK_ROWS,
             time=time,
             probability=expit(logit).round(5),
             outcome=event.astype(np.int64),
-            outcome_time=time + np.ceil(wait).astype(np.int64) * SECOND,
-            site=(random.random(_BLOCK_ROWS) < 0.4).astype(np.int64),
+            outcome_time=np.where(is_lost, _NEVER, outcome_time),
+            site=is_south.astype(np.int64),
             features=_draw_features(model, severity, age, random),
         )
 

@@ -12,8 +12,8 @@ Each alert has an entry here, which its notification links to. The daemon serves
 Commands that ask the daemon take its address as `--url`, and its token from `CDI_TOKEN`.
 
 Calibration alerts are dated by prediction time. Labels take a horizon and its grace to mature, so the
-onset of a new alert can lie months back. Alerts about the whole pipeline stay on for 15
-minutes after they end, so that a restart does not make two incidents of one.
+onset of a new alert can lie months back. The report says when each became known. Alerts about the whole
+pipeline stay on for 15 minutes after they end, so that a restart does not make two incidents of one.
 
 | Alert | Severity | Meaning |
 |---|---|---|
@@ -42,8 +42,9 @@ def runbook_markdown() -> str:
     """The text of docs/reference/alerts.md: a table of all the alerts, then each one's instructions."""
     rows, entries = [], []
     for name, entry in alert_catalog().items():
-        meaning = f"The {'model' if entry.scope == 'version' else 'monitor'} {entry.title}"
-        rows.append(f"| [{name}](#{name.lower()}) | {entry.severity} | {meaning} |\n")
+        meaning = f"The {'model' if entry.scope in ('version', 'model') else 'monitor'} {entry.title}"
+        severity = entry.severity + ", and may turn critical" * entry.escalates
+        rows.append(f"| [{name}](#{name.lower()}) | {severity} | {meaning} |\n")
         entries.append(f"\n## {name}\n\n{entry.text}")
     return "".join([_INTRODUCTION, *rows, *entries])
 

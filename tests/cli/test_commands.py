@@ -136,9 +136,11 @@ def test_the_demo_shows_a_simulated_hospital_and_keeps_going():
     with Daemon(command="demo") as demo:
         eventually(lambda: "Events keep coming" in demo.log, 180)
         assessment = demo.assessment()
-        verdicts = {model["verdict"]["standing"] for model in assessment["models"]}
-        assert assessment["simulated"] and len(assessment["models"]) == 12
-        assert {"recalibrate", "healthy"} <= verdicts and "blind" not in verdicts
+        verdicts = {model["model"]: model["verdict"]["standing"] for model in assessment["models"]}
+        assert assessment["simulated"] and len(verdicts) == 14
+        assert verdicts.pop("simulated-pressure-injury") == "blind" and "blind" not in verdicts.values()
+        assert {"recalibrate", "healthy"} <= set(verdicts.values())
+        assert "simulated-wound-infection (version 1): EarlyMiscalibration" in demo.log
         eventually(lambda: demo.assessment()["events"]["accepted"] > assessment["events"]["accepted"])
         assert demo.terminate() == 0
 

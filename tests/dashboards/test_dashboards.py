@@ -9,6 +9,7 @@ import pytest
 
 from deploy.rules import DATASOURCE
 from monitor.demo.hospital import Hospital, SimulatedModel
+from monitor.outputs.prometheus.catalog import MAX_VINTAGES
 from tests.dashboards.libraries import grafana
 from tests.support.alerting import AWKWARD, ROOT, prometheus, query
 from tests.support.product import Daemon, eventually
@@ -16,6 +17,7 @@ from tests.support.product import Daemon, eventually
 DECAYING, HEALTHY, NEW = "icu mortality", AWKWARD, "敗血症 100%/a+b"
 BOARDS = {file.stem: json.loads(file.read_text()) for file in (ROOT / "grafana/dashboards").iterdir()}
 RANKING = "Versions, most urgent first"
+VINTAGES = "Vintage curves: the share that has had the event"
 BY_STRATUM = "ECE by stratum, with the fitted curve and its forecast"
 
 
@@ -82,7 +84,8 @@ def test_each_panel_comes_to_one_frame_with_the_columns_that_it_names_and_styles
         (titles,) = (
             step["options"]["renameByName"] for step in panel["transformations"] if step["id"] == "organize"
         )
-        assert list(frame) == [title for title in titles.values() if title], panel["title"]
+        named = [title for title in titles.values() if title]
+        assert list(frame)[: 1 if panel["title"] == VINTAGES else None] == named, panel["title"]
         assert not shown["unmatched"], panel["title"]
 
 
@@ -113,6 +116,20 @@ def test_the_charts_hold_the_chosen_model_in_order(stack, name):
     assert errors == pytest.approx([each["ece"] for each in model["strata"] if each["ece"] is not None])
     assert decay["Date"]["texts"][0] >= model["strata"][0]["start"][:10]
     assert decay["Tolerance"]["values"] == [model["tolerance"]] * len(dates)
+
+
+def test_each_vintage_has_its_two_curves_in_order_of_age(stack):
+    chart, expected = stack.table("model", VINTAGES), {}
+    ages = chart.pop("Days since the prediction")
+    assert ages["type"] == "number" and ages["values"] == sorted(set(ages["values"]))
+    for vintage in stack.models[DECAYING]["early"]["vintages"][-MAX_VINTAGES:]:
+        for curve in ("observed", "expected") if vintage["points"] else ():
+            points = {point["age_days"]: point[curve] for point in vintage["points"]}
+            expected[f"{vintage['start'][:10]} {curve}"] = pytest.approx(
+                list(map(points.get, ages["values"]))
+            )
+    assert len(expected) > 6
+    assert {title: column["values"] for title, column in chart.items()} == expected
 
 
 def test_every_link_opens_the_page_of_its_row(stack):

@@ -10,6 +10,7 @@ from scipy.special import expit
 from monitor.config import Settings
 from monitor.demo.hospital import MODELS, Hospital
 from monitor.periods import DAY, SECOND, Calendar, midnight, to_micros
+from monitor.replay import replay
 
 NOW = 1_790_000_000.25
 
@@ -43,8 +44,10 @@ def test_history_knows_nothing_of_the_future_and_labels_what_is_mature(history):
     for model in MODELS:
         table = history[model.name].predictions
         assert table["outcome_time"].drop_null().to_numpy().max() < NOW * SECOND
-        pending = table.filter(table["outcome"].is_null())["time"].to_numpy()
-        assert pending.min() >= NOW * SECOND - to_micros(model.horizon)
+        pending = table.filter(table["outcome"].is_null())
+        overdue = pending.filter(pending["time"].to_numpy() < NOW * SECOND - to_micros(model.horizon))
+        silent = {"site=south"} if model.south_silent_from < model.years else set()
+        assert set(overdue["segments"].combine_chunks().flatten().to_pylist()) == silent
 
 
 def test_live_events_label_each_pending_prediction_once(history):
@@ -79,3 +82,12 @@ def test_messages_say_what_the_batches_say(history):
     ).to_pylist()
     labels = {event["id"]: event["outcome"] for event in map(json.loads, outcomes)}
     assert [labels.get(name) for name in made["id"].to_pylist()] == batch.predictions["outcome"].to_pylist()
+
+
+@pytest.mark.parametrize("days_earlier", [0, 45.5, 101.2])
+def test_the_early_warning_and_the_silent_site_show_on_any_date(days_earlier):
+    models = tuple(model for model in MODELS if model.name.endswith(("wound-infection", "pressure-injury")))
+    hospital = Hospital(NOW - days_earlier * DAY / SECOND, models=models)
+    with replay(hospital.history(), Settings.model_validate(hospital.settings)) as done:
+        fired = [[(each.name, each.segment) for each in model.firing] for model in done.assessment.models]
+    assert fired == [[("OutcomesMissing", "site=south")], [("EarlyMiscalibration", None)]]

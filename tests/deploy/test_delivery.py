@@ -11,11 +11,16 @@ import urllib.parse
 import uuid
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
 from monitor.config import Settings
 from monitor.demo.hospital import Hospital, SimulatedModel
 from monitor.demo.publisher import Publisher
 from tests.support.alerting import AWKWARD, ROOT, alertmanager, fetch, prometheus, query, read_yaml, receiver
 from tests.support.product import COMMAND, Daemon, eventually
+from tests.support.simulated_cohorts import DAY, END, cohorts
 
 TOKEN = "a-token-for-this-test"
 DECAYING = SimulatedModel("NAME", 0.11, 0, 2, 4000, -1.4, drifting=("lactate",), stratum="quarter")
@@ -29,9 +34,9 @@ def publish(brokers, topics):
         publisher.send("outcomes", [b"not JSON"] * 100)
 
 
-def pages(hook):
+def pages(hook, name="RecalibrationNeeded"):
     alerts = (alert for message in hook.received for alert in message["alerts"])
-    return [alert for alert in alerts if alert["labels"]["alertname"] == "RecalibrationNeeded"]
+    return [alert for alert in alerts if alert["labels"]["alertname"] == name]
 
 
 def check_dashboards(address):
@@ -42,7 +47,10 @@ def check_dashboards(address):
                 expr = (
                     target["expr"].replace("$key", version["metric"]["key"]).replace("$__rate_interval", "1m")
                 )
-                assert query(address, expr), f"{file.name}, {panel['title']}: {expr}"
+                # Only a feed that has run live for a while has a reporting delay.
+                assert query(address, expr) or "reporting_delay" in expr, (
+                    f"{file.name}, {panel['title']}: {expr}"
+                )
     return True
 
 
@@ -58,8 +66,9 @@ def check_grafana_rules(address):
                 each["metric"] for each in words if incident["metric"].items() <= each["metric"].items()
             )
             assert own["summary"]
-            firing.add(rule["title"])
-    assert firing == {each["metric"]["alertname"] for each in query(address, 'ALERTS{alertstate="firing"}')}
+            firing.add((rule["title"].split()[0], rule["labels"]["severity"]))
+    alerts = (each["metric"] for each in query(address, 'ALERTS{alertstate="firing"}'))
+    assert firing == {(each["alertname"], each["severity"]) for each in alerts}
     return firing
 
 
@@ -100,7 +109,10 @@ def test_events_in_kafka_end_as_one_page_that_outlasts_a_restart_and_then_resolv
         assert json.loads(answer)["model"] == AWKWARD
 
         eventually(lambda: check_dashboards(store), 20)
-        assert eventually(lambda: check_grafana_rules(store), 20) >= {"RecalibrationNeeded", "EventsRejected"}
+        assert eventually(lambda: check_grafana_rules(store), 20) >= {
+            ("RecalibrationNeeded", "critical"),
+            ("EventsRejected", "warning"),
+        }
 
         daemon.kill()
         eventually(lambda: query(store, "max_over_time(up[3s]) == 0"))
@@ -114,6 +126,81 @@ def test_events_in_kafka_end_as_one_page_that_outlasts_a_restart_and_then_resolv
         assert (ended["status"], ended["fingerprint"]) == ("resolved", page["fingerprint"])
         assert ended["annotations"]["summary"] == words["summary"]
         assert not query(store, '{__name__=~"cdi_.+", model!=""}')
+
+
+@contextlib.contextmanager
+def chain(folder):
+    """A daemon for a feed of events only, its Prometheus, and the webhook that Alertmanager calls."""
+    with (
+        receiver() as hook,
+        Daemon("--horizon=30d", config='absent = "negative"\ninput.segments = ["site"]') as daemon,
+        alertmanager(folder / "am", ["webhook"], {"webhook": {"url": f"http://{hook.address}/"}}) as manager,
+        prometheus(folder / "prometheus", daemon.address, alertmanager=manager) as store,
+    ):
+        yield daemon, store, manager, hook
+
+
+def load(daemon, tables, first, last):
+    """Load the predictions and the outcomes from `first` to `last` days before the end."""
+    files = daemon.folder / "predictions.csv", daemon.folder / "outcomes.csv"
+    for file, columns in zip(files, tables, strict=True):
+        is_due = (columns["time"] >= END - first * DAY) & (columns["time"] < END - last * DAY)
+        pyarrow.csv.write_csv(pa.table(columns).filter(is_due), file)
+    done = daemon.cli("load", files[0], "--outcomes", files[1])
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_fault_of_earlier_versions_stays_one_page_through_a_release(tmp_path):
+    name, week = "EarlierVersionsMiscalibrated", np.arange(140 * 60) // (7 * 60)
+    tables = cohorts(140, 30, shift=-1, faulty=(140, 0), version=week, site=np.resize(["a"], len(week)))
+    with chain(tmp_path) as (daemon, store, _, hook):
+        load(daemon, tables, 140, 7)
+        (page,) = eventually(lambda: pages(hook, name))
+        assert (page["labels"]["severity"], page["labels"].get("version")) == ("critical", None)
+        assert page["annotations"]["summary"] == "default was miscalibrated in its earlier versions"
+        assert daemon.request(page["annotations"]["report_url"].removeprefix(daemon.url))[0] == 200
+
+        def holders():
+            models = daemon.assessment()["models"]
+            return [each["version"] for each in models if name in (a["name"] for a in each["alerts"])]
+
+        assert holders() == ["18"]
+        load(daemon, tables, 7, 0)
+        eventually(lambda: holders() == ["19"])
+        eventually(lambda: query(store, 'count_over_time(cdi_version_info{version="19"}[1m]) > 6'))
+        assert pages(hook, name) == [page]
+        assert (name, "critical") in eventually(lambda: check_grafana_rules(store), 20)
+        panels = json.loads((ROOT / "grafana/dashboards/model.json").read_text())["panels"]
+        for panel in (each for each in panels if each["title"] in ("Firing alerts", "Alerts over time")):
+            shown = query(store, panel["targets"][0]["expr"].replace("$key", "default/19") + " > 0")
+            assert name in (each["metric"]["alert"] for each in shown)
+
+
+def test_a_silent_site_warns_and_later_turns_critical_without_seeming_to_resolve(tmp_path):
+    name, site = "OutcomesMissing", np.resize(["north", "south"], 400 * 100)
+    predictions, outcomes = cohorts(400, 30, per_day=100, site=site)
+    is_sent = (site[outcomes["id"].astype(int)] == "north") | (outcomes["time"] < END - 250 * DAY)
+    tables = predictions, {key: column[is_sent] for key, column in outcomes.items()}
+    with chain(tmp_path) as (daemon, store, manager, hook):
+        load(daemon, tables, 400, 200)
+        (warning,) = eventually(lambda: pages(hook, name))
+        assert (warning["labels"]["severity"], warning["labels"]["segment"]) == ("warning", "site=south")
+
+        load(daemon, tables, 200, 0)
+        (critical,) = eventually(lambda: pages(hook, name)[1:])
+        assert critical["labels"] == warning["labels"] | {"severity": "critical"}
+        assert "still unexplained" in critical["annotations"]["description"]
+        assert (name, "critical") in eventually(lambda: check_grafana_rules(store), 20)
+        muted = json.loads(fetch(f"http://{manager}/api/v2/alerts?active=false"))
+        assert [each["labels"] for each in muted] == [warning["labels"]]
+        assert pages(hook, name) == [warning, critical]
+
+        assert daemon.cli("note", "--model=default", "--outcomes-complete", "It has closed.").returncode == 0
+        eventually(
+            lambda: (
+                ("resolved", critical["labels"]) in ((a["status"], a["labels"]) for a in pages(hook, name))
+            )
+        )
 
 
 def alert(name, severity="warning", **labels):
@@ -178,7 +265,10 @@ def test_slack_pagerduty_and_email_get_the_whole_notification_with_names_as_text
 def test_an_alert_mutes_only_its_own_consequences(tmp_path):
     muted = [
         alert("RecalibrationDue", model="a"),
+        alert("EarlyMiscalibration", model="a"),
+        alert("CalibrationSlipping", model="c"),
         alert("OutcomesMissing", model="b"),
+        alert("OutcomesMissing", model="d"),
         alert("PredictionsStopped", model="a", instance="lagging"),
         alert("RecalibrationNeeded", "critical", model="a", instance="down"),
     ]
@@ -186,6 +276,11 @@ def test_an_alert_mutes_only_its_own_consequences(tmp_path):
         alert("RecalibrationNeeded", "critical", model="a"),
         alert("RecalibrationDue", model="a", version="2"),
         alert("FeatureDrift", model="a"),
+        alert("EarlyMiscalibration", model="c"),
+        alert("CalibrationSlipping", model="c", version="2"),
+        alert("OutcomesMissing", "critical", model="d"),
+        alert("OutcomesStalled", model="e"),
+        alert("OutcomesMissing", "critical", model="e"),
         alert("OutcomesStalled", model="b"),
         alert("ConsumerLagging", instance="lagging"),
         alert("MonitorDown", "critical", instance="down"),

@@ -19,13 +19,14 @@ def series(name, values, **labels):
 
 
 def owner(name):
-    return {"model": "m", "version": "3"} if alert_catalog()[name].scope == "version" else {}
+    owners = {"version": {"model": "m", "version": "3"}, "model": {"model": "m"}, "pipeline": {}}
+    return owners[alert_catalog()[name].scope]
 
 
 def incident(name, more=""):
     entry = alert_catalog()[name]
     description = f"It errs.\n{entry.since} May.{more}"
-    subject = "m (version 3)" if owner(name) else "cdi-monitor at a"
+    subject = {"version": "m (version 3)", "model": "m", "pipeline": "cdi-monitor at a"}[entry.scope]
     return {
         "exp_labels": TARGET | owner(name) | {"severity": entry.severity},
         "exp_annotations": SAID | {"summary": f"{subject} {entry.title}", "description": description},
@@ -74,6 +75,22 @@ def test_an_outage_holds_the_last_scrapes_alerts_with_their_newest_words_and_rev
     ]
     held = [incident(name, "\nLeading drifted features: age.")]
     check(name, inputs, {2: held, 3: held, 59: held, 60: []})
+
+
+def test_a_warning_that_turns_critical_fires_under_both_severities_through_an_outage(check):
+    name = "OutcomesMissing"
+    labels = owner(name) | {"alert": name, "segment": "site=south"}
+    inputs = [
+        series("cdi_assessment_timestamp_seconds", "0 60 stale _x7 600 660"),
+        series("cdi_alert_firing", "1 1 stale _x7 1 0", **labels),
+        series(CONFIRMED, "0 60 stale _x7 600 stale", **labels, **WORDS),
+        series("cdi_alert_escalated", "0 1 stale _x7 0 stale", **labels),
+        series("cdi_alert_escalated", "1x11", **labels | {"model": "another"}),
+    ]
+    warning, critical = incident(name), incident(name)
+    warning["exp_labels"] |= {"segment": "site=south"}
+    critical["exp_labels"] |= {"segment": "site=south", "severity": "critical"}
+    check(name, inputs, {0: [warning], 1: [warning, critical], 9: [warning, critical], 10: [warning], 11: []})
 
 
 def down(**labels):

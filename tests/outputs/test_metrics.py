@@ -14,7 +14,7 @@ from monitor.alert_catalog import alert_catalog
 from monitor.assessment.base import Alert
 from monitor.config import Settings
 from monitor.demo.hospital import Hospital, SimulatedModel
-from monitor.outputs.prometheus.catalog import FAMILIES, MAX_FEATURES, MAX_STRATA
+from monitor.outputs.prometheus.catalog import FAMILIES, MAX_FEATURES, MAX_STRATA, MAX_VINTAGES
 from monitor.outputs.prometheus.exposition import Exporter
 from monitor.outputs.runbook import runbook_page
 from tests.support.alerting import AWKWARD, ROOT, program, run
@@ -41,10 +41,21 @@ def written_out():
     """Every figure differs, so that the golden scrape shows which went where."""
     page = Alert(name="RecalibrationNeeded", severity="critical", fired_at=day(2026, 6), since=day(2026, 3),
                  summary="The model overpredicts by 40% above 0.3.")
+    lost = Alert(name="OutcomesMissing", severity="critical", segment="site=north", fired_at=day(2026, 2),
+                 summary="Events are missing.")
+    earlier = Alert(name="EarlierVersionsMiscalibrated", severity="critical", fired_at=day(2026, 1),
+                    summary="In version 2, the model overpredicts.")
     north = Part(n=600, oe_ratio=0.71, ece=0.072, ece_interval=(0.052, 0.092))
     model = Part(
         model="readmission", version="3", stratum="year", retired_at=None, failure=None, pending=77,
-        tolerance=0.05, developed=day(2024), firing=[page],
+        tolerance=0.05, developed=day(2024), firing=[page, lost, earlier], stopped_at=day(2026, 10),
+        reporting_delay=Part(median_seconds=7200, nearly_all_seconds=86400),
+        early=Part(events=130, expected=104, expected_in_horizon=260, projected_oe=1.25,
+                   projected_oe_interval=(1.05, 1.45), event_curve="learned",
+                   newest=Part(events=99, expected=101, expected_in_horizon=240, projected_oe=0.98,
+                               projected_oe_interval=(0.79, 1.19)),
+                   vintages=[Part(start=day(2026, 8),
+                                  points=[Part(age_days=4.5, observed=0.11, expected=0.085)])]),
         verdict=Part(urgency=6, standing="recalibrate", headline="Recalibrate now"),
         clocks=Part(last_prediction=day(2026, 9), outcome=day(2026, 8), settled_through=day(2026, 7)),
         online=Part(n=1000, events=200, ece=0.06, ece_interval=(0.04, 0.08), noise_floor=0.02, brier=0.15,
@@ -72,7 +83,8 @@ def written_out():
     )
     return Part(
         program="1.2.3", simulated=False, assessed_at=day(2026, 10), models=[model],
-        events=Part(counts=[Part(kind="outcomes", fate="rejected", reason="bad_json", total=14)]),
+        events=Part(counts=[Part(kind="outcomes", fate="rejected", reason="bad_json", total=14)],
+                    unjoined=31, recent_unjoined_share=0.12),
         kafka=Part(waiting_for=None, read_through=day(2026, 9),
                    lag=[Part(topic="outcomes", partition=0, records=55)]),
         alerts=[Alert(name="EventsRejected", severity="warning", fired_at=day(2026, 9), summary="Some.")],
@@ -101,6 +113,21 @@ def test_the_score_psi_of_the_online_window_stands_in_for_an_unknown_one():
     assessment = written_out()
     assessment.models[0].expected.score_psi = None
     assert b'cdi_score_psi{model="readmission",version="3"} 0.013' in Exporter(Settings()).render(assessment)
+
+
+@pytest.mark.parametrize("retired_at", [None, day(2026, 9)])
+def test_an_alert_about_a_whole_model_has_the_same_series_whichever_versions_hold_it(retired_at):
+    def series(*models):
+        assessment.models = models
+        return [line for line in own(exporter.render(assessment)).splitlines() if b"EarlierVersions" in line]
+
+    assessment, exporter = written_out(), Exporter(Settings())
+    (old,) = assessment.models
+    before = series(old)
+    assert len(before) == 2 and not any(b"version=" in line for line in before)
+    new = Part(**vars(old) | {"version": "4"})
+    old = Part(**vars(old) | {"retired_at": retired_at})
+    assert series(old, new) == series(old, Part(**vars(new) | {"firing": []})) == before
 
 
 def test_names_stay_text():
@@ -165,9 +192,20 @@ def test_a_version_stays_within_the_documented_number_of_series(steps):
     alerts = [
         Alert(name=name, severity="warning", fired_at=day(2026), summary="") for name in alert_catalog()
     ]
+    longest = max(model.early.vintages, key=lambda each: len(each.points))
     worst = {
         "drift": model.drift.model_copy(update={"rolling": rolling.model_copy(update={"features": many})}),
-        "alerts": [alert for alert in alerts if alert_catalog()[alert.name].scope == "version"],
+        "alerts": [alert for alert in alerts if alert_catalog()[alert.name].scope in ("version", "model")],
+        "stopped_at": day(2026),
+        "reporting_delay": Part(median_seconds=60, nearly_all_seconds=60),
+        "early": model.early.model_copy(
+            update={
+                "vintages": [
+                    longest.model_copy(update={"start": day(2000 + number)})
+                    for number in range(2 * MAX_VINTAGES)
+                ]
+            }
+        ),
     }
     found = samples(
         Exporter(Settings()).render(steps[1].model_copy(update={"models": [model.model_copy(update=worst)]}))

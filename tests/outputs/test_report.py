@@ -14,10 +14,12 @@ from playwright.sync_api import sync_playwright
 from scipy.special import expit
 
 from monitor.assessment.base import Alert
+from monitor.assessment.result import ReportingDelay
 from monitor.assessment.verdict import Standing
 from monitor.outputs import report
 from monitor.outputs.report.pages import MOST_IN_FULL
 from tests.support.product import Daemon, Rig, cli, eventually, replay
+from tests.support.simulated_cohorts import DAY, cohorts
 
 PHONE, DESKTOP = 360, 1100
 NAMES = [
@@ -180,6 +182,80 @@ def test_awkward_data_is_still_drawn(show, columns, settings):
     drawn = report.whole_report(assessment).count("<img")
     assert drawn >= 3
     show(assessment, drawn)
+
+
+def show_all(show, assessment):
+    return show(assessment, report.whole_report(assessment).count("<img"))
+
+
+@pytest.mark.parametrize(
+    ("tables", "settings", "says"),
+    [
+        (cohorts(150, 30, 150, shift=0.8, faulty=(35, 0)), {"horizon": "30d"}, "learned from"),
+        (cohorts(900, 3652, 10), {"horizon": "10y", "event_curve": "even"}, "the setting event_curve"),
+        (cohorts(900, 3652, 10), {"horizon": "10y"}, "only an excess"),
+        (cohorts(300, 90, mean_logit=-6), {"horizon": "90d", "event_curve": "even"}, "90 days later"),
+    ],
+    ids=["30 days", "ten years", "no event curve", "a rare outcome"],
+)
+def test_the_events_so_far_are_shown_with_their_vintages(show, tables, settings, says):
+    assessment = replay(*tables, absent="negative", **settings)
+    page, early = show_all(show, assessment), assessment.models[0].early
+    assert says in page.inner_text(".early") and page.locator(".early img").count() == 1
+    events, expected, *ratios = page.locator(".early .figures b").all_inner_texts()
+    assert events == f"{early.events:,.0f}"
+    assert float(expected.replace(",", "")) == pytest.approx(
+        early.expected or early.expected_in_horizon, abs=0.5
+    )
+    assert ratios == [f"{each.projected_oe:.2f}" for each in (early, early.newest) if each and each.expected]
+    newest = cells(page, "Vintages", str(early.end.year))
+    assert f"{early.vintages[-1].events:,.0f}" == newest[bool(early.event_curve)]
+    is_first = page.locator("article section").first.get_attribute("class") == "early"
+    assert is_first == (settings["horizon"] != "90d"), "it leads if it warns, or if nothing has settled"
+
+
+def test_the_events_so_far_of_a_few_cases_are_withheld(show):
+    assessment = replay(*cohorts(40, 365, 1, mean_logit=3), horizon="365d", absent="negative", min_count=50)
+    assert assessment.models[0].early.n
+    assert not show(assessment, plots=0).locator(".early").count()
+
+
+def test_every_fate_and_every_outcome_that_joins_nothing_is_accounted_for(show):
+    predictions, _ = cohorts(100, 30, 12)
+    outcomes = {
+        "id": np.append(predictions["id"][:300], "a stranger"),
+        "time": np.append(predictions["time"][:300] + 9 * DAY, predictions["time"][-1]),
+        "outcome": ["censored"] * 150 + ["competing"] * 100 + ["excluded"] * 50 + ["1"],
+    }
+    page = show_all(show, replay(predictions, outcomes, horizon="30d", absent="negative"))
+    counts = [cells(page, "Predictions", fate) for fate in ("Censored", "competing", "Left out")]
+    assert counts == [["150"], ["100"], ["50"]]
+    for part in ("Kaplan-Meier", "1 outcome has joined no prediction", "100.0% have joined none"):
+        assert part in page.inner_text("body")
+
+
+def test_a_stopped_version_its_delay_and_when_its_alerts_were_known(show, decayed):
+    (model,) = decayed.models
+    fired, known = datetime(2022, 3, 1, tzinfo=UTC), datetime(2022, 4, 8, tzinfo=UTC)
+    changes = {
+        "version": "old",
+        "stopped_at": known,
+        "reporting_delay": ReportingDelay(median_seconds=5 * 3600, nearly_all_seconds=21 * 86400),
+        "alerts": [
+            Alert.of("RecalibrationNeeded", fired_at=fired, known_at=known, summary="It errs."),
+            Alert.of("FeatureDrift", fired_at=fired, summary="They moved."),
+        ],
+    }
+    page = show(decayed.model_copy(update={"models": [model, model.model_copy(update=changes)]}), plots=12)
+    assert ["no longer scoring" in each for each in page.locator(".fleet tbody th").all_inner_texts()] == [
+        False,
+        True,
+    ]
+    text = page.inner_text("#model-2").replace("\xa0", " ")
+    assert (
+        "It is no longer scoring." in text and "within 5 hours of happening, and 97% within 21 days" in text
+    )
+    assert re.findall("Known on (.*)", text) == ["8 Apr 2022"]
 
 
 def test_two_hundred_models_are_ranked_and_stay_light(show, decayed):

@@ -619,7 +619,7 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.version }} (version {{ . }}){{ end }} has too few usable labels'
+      summary: '{{ $labels.model }}{{ with $labels.version }} (version {{ . }}){{ end }} is missing outcomes'
       description: |-
         {{ with $values.B.Labels }}{{ .summary }}
         Since {{ .since }}.{{ with .features }}
@@ -636,6 +636,70 @@ groups:
       - model
       - version
       repeat_interval: 4d
+  - uid: cdi-outcomesmissing-critical
+    title: OutcomesMissing (critical)
+    condition: C
+    data:
+    - refId: A
+      datasourceUid: cdi-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: |-
+          max without (alert, summary, since, features, next_step, report, runbook) (
+            cdi_alert_firing{alert="OutcomesMissing"} == 1
+            or last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="OutcomesMissing"}[1d]) == on (job, instance) group_left ()
+            max by (job, instance) (last_over_time(cdi_assessment_timestamp_seconds[1d]))
+          )
+          and ignoring (alert) last_over_time(cdi_alert_escalated{alert="OutcomesMissing"}[1d]) == 1
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: cdi-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: B
+        expr: |-
+          last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="OutcomesMissing"}[1d]) == on (job, instance) group_left ()
+            max by (job, instance) (last_over_time(cdi_assessment_timestamp_seconds[1d]))
+          or on () vector(0)
+        instant: true
+        range: false
+    - refId: C
+      datasourceUid: __expr__
+      model:
+        refId: C
+        type: math
+        expression: $A > 0
+    for: 0s
+    keepFiringFor: 0s
+    missing_series_evals_to_resolve: 2
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.version }} (version {{ . }}){{ end }} is missing outcomes'
+      description: |-
+        {{ with $values.B.Labels }}{{ .summary }}
+        Since {{ .since }}.{{ with .features }}
+        Leading drifted features: {{ . }}.{{ end }}{{ end }}
+      next_step: '{{ with $values.B.Labels }}{{ .next_step }}{{ end }}'
+      report_url: '{{ with $values.B.Labels }}{{ .report }}{{ end }}'
+      runbook_url: '{{ with $values.B.Labels }}{{ .runbook }}{{ end }}'
+    notification_settings:
+      receiver: cdi-monitor
+      group_by:
+      - grafana_folder
+      - alertname
+      - instance
+      - model
+      - version
+      repeat_interval: 1d
   - uid: cdi-predictionsstopped
     title: PredictionsStopped
     condition: C

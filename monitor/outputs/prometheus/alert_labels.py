@@ -3,7 +3,7 @@
 import re
 import shlex
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from urllib.parse import quote, urlencode
 
 from monitor.alert_catalog import Scope, alert_catalog
@@ -12,10 +12,15 @@ from monitor.assessment.base import Alert
 from monitor.assessment.drift.result import DriftSummary
 from monitor.assessment.verdict import command
 from monitor.config import Settings
-from monitor.outputs.prometheus.catalog import CONFIRMED
-from monitor.outputs.prometheus.samples import MetricSamples
+from monitor.outputs.prometheus.catalog import CONFIRMED, ESCALATED
+from monitor.outputs.prometheus.samples import MetricSamples, moment
 
 _NAMED_FEATURES = 3
+
+
+def of_scope(scope: Scope, alerts: Iterable[Alert]) -> list[Alert]:
+    """Those of the alerts whose kind has this scope."""
+    return [alert for alert in alerts if alert_catalog()[alert.name].scope == scope]
 
 
 def states(scope: Scope, firing: Sequence[Alert], evidence: Sequence[RuleEvidence] = ()) -> MetricSamples:
@@ -66,16 +71,20 @@ class AlertLabels:
         yield "cdi_version_info", 1, key, stratum, self._report(model, version)
 
     def samples(
-        self, firing: Sequence[Alert], owner: tuple[str, str] | None = None, features: str = ""
+        self,
+        firing: Sequence[Alert],
+        model: str | None = None,
+        version: str | None = None,
+        features: str = "",
     ) -> MetricSamples:
         """A sample for each firing alert, with the text of its notification in the labels.
 
-        `owner` is a model and its version, or None for the pipeline.
+        `version` is None for a whole model, and so is `model` for the pipeline.
         """
-        commands = {
-            verb: f"{command(verb, *owner)} {self._client}" for verb in ("recalibrate", "retire") if owner
-        }
-        commands["status"] = f"cdi-monitor status {self._client}"
+        commands = {"status": f"cdi-monitor status {self._client}"}
+        if model is not None and version is not None:
+            for verb in ("recalibrate", "retire"):
+                commands[verb] = f"{command(verb, model, version)} {self._client}"
         for alert in {(alert.name, alert.segment): alert for alert in firing}.values():
             entry = alert_catalog()[alert.name]
             yield (
@@ -84,12 +93,16 @@ class AlertLabels:
                 alert.name,
                 alert.segment or "",
                 alert.summary,
-                f"{alert.since or alert.fired_at:%F %R} UTC".removesuffix(" 00:00 UTC"),
+                moment(alert.since or alert.fired_at),
                 features if entry.names_features else "",
                 entry.next_step.format_map(commands),
-                self._report(*owner) if owner else f"{self._url}/",
+                f"{self._url}/" if model is None else self._report(model, version),
                 f"{self.runbook_url}#{alert.name.lower()}",
             )
+            if entry.escalates:
+                # Not a label of the samples above: a new label would end the incident that they stand for.
+                yield ESCALATED, alert.severity == "critical", alert.name, alert.segment or ""
 
-    def _report(self, model: str, version: str) -> str:
-        return f"{self._url}/model?{urlencode({'model': model, 'version': version}, quote_via=quote)}"
+    def _report(self, model: str, version: str | None) -> str:
+        names = {"model": model} if version is None else {"model": model, "version": version}
+        return f"{self._url}/model?{urlencode(names, quote_via=quote)}"

@@ -6,8 +6,10 @@ from monitor.assessment.expected import CAVEAT
 
 MAX_STRATA = 24
 MAX_FEATURES = 10
+MAX_VINTAGES = 6
 
 CONFIRMED = "cdi_alert_confirmed_timestamp_seconds"
+ESCALATED = "cdi_alert_escalated"
 WORDS = ("summary", "since", "features", "next_step", "report", "runbook")
 """The labels that hold a notification's text. They may change during an incident."""
 
@@ -39,12 +41,16 @@ SECTIONS = {
         ),
         "cdi_verdict_info": Family("1, with the verdict in words.", ("standing", "headline")),
         "cdi_alert_firing": Family(
-            "1 while an alert fires, and 0 while it is quiet. An alert about the pipeline has no model.",
+            "1 while an alert fires, and 0 while it is quiet. An alert about the pipeline has no model, "
+            "and one about a whole model has no version.",
             ("alert", "segment"),
         ),
         CONFIRMED: Family(
             "The time of the assessment, for each alert that fires. Its labels hold the words to send.",
             ("alert", "segment", *WORDS),
+        ),
+        ESCALATED: Family(
+            "For a firing warning that can turn critical: 1 if it has, or else 0.", ("alert", "segment")
         ),
         "cdi_alert_evidence_ratio": Family(
             "Progress from 0 to 1, at which the alert fires.", ("alert", "segment")
@@ -73,6 +79,27 @@ SECTIONS = {
         ),
         "cdi_reliability_observed": Family("The event rate in each of those bins.", ("bin",)),
         "cdi_reliability_observed_bound": _bounds("cdi_reliability_observed", "bin"),
+    },
+    "Early evidence": {
+        "cdi_early_events": Family(
+            "The events so far, of all pending predictions and of the newest that expect 100 by now.",
+            ("predictions",),
+        ),
+        "cdi_early_expected_events": Family(
+            "The events that a calibrated model would have had by now. It needs an event curve.",
+            ("predictions",),
+        ),
+        "cdi_early_horizon_events": Family(
+            "The events that are expected in the whole horizon.", ("predictions",)
+        ),
+        "cdi_projected_oe_ratio": Family("The events so far over those expected by now.", ("predictions",)),
+        "cdi_projected_oe_ratio_bound": _bounds("cdi_projected_oe_ratio", "predictions"),
+        "cdi_event_curve_info": Family("1, with the event curve: learned, declared or none.", ("source",)),
+        "cdi_vintage_event_ratio": Family(
+            f"The observed and expected share with the event by each age, in the latest {MAX_VINTAGES} "
+            "vintages.",
+            ("vintage", "age_days", "curve"),
+        ),
     },
     "Performance without labels": {
         "cdi_expected_event_ratio": _expected("share of events"),
@@ -131,8 +158,13 @@ SECTIONS = {
         "cdi_settled_predictions": Family("What became of the predictions in settled ticks.", ("fate",)),
         "cdi_label_coverage_ratio": Family("The share of recent settled predictions that have a label."),
         "cdi_clock_timestamp_seconds": Family(
-            "In event time: developed, the newest prediction and outcome, and the end of what has settled.",
+            "In event time: developed, the newest prediction and outcome, the end of what has settled, and "
+            "stopped, for a version that no longer scores.",
             ("clock",),
+        ),
+        "cdi_reporting_delay_seconds": Family(
+            "The delay within which half of the model's events arrive (median), and 97% (nearly_all).",
+            ("share",),
         ),
         "cdi_assessment_failed": Family(
             "1 if the version's latest assessment failed, so its figures are stale."
@@ -143,6 +175,8 @@ SECTIONS = {
             "1, with the release and the runbook's address.", ("release", "simulated", "runbook")
         ),
         "cdi_events_total": Family("Arrivals since the store was made.", ("kind", "fate", "reason")),
+        "cdi_unjoined_outcomes": Family("Distinct outcomes that have joined no prediction so far."),
+        "cdi_recent_unjoined_ratio": Family("Their share of the outcomes of the newest seven days."),
         "cdi_versions": Family("Versions that are active or retired.", ("state",)),
         "cdi_assessment_timestamp_seconds": Family("When the assessment was made."),
         "cdi_assessment_age_seconds": Family("Its age at the scrape, which keeps rising if assessing hangs."),

@@ -5,16 +5,17 @@ import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from monitor.assessment.base import Alert
 from monitor.assessment.result import Assessment, ModelAssessment
 from monitor.config import Settings
 from monitor.outputs.prometheus import samples
-from monitor.outputs.prometheus.alert_labels import AlertLabels, drifted, states
+from monitor.outputs.prometheus.alert_labels import AlertLabels, drifted, of_scope, states
 from monitor.outputs.prometheus.catalog import CONFIRMED, FAMILIES
 from monitor.outputs.prometheus.samples import MetricSamples, Sample
 
@@ -55,7 +56,11 @@ class Exporter:
             self._written = written = {(model.model, model.version): self._rewrite(model) for model in active}
         chunks: dict[str, list[bytes]] = {name: [] for name in FAMILIES}
         versions = (lines for version in written.values() for lines in version.lines)
-        for lines in (_write("", self._monitor_samples(assessment)), *versions):
+        for lines in (
+            _write("", self._monitor_samples(assessment)),
+            *self._whole_models(assessment),
+            *versions,
+        ):
             for name, text in lines.items():
                 chunks[name].append(text)
         # These samples are cached with a value of 1, since their real one changes with every assessment.
@@ -77,14 +82,26 @@ class Exporter:
         ]
         return _Written(model, parts, lines)
 
+    def _whole_models(self, assessment: Assessment) -> Iterator[_Lines]:
+        """Alerts about a whole model have no `version`, so that a release does not repeat them."""
+        firing: dict[str, list[Alert]] = {each.model: [] for each in assessment.models if not each.retired_at}
+        for each in assessment.models:
+            # A version that has just been retired holds the alert until its successor is assessed.
+            if each.model in firing:
+                firing[each.model] += of_scope("model", each.firing)
+        for model, alerts in firing.items():
+            found = (*states("model", alerts), *self._alert_labels.samples(alerts, model))
+            yield _write(_labels(("model",), (model,)), found)
+
     def _parts(self, model: ModelAssessment) -> list[_Part]:
-        firing, (errors, drifts) = model.firing, samples.latest_strata(model.strata)
+        firing, (errors, drifts) = of_scope("version", model.firing), samples.latest_strata(model.strata)
         return [
             (self._alert_labels.identity, model.model, model.version, model.stratum),
             (samples.standing, model),
             (states, "version", firing, model.evidence),
-            (self._alert_labels.samples, firing, (model.model, model.version), drifted(model.drift)),
+            (self._alert_labels.samples, firing, model.model, model.version, drifted(model.drift)),
             (samples.online, model.online),
+            (samples.early, model.early),
             (samples.expected, model.expected, model.online),
             (samples.dated, "cdi_stratum_ece", errors[:-1]),
             (samples.dated, "cdi_stratum_ece", errors[-1:]),  # apart, since it changes with every tick

@@ -11,11 +11,12 @@ from monitor.assessment.decay.cdi import Cdi
 from monitor.assessment.decay.forecast import Forecast
 from monitor.assessment.drift.result import DriftSummary
 from monitor.assessment.drift.strata import Stratum
+from monitor.assessment.early.vintages import Early
 from monitor.assessment.expected import ExpectedPerformance
 from monitor.assessment.labels.coverage import Coverage
 from monitor.assessment.result import Assessment, ModelAssessment
 from monitor.ledger.intake.intake import INTAKE_REJECTIONS
-from monitor.outputs.prometheus.catalog import MAX_FEATURES, MAX_STRATA
+from monitor.outputs.prometheus.catalog import MAX_FEATURES, MAX_STRATA, MAX_VINTAGES
 from monitor.periods import SECOND, YEAR
 from monitor.sources.rejections import RejectionReason
 
@@ -47,6 +48,11 @@ def seconds(time: datetime | None) -> float | None:
     return time.timestamp() if time else None
 
 
+def moment(time: datetime) -> str:
+    """A time in UTC for a label, as its date alone if it is midnight."""
+    return f"{time:%F %R} UTC".removesuffix(" 00:00 UTC")
+
+
 def _estimate(name: str, value: float | None, interval: Interval | None, *labels: str) -> MetricSamples:
     """The sample of a value, and those of its interval's ends under the metric `<name>_bound`."""
     yield name, value, *labels
@@ -67,6 +73,10 @@ def standing(model: ModelAssessment) -> MetricSamples:
     yield "cdi_clock_timestamp_seconds", seconds(model.clocks.last_prediction), "prediction"
     yield "cdi_clock_timestamp_seconds", seconds(model.clocks.outcome), "outcome"
     yield "cdi_clock_timestamp_seconds", seconds(model.clocks.settled_through), "settled"
+    yield "cdi_clock_timestamp_seconds", seconds(model.stopped_at), "stopped"
+    if delay := model.reporting_delay:
+        yield "cdi_reporting_delay_seconds", delay.median_seconds, "median"
+        yield "cdi_reporting_delay_seconds", delay.nearly_all_seconds, "nearly_all"
 
 
 def online(window: CalibrationWindow | None) -> MetricSamples:
@@ -85,6 +95,26 @@ def online(window: CalibrationWindow | None) -> MetricSamples:
     for point in window.curve_by_decile:
         yield "cdi_reliability_predicted", point.predicted, str(point.bin)
         yield from _estimate("cdi_reliability_observed", point.observed, point.interval, str(point.bin))
+
+
+def early(found: Early | None) -> MetricSamples:
+    """The events so far against those expected, and the curves of the latest vintages."""
+    if found is None:
+        return
+    yield "cdi_event_curve_info", 1, found.event_curve or "none"
+    for which, each in (("pending", found), ("newest", found.newest)):
+        if each:
+            yield "cdi_early_events", each.events, which
+            yield "cdi_early_expected_events", each.expected, which
+            yield "cdi_early_horizon_events", each.expected_in_horizon, which
+            yield from _estimate(
+                "cdi_projected_oe_ratio", each.projected_oe, each.projected_oe_interval, which
+            )
+    for vintage in found.vintages[-MAX_VINTAGES:]:
+        name = moment(vintage.start)
+        for point in vintage.points:
+            yield "cdi_vintage_event_ratio", point.observed, name, str(point.age_days), "observed"
+            yield "cdi_vintage_event_ratio", point.expected, name, str(point.age_days), "expected"
 
 
 def expected(latest: ExpectedPerformance | None, window: CalibrationWindow | None) -> MetricSamples:
@@ -181,6 +211,8 @@ def pipeline(assessment: Assessment, now: float) -> MetricSamples:
     counts = {(count.kind, count.fate, count.reason): count.total for count in assessment.events.counts}
     for (kind, fate, reason), total in sorted((dict.fromkeys(_KNOWN_COUNTS, 0) | counts).items()):
         yield "cdi_events_total", total, kind, fate, reason
+    yield "cdi_unjoined_outcomes", assessment.events.unjoined
+    yield "cdi_recent_unjoined_ratio", assessment.events.recent_unjoined_share
     retired = sum(model.retired_at is not None for model in assessment.models)
     yield "cdi_versions", len(assessment.models) - retired, "active"
     yield "cdi_versions", retired, "retired"

@@ -9,13 +9,15 @@ import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
-from matplotlib import style
+from matplotlib import style, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 # Okabe and Ito's blue and vermilion, which all common kinds of colour blindness keep apart.
 BLUE, VERMILION = "#0072b2", "#c44e00"
 INK, GREY, PALE = "#1c2530", "#687380", "#e7eaee"
+DASHES = (0, (4, 3))
+PERCENT = ticker.FuncFormatter(lambda share, _: f"{100 * share:.3g}%")
 
 NARROW, WIDE = 400, 900
 """In pixels. The narrow one keeps its text legible on a phone."""

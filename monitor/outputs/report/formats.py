@@ -11,6 +11,7 @@ from markupsafe import Markup, escape
 
 from monitor.assessment.base import Interval
 from monitor.assessment.result import ModelAssessment
+from monitor.outputs.durations import duration
 from monitor.periods import Unit
 
 UNKNOWN = "–"
@@ -35,6 +36,15 @@ def number(value: float | None, digits: int = 3) -> str:
     ('−0.012', '0.000', '–')
     """
     return UNKNOWN if value is None else f"{value:z,.{digits}f}".replace("-", "−")
+
+
+def events(count: float | None) -> str:
+    """An expected number of events, with a decimal if they are few.
+
+    >>> events(0.42), events(1234.5)
+    ('0.4', '1,234')
+    """
+    return number(count, 1 if (count or 0) < 10 else 0)
 
 
 def interval(ends: Interval | None, digits: int = 3) -> str:
@@ -157,5 +167,18 @@ class Dates:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     each.__name__: each
-    for each in (number, interval, percent, p_value, counted, sentence, spaced, prose, setting, trend)
+    for each in (
+        number,
+        events,
+        interval,
+        percent,
+        p_value,
+        counted,
+        sentence,
+        spaced,
+        prose,
+        setting,
+        trend,
+        duration,
+    )
 }

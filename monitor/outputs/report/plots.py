@@ -14,8 +14,22 @@ from monitor.assessment.base import Interval
 from monitor.assessment.calibration.windows import CalibrationWindow
 from monitor.assessment.decay.forecast import Forecast
 from monitor.assessment.drift.strata import Stratum
+from monitor.assessment.early.vintages import Vintage
 from monitor.assessment.result import ModelAssessment
-from monitor.outputs.report.canvas import BLUE, GREY, INK, NARROW, PALE, VERMILION, WIDE, Image, draw
+from monitor.outputs.report.canvas import (
+    BLUE,
+    DASHES,
+    GREY,
+    INK,
+    NARROW,
+    PALE,
+    PERCENT,
+    VERMILION,
+    WIDE,
+    Image,
+    draw,
+)
+from monitor.outputs.report.vintage_plot import paint_vintages
 from monitor.periods import DAY, YEAR
 from monitor.stats.recalibration.map import RecalibrationMap
 from monitor.util.arrays import Floats
@@ -23,8 +37,6 @@ from monitor.util.arrays import Floats
 _MOST_DOTS = 120
 _RARE_RISK = 0.05
 _DATES = ["%Y", "%b\n%Y", "%d %b\n%Y", "%H:%M", "%H:%M", "%H:%M:%S"]  # for ticks of years, months and so on
-_DASHES = (0, (4, 3))
-_PERCENT = ticker.FuncFormatter(lambda share, _: f"{100 * share:.3g}%")
 _PLAIN = ticker.FuncFormatter(lambda value, _: f"{value:zg}".replace("-", "−"))
 
 
@@ -43,6 +55,12 @@ class Plots:
         """ECE by stratum, with the noise floor and the forecast: a wide image, and one for a phone."""
         title = "Calibration error (ECE)"
         return draw(self._error, WIDE, {title: 270}), draw(self._error, NARROW, {title: 230})
+
+    def vintages(self, vintages: Sequence[Vintage]) -> tuple[Image, Image]:
+        """The curves of the latest vintages, side by side: a wide image, and one with fewer for a phone."""
+        panels = {"Share that has had the event, by vintage": 220}
+        paint = functools.partial(paint_vintages, vintages, self._model.tick, self._zone)
+        return draw(paint, WIDE, panels), draw(paint, NARROW, panels)
 
     def ratio(self, factor: float) -> Image:
         """O/E by stratum on a logarithmic axis, between the lines of the tolerated `factor`."""
@@ -129,7 +147,7 @@ class Plots:
         axes.fill_between(edges, floors, color="#d5dae0", linewidth=0, zorder=0.4)
         top = max(self._by_stratum(axes, "ece", "ece_interval").max(), 1.15 * model.tolerance)
         until, highest = self._forecast(axes, model.forecast) if model.forecast else (-np.inf, 0)
-        axes.axhline(model.tolerance, color=VERMILION, linestyle=_DASHES, linewidth=1.5)
+        axes.axhline(model.tolerance, color=VERMILION, linestyle=DASHES, linewidth=1.5)
         axes.set_ylim(0, 1.12 * max(top, highest))
         self._date_axis(axes, until)
 
@@ -159,7 +177,7 @@ class Plots:
         axes.minorticks_off()
         axes.axhline(1, color=GREY, linewidth=1)
         for limit in (1 / factor, factor):
-            axes.axhline(limit, color=VERMILION, linestyle=_DASHES, linewidth=1.5)
+            axes.axhline(limit, color=VERMILION, linestyle=DASHES, linewidth=1.5)
 
     def _slope(self, axes: Axes) -> None:
         covered = self._by_stratum(axes, "slope", "slope_interval", (-2, 4))
@@ -180,7 +198,7 @@ class Plots:
             middle = (_day(drift.rolling.start) + until) / 2
             axes.plot(middle, drift.rolling.mmd2, "s", color=INK, markersize=7, zorder=4)
         if drift and drift.threshold:
-            axes.axhline(drift.threshold.mmd2, color=VERMILION, linestyle=_DASHES, linewidth=1.5)
+            axes.axhline(drift.threshold.mmd2, color=VERMILION, linestyle=DASHES, linewidth=1.5)
         low, high = axes.get_ylim()
         axes.set_ylim(min(low, 0), 1.08 * high)
         self._date_axis(axes, until)
@@ -214,11 +232,11 @@ def _reliability(
     withheld = [place for place, count in enumerate(latest.histogram) if count is None]
     middles = edges[withheld] + edges[1] / 2
     scores.plot(middles, np.full(len(middles), 0.1), "x", color=INK, transform=scores.get_xaxis_transform())
-    curves.plot([0, 1], [0, 1], color=INK, linestyle=_DASHES, linewidth=1)
+    curves.plot([0, 1], [0, 1], color=INK, linestyle=DASHES, linewidth=1)
     _risk_axes(curves, top, rare)
     curves.tick_params(labelbottom=False)
     scores.yaxis.set_major_locator(ticker.MaxNLocator(2, steps=[1, 2, 5, 10]))
-    scores.yaxis.set_major_formatter(_PERCENT)
+    scores.yaxis.set_major_formatter(PERCENT)
     scores.set_xlabel("Predicted risk")
 
 
@@ -232,14 +250,14 @@ def _risk_axes(axes: Axes, top: float, stretched: bool = False) -> None:
         ticks = [float(f"{top * share**2:.1g}") for share in (0, 0.2, 0.42, 0.65, 0.88)]
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks([tick for tick in ticks if tick <= top])
-        axis.set_major_formatter(_PERCENT)
+        axis.set_major_formatter(PERCENT)
     axes.set(xlim=(0, top), ylim=(0, top))
     axes.grid(axis="x", color=PALE)
 
 
 def _map(chosen: RecalibrationMap, axes: Axes) -> None:
     scores = np.linspace(0, 1, 201)
-    axes.plot([0, 1], [0, 1], color=INK, linestyle=_DASHES, linewidth=1)
+    axes.plot([0, 1], [0, 1], color=INK, linestyle=DASHES, linewidth=1)
     axes.plot(scores, chosen.apply(scores), color=BLUE, linewidth=2)
     _risk_axes(axes, 1)
     axes.set_xlabel("The model's score")

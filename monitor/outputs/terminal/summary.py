@@ -13,10 +13,13 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from monitor.alert_catalog import alert_catalog
 from monitor.assessment.base import Alert, Interval
 from monitor.assessment.decay.forecast import Forecast
+from monitor.assessment.early.vintages import Early, Projection
 from monitor.assessment.expected import ExpectedPerformance
-from monitor.assessment.result import Assessment, ModelAssessment
+from monitor.assessment.result import Assessment, ModelAssessment, ReportingDelay
+from monitor.outputs.durations import duration
 from monitor.summaries.fates import LABELLED_FATES, Fates
 
 _COLOURS = {
@@ -99,6 +102,8 @@ def _print_status(out: Console, assessment: Assessment) -> None:
         out.print()
     if noted := _operator_notes(models, zone):
         out.print(facts(noted))
+    if delays := {each.model: _delay(each.reporting_delay) for each in models if each.reporting_delay}:
+        out.print(facts(("Delay", f"{model}: {delay}") for model, delay in delays.items()))
     if kafka := assessment.kafka:
         lag = f"{sum(each.records for each in kafka.lag):,} records behind"
         out.print(plain(f"Kafka: {f'waiting for {kafka.waiting_for}' if kafka.waiting_for else lag}."))
@@ -121,16 +126,31 @@ def _name(model: ModelAssessment) -> str:
     return f"{model.model} (version {model.version})" if model.version else model.model
 
 
+def _title(model: ModelAssessment) -> str:
+    return _name(model) + (", no longer scoring" if model.stopped_at and not model.retired_at else "")
+
+
+def _delay(delay: ReportingDelay) -> str:
+    median, nearly_all = duration(delay.median_seconds), duration(delay.nearly_all_seconds)
+    return f"half of its events arrive within {median}, and 97% within {nearly_all}."
+
+
 def _number(value: float | None, digits: int = 3) -> str:
     return "–" if value is None else f"{value:z.{digits}f}"
 
 
-def _interval(interval: Interval | None) -> str:
-    return " to ".join(map(_number, interval)) if interval else "–"
+def _interval(interval: Interval | None, digits: int = 3) -> str:
+    return " to ".join(_number(end, digits) for end in interval) if interval else "–"
 
 
 def _events(assessment: Assessment) -> str:
-    return f"Events: {assessment.events.accepted:,} accepted, {assessment.events.rejected:,} rejected."
+    events = assessment.events
+    text = f"Events: {events.accepted:,} accepted, {events.rejected:,} rejected."
+    if not events.unjoined:
+        return text
+    share = events.recent_unjoined_share
+    recent = "" if share is None else f" ({share:.1%} of the newest week's)"
+    return f"{text} Outcomes that join no prediction: {events.unjoined:,}{recent}."
 
 
 def _day(moment: datetime, zone: ZoneInfo) -> str:
@@ -141,31 +161,35 @@ def _alert(alert: Alert, zone: ZoneInfo) -> str:
     where = f" in {alert.segment}" if alert.segment else ""
     span = _day(alert.fired_at, zone)
     span = f"{span} to {_day(alert.resolved_at, zone)}" if alert.resolved_at else f"since {span}"
-    return f"{alert.name}{where}, {span}. {alert.summary}"
+    if (known := _day(alert.known, zone)) != _day(alert.fired_at, zone):
+        span += f" (known on {known})"
+    name = alert.name + (" (critical)" if alert.severity != alert_catalog()[alert.name].severity else "")
+    return f"{name}{where}, {span}. {alert.summary}"
 
 
 def _fleet(models: list[ModelAssessment]) -> Table:
     rows: Iterable[list[str | Text]] = (
         [
-            _name(model),
+            _title(model),
             plain(model.verdict.headline, _COLOURS.get(model.verdict.standing, "")),
             _number(model.online.ece if model.online else None),
             _number(model.online.oe_ratio if model.online else None, 2),
             _number(model.cdi.alpha if model.cdi and not model.cdi.changed_direction else None),
             f"{model.pending:,}",
+            _number(model.early.projected_oe if model.early else None, 2),
         ]
         for model in models
     )
-    return _table(["Model", "Verdict", "ECE", "O/E", "CDI", "Pending"], rows, left=2)
+    return _table(["Model", "Verdict", "ECE", "O/E", "CDI", "Pending", "Early O/E"], rows, left=2)
 
 
 def _print_model(out: Console, model: ModelAssessment, zone: ZoneInfo, min_count: int) -> None:
     verdict = model.verdict
     out.print(
-        plain(f"{_name(model)}: ", "bold") + plain(verdict.headline, _COLOURS.get(verdict.standing, ""))
+        plain(f"{_title(model)}: ", "bold") + plain(verdict.headline, _COLOURS.get(verdict.standing, ""))
     )
     out.print(plain(verdict.detail), "")
-    if model.strata:
+    if any(each.n or each.drift for each in model.strata):
         out.print(_strata(model, zone))
         if len(model.strata) > _MOST_STRATA:
             out.print(f"These are the latest {_MOST_STRATA} of {len(model.strata)} strata.")
@@ -220,6 +244,26 @@ def _expected(expected: ExpectedPerformance, zone: ZoneInfo) -> str:
     return f"From the scores since {_day(expected.start, zone)}: {'; '.join(figures)}. {expected.caveat}"
 
 
+def _so_far(projection: Projection, zone: ZoneInfo) -> str:
+    text = f"Predictions since {_day(projection.start, zone)} have had {projection.events:,.0f} events"
+    if projection.expected is None:
+        return f"{text}, against {projection.expected_in_horizon:,.1f} expected in the whole horizon."
+    ends = projection.projected_oe_interval
+    doubt = f"95%: {_interval(ends, 2)}" if ends else "too early to rely on"
+    return (
+        f"{text}, against {projection.expected:,.1f} expected by now: "
+        f"projected O/E {_number(projection.projected_oe, 2)} ({doubt})."
+    )
+
+
+def _early(early: Early, zone: ZoneInfo) -> Iterator[tuple[str, str]]:
+    if early.events is not None:
+        curve = f" The event curve is {early.event_curve}." if early.event_curve else ""
+        yield "Early", _so_far(early, zone) + curve
+    if early.newest and early.newest.events is not None:
+        yield "Newest", _so_far(early.newest, zone)
+
+
 def _fate_counts(model: ModelAssessment, min_count: int) -> str:
     """What became of the predictions. Fewer than `min_count` labels are counted without their outcomes."""
     fates = dict(model.coverage.fates) if model.coverage else {}
@@ -231,6 +275,8 @@ def _fate_counts(model: ModelAssessment, min_count: int) -> str:
 
 
 def _facts(model: ModelAssessment, zone: ZoneInfo, min_count: int) -> Iterable[tuple[str, str]]:
+    if model.early:
+        yield from _early(model.early, zone)
     if cdi := model.cdi:
         paper = f"by the paper's method {_number(cdi.paper.alpha)}"
         yield "CDI", f"{_number(cdi.alpha)} (95%: {_interval(cdi.alpha_interval)}); {paper}"
@@ -247,6 +293,8 @@ def _facts(model: ModelAssessment, zone: ZoneInfo, min_count: int) -> Iterable[t
             figures = f"ECE {_number(known.ece)}, O/E {_number(known.oe_ratio, 2)}, {known.n:,} rows"
             yield "Segment", f"{segment.name}: {figures}"
     yield "Rows", _fate_counts(model, min_count)
+    if model.coverage and model.coverage.fates.get("censored"):
+        yield "Censored", "They count by Kaplan-Meier, unless censored at once or at an unknown age."
     for alert in model.alerts[-10:]:
         yield "Alert", _alert(alert, zone)
     for note in model.notes:
