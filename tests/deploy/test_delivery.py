@@ -47,10 +47,9 @@ def check_dashboards(address):
                 expr = (
                     target["expr"].replace("$key", version["metric"]["key"]).replace("$__rate_interval", "1m")
                 )
-                # Only a feed that has run live for a while has a reporting delay.
-                assert query(address, expr) or "reporting_delay" in expr, (
-                    f"{file.name}, {panel['title']}: {expr}"
-                )
+                # These need a feed that has run live for a while, and a second version.
+                is_absent = "reporting_delay" in expr or 'clock="stopped"' in expr
+                assert bool(query(address, expr)) != is_absent, f"{file.name}, {panel['title']}: {expr}"
     return True
 
 
@@ -74,7 +73,7 @@ def check_grafana_rules(address):
 
 def test_events_in_kafka_end_as_one_page_that_outlasts_a_restart_and_then_resolves(broker, tmp_path):
     topics = [{"name": f"{kind}-{uuid.uuid4()}", "holds": kind} for kind in ("predictions", "outcomes")]
-    config = "".join(
+    config = 'settle_pause = "1s"\n' + "".join(
         f'[[kafka.topics]]\nname = "{each["name"]}"\nholds = "{each["holds"]}"\n' for each in topics
     )
     publish(broker.address, topics)

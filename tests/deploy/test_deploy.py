@@ -65,7 +65,8 @@ def test_a_panel_styles_only_fields_that_it_has():
             for step in panel.get("transformations", ()):
                 fields |= set(step["options"].get("renameByName", {}).values())
                 assert {each["field"] for each in step["options"].get("sort", ())} <= fields
-            assert {each["matcher"]["options"] for each in panel["fieldConfig"]["overrides"]} <= fields
+            matchers = (each["matcher"] for each in panel["fieldConfig"]["overrides"])
+            assert {each["options"] for each in matchers if each["id"] == "byName"} <= fields
 
 
 def compose(*overlays, secrets=SECRETS):

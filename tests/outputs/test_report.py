@@ -19,7 +19,7 @@ from monitor.assessment.verdict import Standing
 from monitor.outputs import report
 from monitor.outputs.report.pages import MOST_IN_FULL
 from tests.support.product import Daemon, Rig, cli, eventually, replay
-from tests.support.simulated_cohorts import DAY, cohorts
+from tests.support.simulated_cohorts import DAY, END, cohorts
 
 PHONE, DESKTOP = 360, 1100
 NAMES = [
@@ -223,14 +223,14 @@ def test_the_events_so_far_of_a_few_cases_are_withheld(show):
 def test_every_fate_and_every_outcome_that_joins_nothing_is_accounted_for(show):
     predictions, _ = cohorts(100, 30, 12)
     outcomes = {
-        "id": np.append(predictions["id"][:300], "a stranger"),
-        "time": np.append(predictions["time"][:300] + 9 * DAY, predictions["time"][-1]),
-        "outcome": ["censored"] * 150 + ["competing"] * 100 + ["excluded"] * 50 + ["1"],
+        "id": np.append(predictions["id"][:300], ["a stranger", predictions["id"][-1]]),
+        "time": np.append(predictions["time"][:300] + 9 * DAY, [END, END]),
+        "outcome": ["censored"] * 150 + ["competing"] * 100 + ["excluded"] * 50 + ["1", "1"],
     }
     page = show_all(show, replay(predictions, outcomes, horizon="30d", absent="negative"))
     counts = [cells(page, "Predictions", fate) for fate in ("Censored", "competing", "Left out")]
     assert counts == [["150"], ["100"], ["50"]]
-    for part in ("Kaplan-Meier", "1 outcome has joined no prediction", "100.0% have joined none"):
+    for part in ("Kaplan-Meier", "1 outcome has joined no prediction", "50.0% have joined none"):
         assert part in page.inner_text("body")
 
 
