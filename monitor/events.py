@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from monitor.util.arrays import Bools, Ints, groups
+from monitor.util.arrays import Bools, Floats, Ints, groups
 
 Kind = Literal["predictions", "outcomes"]
 
@@ -73,6 +73,14 @@ class Position(NamedTuple):
     offset: int
 
 
+class SplitFeatures(NamedTuple):
+    """The features of some predictions, with columns of plain numbers apart, since JSON is slow."""
+
+    numbers: Mapping[str, Floats]
+    others: Sequence[str]
+    """A JSON object for each row, or none at all if there are no other features."""
+
+
 def _no_features(rows: Ints) -> Sequence[str]:
     return ["{}"] * len(rows)
 
@@ -91,6 +99,8 @@ class Batch:
     """Records that the broker deleted before they were read."""
     senders: Ints | int = 0
     """Where HTTP requests share a batch, the number of each event's request. All are then of one kind."""
+    split_features: Callable[[Ints], SplitFeatures] | None = None
+    """A quicker way to the same `features`, which a table has."""
 
     def senders_of(self, rows: Ints) -> Ints:
         """The number of the request that sent each of these rows."""

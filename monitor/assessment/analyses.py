@@ -13,6 +13,7 @@ from monitor.assessment.decay.cdi import assess_decay
 from monitor.assessment.drift.assess import assess_drift
 from monitor.assessment.drift.strata import assess_strata_with_drift
 from monitor.assessment.history.view import History
+from monitor.assessment.input_changes.assess import assess_input_changes
 from monitor.assessment.recalibration.assess import assess_recalibration
 from monitor.assessment.result import VersionFindings
 from monitor.assessment.set_up import assess_set_up
@@ -28,6 +29,7 @@ VERSION_ANALYSES: list[Assess] = [
     assess_due,
     assess_drift,
     assess_strata_with_drift,
+    assess_input_changes,
     assess_recalibration,
 ]
 """Each runs on every version. Notes are shown in this order."""

@@ -268,4 +268,5 @@ def _settled_key(version: Version) -> object:
 
 
 def _sampled_key(version: Version) -> object:
-    return version.sample_revision, version.last, version.prediction_clock, version.strays
+    rows = version.pending + version.settled  # a late one may enter the samples of inputs and no reservoir
+    return version.sample_revision, version.last, version.prediction_clock, version.strays, rows

@@ -14,6 +14,7 @@ from monitor.assessment.decay.forecast import Forecast
 from monitor.assessment.drift.result import DriftSummary
 from monitor.assessment.drift.strata import Stratum
 from monitor.assessment.fleet import FleetFindings
+from monitor.assessment.input_changes.result import InputChanges
 from monitor.assessment.labels.coverage import Coverage
 from monitor.assessment.recalibration.backtest import Schedules
 from monitor.assessment.recalibration.recommend import Recalibration
@@ -67,6 +68,7 @@ class VersionFindings(Result):
     cdi: Cdi | None = None
     forecast: Forecast | None = None
     drift: DriftSummary | None = None
+    input_changes: InputChanges | None = None
     recalibration: Recalibration | None = None
     schedules: Schedules | None = None
     coverage: Coverage | None = None

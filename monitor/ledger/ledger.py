@@ -13,6 +13,7 @@ from monitor.config import Settings
 from monitor.errors import StoreError, UsageError
 from monitor.events import Batch, Position
 from monitor.ledger import expiry
+from monitor.ledger.input_expiry import expire_inputs
 from monitor.ledger.intake.intake import Intake, Receipt, add_counts, note_sample_rate
 from monitor.ledger.intake.reservoirs import FROZEN
 from monitor.ledger.intake.scrub import scrub
@@ -232,6 +233,7 @@ class Ledger:
             with self._session.transaction():
                 sweep = expiry.plan_sweep(self._session, clocks, cutoff, now)
                 expiry.expire_samples(self._session, self._settings, assessed, cutoff, now)
+                expire_inputs(self._session, self._settings, assessed, sweep.seq)
             self._sweep = sweep
             self._delete_expired(now)
         for version in assessed:

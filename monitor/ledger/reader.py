@@ -11,6 +11,7 @@ import numpy as np
 
 from monitor.config import Settings
 from monitor.events import rows_by_value
+from monitor.ledger.inputs.detectors import Detectors
 from monitor.ledger.intake.reservoirs import FROZEN, as_reservoir, feature_spellings, read_samples
 from monitor.ledger.records import Count, SamplePeriod, SettledTicks, Ticks, Version
 from monitor.ledger.series import SeriesKey
@@ -44,6 +45,7 @@ class SummaryReader:
     def __init__(self, session: Session, settings: Settings) -> None:
         self._session = session
         self._settings = settings
+        self.detectors = Detectors(session, settings)
 
     def versions(self, clocks: Clocks) -> list[Version]:
         """Every version that has a tick, with its clocks, in order of model and version."""

@@ -67,8 +67,9 @@ class BatchSummary(Message):
     series: Table
     sightings: Table
     samples: Table
+    input_samples: Table
     sealed_key: str = ""
-    """Opens the names in `sightings` and the features in `samples`. It is set when all tasks are in."""
+    """Opens the names in `sightings` and the features in the samples. It is set when all tasks are in."""
     counts: list[tuple[str, str, str, int]]
     seq: int
     rejections: list[Rejection]

@@ -13,11 +13,13 @@ from monitor.config import Settings
 from monitor.errors import UsageError
 from monitor.events import Batch, Rejection, merge_rejections, note_weights
 from monitor.features.rows import narrowed, width_for
+from monitor.ledger.inputs.sampler import InputSampler
 from monitor.ledger.intake.intake import Intake, add_counts
 from monitor.ledger.intake.names import TextNames
 from monitor.ledger.intake.reservoirs import store_samples
 from monitor.ledger.intake.segments import SIGHTINGS, Segments, first_sightings
 from monitor.ledger.series import SeriesKey
+from monitor.ledger.store.cipher import Cipher
 from monitor.ledger.store.session import Session, open_store
 from monitor.spark import keys
 from monitor.spark.protocol import BatchSummary, LedgerState, row_settings_json
@@ -153,6 +155,7 @@ def _summary(
         samples=session.table(
             "SELECT samples.* EXCLUDE (unnamed), until FROM samples JOIN periods USING (series, period)"
         ),
+        input_samples=session.table("FROM input_samples"),
         counts=session.rows("SELECT kind, fate, reason, total FROM counts"),
         seq=session.value("FROM appended"),
         rejections=rejections,
@@ -176,6 +179,7 @@ def merge_summaries(
     heaviest: dict[str, float] = {}
     with scratch_store(plan.settings, plan.ledger.tables) as session:
         relay = _Relay(session, plan)
+        inputs = InputSampler(session, plan.settings, relay.cipher)
         for _, payload in shuffled:
             task, part = pickle.loads(payload)
             if isinstance(part, UsageError):
@@ -185,6 +189,7 @@ def merge_summaries(
             relay.add_sightings(part.sightings)
             if len(part.samples):
                 store_samples(session, part.samples)
+            inputs.merge(part.input_samples, relay.cipher)
             for place, row in enumerate(part.series.to_pylist()):
                 name = SeriesKey(**row)
                 series[name] = min(series.get(name, (task, place)), (task, place))
@@ -218,6 +223,7 @@ def store_summary(
         TextNames(session, settings).add_samples(
             samples.drop_columns("features"), cipher.decrypt(samples["features"])
         )
+    InputSampler(session, settings, Cipher.of(session)).merge(summary.input_samples, cipher)
     unsegmented = Segments(session, settings).place(summary.sightings, cipher)
     add_counts(session, {("predictions", "unsegmented", ""): unsegmented}, now)
     _add_counts(session, summary, now)

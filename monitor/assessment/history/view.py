@@ -59,6 +59,7 @@ class History:
         self._reader, self._global_settings, own = reader, settings, settings.of(version.model)
         self.version, self.versions, self.reference_file = version, versions, reference_file
         self.cache, self.archive = results.cache, results.archive
+        self.detectors = reader.detectors
         self.wanted_stratum = own.stratum
         """The unit that the settings give. The one in use is never shorter than the version's ticks."""
         if Calendar(own.stratum).length < Calendar(version.tick).length:

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config import Settings
-from monitor.events import Batch, Kind, Rejection, by_sender, encode
+from monitor.events import Batch, Kind, Rejection, SplitFeatures, by_sender, encode
+from monitor.ledger.inputs.sampler import InputSampler
 from monitor.ledger.intake.hashing import Hashed, hash_outcomes, hash_predictions
 from monitor.ledger.intake.names import TextNames
 from monitor.ledger.intake.reservoirs import select_for_reservoirs
@@ -105,6 +106,7 @@ class Intake:
         self._id_key = store_secret(session)
         self._cipher = relay.cipher if relay else Cipher.of(session)
         self._samples = relay or TextNames(session, settings)
+        self._inputs = InputSampler(session, settings, self._cipher)
         self._segments = Segments(session, settings)
         self.seq: int = session.value("FROM appended")
         self._series: dict[str, dict[str, SeriesKey]] = {}
@@ -214,10 +216,26 @@ class Intake:
                 probability, weight, segments, outcome, outcome_time, outcome_until FROM arrived""",
                 arrived=table.drop_columns("segments").append_column("segments", segments),
             )
-            rows, selected = select_for_reservoirs(self._session, self._settings, known, table)
-            if len(rows):  # only these have their features read
-                self._samples.add_samples(selected, batch.features(predictions.rows[accepted][rows]))
+            self._add_samples(batch, known, table, predictions.rows[accepted])
         return rejections
+
+    def _add_samples(self, batch: Batch, known: list[SeriesKey], table: pa.Table, places: Ints) -> None:
+        """Only sampled rows have their features read. `places` are the rows' places in the batch."""
+        rows, selected = select_for_reservoirs(self._session, self._settings, known, table)
+        entering = self._inputs.select(table)
+        # Each reading has a fixed cost, so the two kinds of sample share one.
+        wanted = rows if batch.split_features else np.union1d(rows, entering)
+        read = batch.features(places[wanted]) if len(wanted) else []
+        texts = dict(zip(wanted.tolist(), read, strict=True))
+        if len(rows):
+            self._samples.add_samples(selected, list(map(texts.__getitem__, rows.tolist())))
+        if len(entering):
+            features = (
+                batch.split_features(places[entering])
+                if batch.split_features
+                else SplitFeatures({}, list(map(texts.__getitem__, entering.tolist())))
+            )
+            self._inputs.add(known, table, entering, features)
 
     def find_series(self, model: str, version: str) -> SeriesKey | str:
         """The series, made if need be, or the reason why there can be none."""

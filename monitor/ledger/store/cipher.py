@@ -52,7 +52,8 @@ class Cipher:
 
     def decrypt(self, column: pa.Array | pa.ChunkedArray) -> list[str]:
         """The texts that `encrypt` was given."""
-        return [
-            self._aes.decrypt(item[:_NONCE_BYTES], item[_NONCE_BYTES:], None).decode()
-            for item in column.to_pylist()
-        ]
+        return [self.decrypt_one(item).decode() for item in column.to_pylist()]
+
+    def decrypt_one(self, item: bytes) -> bytes:
+        """The bytes of one item of a column that `encrypt` gave."""
+        return self._aes.decrypt(item[:_NONCE_BYTES], item[_NONCE_BYTES:], None)

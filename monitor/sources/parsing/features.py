@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,6 +14,7 @@ from monitor.features.filters import ignore_filter_of, short_name
 from monitor.features.rows import dump, spread
 from monitor.features.values import DECLARED
 from monitor.sources.parsing import cells, json_columns
+from monitor.util.arrays import Floats
 
 _JSON_NUMBER = r"^-?(0|[1-9]\d{0,29})(\.\d+)?([eE][-+]?\d\d?)?$"
 
@@ -59,6 +61,16 @@ def _json_values(column: pa.Array, input_settings: InputSettings) -> pa.Array:
             spelled.append(cells.eval_sql("to_json(x)::VARCHAR", values))
         column = pc.coalesce(*spelled).take(index)
     return column.fill_null("null")
+
+
+def plain_numbers(column: pa.Array, input_settings: InputSettings) -> Floats | None:
+    """A column's numbers, with NaN for blanks. None unless they are plain, and so what JSON would give."""
+    if cells.is_number(column):
+        return np.asarray(column.cast(pa.float64(), safe=False), float)
+    if not pa.types.is_string(column.type) or input_settings.decimal == ",":
+        return None
+    numbers = cells.cast_all(cells.text(column, input_settings.missing), pa.float64())
+    return None if numbers is None else np.asarray(numbers, float)
 
 
 def _with_blanks_as_null(objects: pa.Array, input_settings: InputSettings) -> pa.Array:

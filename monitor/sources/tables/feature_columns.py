@@ -1,10 +1,12 @@
 """Which columns of a table hold features, and those features as JSON objects and as hashes."""
 
 import re
+from collections import Counter
 
 import pyarrow as pa
 
 from monitor.config.input import InputSettings
+from monitor.events import SplitFeatures
 from monitor.features.filters import ignore_filter_of, short_name
 from monitor.features.rows import fold
 from monitor.sources.field_paths import all_field_paths
@@ -47,9 +49,24 @@ class TableFeatures:
 
     def json(self, rows: Ints) -> list[str]:
         """The features of the rows with these indices, as JSON objects."""
+        return self._json(*self._read(self._table.take(rows)), len(rows))
+
+    def split(self, rows: Ints) -> SplitFeatures:
+        """The same features as `json` gives, with the columns of plain numbers apart."""
         columns, objects = self._read(self._table.take(rows))
+        spellings = Counter(map(fold, columns))  # names that clash keep their spelling, as only JSON tells
+        numbers = {
+            name: found
+            for name, column in columns.items()
+            if spellings[fold(name)] == 1
+            and (found := features.plain_numbers(column, self._input_settings)) is not None
+        }
+        others = {name: column for name, column in columns.items() if name not in numbers}
+        return SplitFeatures(numbers, self._json(others, objects, len(rows)) if others or objects else [])
+
+    def _json(self, columns: dict[str, pa.Array], objects: pa.Array | None, rows: int) -> list[str]:
         if objects is None:
-            objects = features.from_columns(columns, len(rows), self._input_settings)
+            objects = features.from_columns(columns, rows, self._input_settings)
         return features.without_ignored(objects, self._input_settings)
 
     def hashes(self) -> Hashes:

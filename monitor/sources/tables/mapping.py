@@ -70,7 +70,12 @@ class TableReader:
         if not self._has_ids:
             ids = self.copies.ids(row_ids.event_hashes(events, found.hashes()[kept]))
             events = events.set_column(events.column_names.index("id"), "id", ids)
-        return Batch(events, features=lambda rows: found.json(kept[rows]), rejections=rejections)
+        return Batch(
+            events,
+            features=lambda rows: found.json(kept[rows]),
+            rejections=rejections,
+            split_features=lambda rows: found.split(kept[rows]),
+        )
 
     def _check_columns(self, columns: TableColumns) -> None:
         """Raise UsageError for the fields that have no column, with a suggestion for each."""

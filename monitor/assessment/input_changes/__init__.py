@@ -1,0 +1,1 @@
+"""Sudden changes of the score and of each feature, which need no outcomes."""

@@ -1,0 +1,58 @@
+"""Sudden changes of one version's inputs: how each stands, and the incidents."""
+
+import numpy as np
+
+from monitor.assessment.analysis import analysis
+from monitor.assessment.base import Result
+from monitor.assessment.drift.assess import assess_drift
+from monitor.assessment.history.view import History
+from monitor.assessment.input_changes.alerts import InputChange, incidents
+from monitor.assessment.input_changes.checkpoints import detector_at, watched_features
+from monitor.assessment.input_changes.result import InputChanges, InputFindings
+from monitor.summaries.input_sample import slots_of
+
+
+class Followed(Result):
+    """What a version's blocks show, apart from the time that has passed since."""
+
+    changes: list[InputChange]
+    watched: int
+    learning: int
+    volatile: tuple[str, ...]
+
+
+@analysis("input_changes", inputs=[], uses=[assess_drift])
+def follow_inputs(history: History, until: int, features: dict[int, str], revision: object) -> Followed:
+    """Judge the blocks that end by `until`. `revision` stands in the key for their samples."""
+    inputs = detector_at(history, until).inputs
+    learning = sum(each.daily.is_learning and each.short.is_learning for each in inputs.values())
+    volatile = [name for column, name in features.items() if (inputs[column].daily.bars >= 1).any()]
+    return Followed(
+        changes=[
+            InputChange(features.get(column), change)
+            for column, each in inputs.items()
+            for change in each.changes()
+        ],
+        watched=len(inputs) - learning,
+        learning=learning,
+        volatile=tuple(sorted(volatile)),
+    )
+
+
+def assess_input_changes(history: History) -> InputFindings:
+    """Judge every block that the model's newest prediction has passed."""
+    version, detectors = history.version, history.detectors
+    now = int(slots_of(np.array([version.prediction_clock]), detectors.days)[0])
+    until = min(now, detectors.days.span(version.last)[1])
+    revision = detectors.start(version), detectors.revision(version, until)
+    followed = follow_inputs(history, until, watched_features(history), revision)
+    # The last day of a silent model is judged when it expires, but the wall clock must decide no finding.
+    changes = [each for each in followed.changes if each.change.found <= now]
+    is_serving = version.retired_at is None
+    summary = InputChanges(
+        watched=followed.watched,
+        learning=followed.learning,
+        volatile=followed.volatile,
+        changed=tuple(each.shown() for each in changes if is_serving and each.change.end > now),
+    )
+    return InputFindings(input_changes=summary, alerts=tuple(incidents(changes, now, version.retired_at)))

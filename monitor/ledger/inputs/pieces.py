@@ -1,0 +1,50 @@
+"""The table `input_samples`, in which each row is an encrypted piece of a version's sample.
+
+Pieces are only ever added, so that a batch costs one insert. They may hold rows that later ones displace.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from monitor.ledger.store.cipher import Cipher
+from monitor.ledger.store.session import Session
+from monitor.summaries.input_sample import InputSample
+
+
+class Piece(NamedTuple):
+    """Some rows of a series. `seq` is that of the last to arrive."""
+
+    series: int
+    seq: int
+    sample: InputSample
+
+
+def store_pieces(session: Session, cipher: Cipher, pieces: Iterable[Piece]) -> None:
+    """Add those of the pieces that have rows."""
+    if filled := [piece for piece in pieces if len(piece.sample.rows)]:
+        slots = [piece.sample.rows["slot"] for piece in filled]
+        table = {
+            "series": [piece.series for piece in filled],
+            "seq": [piece.seq for piece in filled],
+            "first": [int(each.min()) for each in slots],
+            "last": [int(each.max()) for each in slots],
+            "sample": cipher.encrypt([piece.sample.to_bytes() for piece in filled]),
+        }
+        session.rows("INSERT INTO input_samples FROM pieces", pieces=pa.table(table))
+
+
+def opened(stored: pa.Table, cipher: Cipher) -> Iterator[Piece]:
+    """The pieces in some rows of the table, in order of arrival."""
+    columns = (stored[name].to_pylist() for name in ("series", "seq", "sample"))
+    for series, seq, sample in sorted(zip(*columns, strict=True), key=lambda row: row[1]):
+        yield Piece(series, seq, InputSample.from_bytes(cipher.decrypt_one(sample)))
+
+
+def read_sample(session: Session, cipher: Cipher, series: int, start: int, end: int) -> InputSample:
+    """A series' rows in the half hours that start in [start, end), and maybe others."""
+    stored = session.table(
+        f"FROM input_samples WHERE series = {series} AND last >= {start} AND first < {end}"
+    )
+    return InputSample.joined([piece.sample for piece in opened(stored, cipher)])

@@ -1,0 +1,100 @@
+"""Samples of a version's inputs by day and by half hour, which merge and ignore order and duplicates.
+
+As in a reservoir, the rows of lowest rank are kept. Each day keeps `BLOCK_ROWS` of them. Each half hour keeps
+as many again, but only among the lowest sixteenth of all ranks. So the half hours cost next to nothing until
+the traffic is heavy, and nobody has to know beforehand whether it will be.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.periods import HOUR, Calendar
+from monitor.summaries.reservoir import lowest
+from monitor.util.arrays import Bools, Hashes, Ints
+
+BLOCK_ROWS = 64
+SLOT = HOUR // 2
+
+ROW = np.dtype([("slot", "<i8"), ("rank", "<u8"), ("cells", "<i4")])
+"""The start of a row's half hour, its rank, and the number of its cells."""
+CELL = np.dtype([("column", "<u4"), ("value", "<f4")])
+"""A name and a value, as `features/codes.py` gives them."""
+
+_SLOT_RANKS = 2**64 // 16
+_RANK_BITS = 34  # of a sort key, whose other bits can number the half hours of 30,000 years
+
+
+def slots_of(times: Ints, days: Calendar) -> Ints:
+    """The start of each time's half hour."""
+    return times - (times - days.spans(times)[0]) % SLOT
+
+
+def in_day_sample(slot: Ints, rank: Hashes, days: Calendar) -> Bools:
+    """Which rows are in the samples of their days."""
+    return _lowest(days.spans(slot)[0], rank)
+
+
+def in_slot_sample(slot: Ints, rank: Hashes) -> Bools:
+    """Which rows are in the samples of their half hours."""
+    chosen = rank < _SLOT_RANKS
+    chosen[chosen] = _lowest(slot[chosen], rank[chosen])
+    return chosen
+
+
+def _lowest(period: Ints, rank: Hashes) -> Bools:
+    """Which rows have one of the `BLOCK_ROWS` lowest distinct ranks of their period."""
+    if len(rank) <= BLOCK_ROWS:
+        return np.ones(len(rank), bool)
+    number = (period - period.min()) // SLOT
+    keys = number << _RANK_BITS | (rank >> 64 - _RANK_BITS).astype(np.int64)
+    ordered = np.sort(keys)
+    ordered = ordered[np.append(True, ordered[1:] > ordered[:-1])]
+    firsts = np.flatnonzero(np.diff(ordered >> _RANK_BITS, prepend=-1))
+    bars = ordered[np.minimum(firsts + BLOCK_ROWS, np.append(firsts[1:], len(ordered))) - 1]
+    return np.asarray(keys <= bars[(bars >> _RANK_BITS).searchsorted(number)])
+
+
+@dataclass(frozen=True)
+class InputSample:
+    """Sampled rows, and the cells of one row after another. Rows need not have the same columns."""
+
+    rows: NDArray[np.void]
+    cells: NDArray[np.void]
+
+    @classmethod
+    def joined(cls, parts: Sequence["InputSample"]) -> "InputSample":
+        """All the parts' rows, in order. Of a prediction that is there twice, the last stays."""
+        rows = np.frombuffer(b"".join(part.rows.data for part in parts), ROW)
+        cells = np.frombuffer(b"".join(part.cells.data for part in parts), CELL)
+        is_last = np.zeros(len(rows), bool)
+        is_last[lowest(rows["rank"], len(rows))] = True
+        return cls(rows, cells).only(is_last)
+
+    def only(self, kept: Bools) -> "InputSample":
+        """The rows in a mask."""
+        if kept.all():
+            return self
+        cells = self.cells.view(np.uint64)[kept.repeat(self.rows["cells"])]  # far quicker than records
+        return InputSample(self.rows[kept], cells.view(CELL))
+
+    def table(self, columns: Sequence[int], blank: np.float32) -> NDArray[np.float32]:
+        """The values of some columns, given in rising order, with shape (columns, rows)."""
+        table = np.full((len(columns) + 1, len(self.rows)), blank, np.float32)
+        known, given = np.array([*columns, 0], np.uint32), np.ascontiguousarray(self.cells["column"])
+        place = known[:-1].searchsorted(given)
+        place[known[place] != given] = len(columns)
+        table[place, np.arange(len(self.rows)).repeat(self.rows["cells"])] = self.cells["value"]
+        return table[:-1]
+
+    def to_bytes(self) -> bytes:
+        """The form in which it is encrypted and stored."""
+        return b"".join([len(self.rows).to_bytes(4), self.rows.data, self.cells.data])
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> "InputSample":
+        """The sample that `to_bytes` was given."""
+        rows = np.frombuffer(stored, ROW, int.from_bytes(stored[:4]), 4)
+        return cls(rows, np.frombuffer(stored, CELL, offset=4 + rows.nbytes))
