@@ -29,12 +29,13 @@ _RANK_BITS = 34  # of a sort key, whose other bits can number the half hours of 
 
 def slots_of(times: Ints, days: Calendar) -> Ints:
     """The start of each time's half hour."""
-    return times - (times - days.spans(times)[0]) % SLOT
+    day = days.spans(times)[0]
+    return np.asarray(day + (times - day) // SLOT * SLOT)
 
 
-def in_day_sample(slot: Ints, rank: Hashes, days: Calendar) -> Bools:
-    """Which rows are in the samples of their days."""
-    return _lowest(days.spans(slot)[0], rank)
+def in_day_sample(day: Ints, rank: Hashes) -> Bools:
+    """Which rows are in the samples of their days, given the starts of those."""
+    return _lowest(day, rank)
 
 
 def in_slot_sample(slot: Ints, rank: Hashes) -> Bools:

@@ -63,6 +63,7 @@ def written_out():
                    features_over_limit=3, threshold=Part(mmd2=0.005),
                    rolling=Part(mmd2=0.007, p_value=0.001, distributions=[Part(name="age")],
                                 features=[Part(name="age", share=0.66, p_value=1e-9)])),
+        input_changes=Part(changed=[Part(feature=None, kind="shift"), Part(feature="dose", kind="blank")]),
         segments=[Part(name="site=north", online=north)], risk_bands=[Part(name="low", online=None)],
         coverage=Part(recent=0.98, fates={"event": 410, "unlabelled": 25}),
         evidence=[Part(alert="RecalibrationNeeded", segment=None, progress=1),

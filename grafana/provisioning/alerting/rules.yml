@@ -258,6 +258,69 @@ groups:
       - model
       - version
       repeat_interval: 4d
+  - uid: cdi-suddeninputchange
+    title: SuddenInputChange
+    condition: C
+    data:
+    - refId: A
+      datasourceUid: cdi-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: |-
+          max without (alert, summary, since, features, next_step, report, runbook) (
+            cdi_alert_firing{alert="SuddenInputChange"} == 1
+            or last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="SuddenInputChange"}[1d]) == on (job, instance) group_left ()
+            max by (job, instance) (last_over_time(cdi_assessment_timestamp_seconds[1d]))
+          )
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: cdi-prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: B
+        expr: |-
+          last_over_time(cdi_alert_confirmed_timestamp_seconds{alert="SuddenInputChange"}[1d]) == on (job, instance) group_left ()
+            max by (job, instance) (last_over_time(cdi_assessment_timestamp_seconds[1d]))
+          or on () vector(0)
+        instant: true
+        range: false
+    - refId: C
+      datasourceUid: __expr__
+      model:
+        refId: C
+        type: math
+        expression: $A > 0
+    for: 0s
+    keepFiringFor: 0s
+    missing_series_evals_to_resolve: 2
+    noDataState: OK
+    execErrState: KeepLast
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.version }} (version {{ . }}){{ end }} has an input that changed suddenly'
+      description: |-
+        {{ with $values.B.Labels }}{{ .summary }}
+        It shows in the predictions made since {{ .since }}.{{ with .features }}
+        Leading drifted features: {{ . }}.{{ end }}{{ end }}
+      next_step: '{{ with $values.B.Labels }}{{ .next_step }}{{ end }}'
+      report_url: '{{ with $values.B.Labels }}{{ .report }}{{ end }}'
+      runbook_url: '{{ with $values.B.Labels }}{{ .runbook }}{{ end }}'
+    notification_settings:
+      receiver: cdi-monitor
+      group_by:
+      - grafana_folder
+      - alertname
+      - instance
+      - model
+      - version
+      repeat_interval: 4d
   - uid: cdi-featuredrift
     title: FeatureDrift
     condition: C

@@ -9,6 +9,7 @@ from monitor.assessment.history.view import History
 from monitor.assessment.input_changes.alerts import InputChange, incidents
 from monitor.assessment.input_changes.checkpoints import detector_at, watched_features
 from monitor.assessment.input_changes.result import InputChanges, InputFindings
+from monitor.features.codes import SCORE
 from monitor.summaries.input_sample import slots_of
 
 
@@ -25,14 +26,11 @@ class Followed(Result):
 def follow_inputs(history: History, until: int, features: dict[int, str], revision: object) -> Followed:
     """Judge the blocks that end by `until`. `revision` stands in the key for their samples."""
     inputs = detector_at(history, until).inputs
+    names = [(SCORE, None), *sorted(features.items(), key=lambda each: each[1])]
     learning = sum(each.daily.is_learning and each.short.is_learning for each in inputs.values())
     volatile = [name for column, name in features.items() if (inputs[column].daily.bars >= 1).any()]
     return Followed(
-        changes=[
-            InputChange(features.get(column), change)
-            for column, each in inputs.items()
-            for change in each.changes()
-        ],
+        changes=[InputChange(name, change) for column, name in names for change in inputs[column].changes()],
         watched=len(inputs) - learning,
         learning=learning,
         volatile=tuple(sorted(volatile)),

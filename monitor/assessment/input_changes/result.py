@@ -5,7 +5,7 @@ from datetime import datetime
 from monitor.assessment.base import Findings, Result
 from monitor.stats.input_changes.rule import Kind
 
-WORDS: dict[Kind, str] = {
+_WORDS: dict[Kind, str] = {
     "blank": "has gone blank",
     "one_value": "has one value in most rows",
     "new_values": "has values unlike any before",
@@ -24,7 +24,7 @@ class ChangedInput(Result):
     @property
     def words(self) -> str:
         """What has happened, as a clause that holds no value."""
-        return f"{self.feature or 'the score'} {WORDS[self.kind]}"
+        return f"{self.feature or 'the score'} {_WORDS[self.kind]}"
 
 
 class InputChanges(Result):

@@ -24,15 +24,14 @@ class Piece(NamedTuple):
 def store_pieces(session: Session, cipher: Cipher, pieces: Iterable[Piece]) -> None:
     """Add those of the pieces that have rows."""
     if filled := [piece for piece in pieces if len(piece.sample.rows)]:
-        slots = [piece.sample.rows["slot"] for piece in filled]
-        table = {
-            "series": [piece.series for piece in filled],
-            "seq": [piece.seq for piece in filled],
-            "first": [int(each.min()) for each in slots],
-            "last": [int(each.max()) for each in slots],
-            "sample": cipher.encrypt([piece.sample.to_bytes() for piece in filled]),
-        }
-        session.rows("INSERT INTO input_samples FROM pieces", pieces=pa.table(table))
+        rows = [
+            f"({series}, {seq}, {sample.rows['slot'].min()}, {sample.rows['slot'].max()}, $p{place})"
+            for place, (series, seq, sample) in enumerate(filled)
+        ]
+        encrypted = cipher.encrypt([piece.sample.to_bytes() for piece in filled]).to_pylist()
+        # Most batches have one piece, and registering a table for it would take four times as long.
+        values = {f"p{place}": each for place, each in enumerate(encrypted)}
+        session.rows(f"INSERT INTO input_samples VALUES {', '.join(rows)}", **values)
 
 
 def opened(stored: pa.Table, cipher: Cipher) -> Iterator[Piece]:

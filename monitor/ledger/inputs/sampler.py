@@ -34,7 +34,7 @@ _PARSED_AT_ONCE = 200
 class InputSampler:
     """Adds rows to the samples. It remembers each series' latest ranks, to skip rows that cannot enter.
 
-    So make it anew after a transaction fails.
+    Forgetting them only stores more rows. But make it anew after a transaction fails.
     """
 
     def __init__(self, session: Session, settings: Settings, cipher: Cipher) -> None:
@@ -74,18 +74,19 @@ class InputSampler:
         """Add what can enter of the pieces of another store, such as that of a Spark task."""
         pieces = []
         for series, seq, sample in opened(stored, cipher):
-            enters = self._enters(series, sample.rows["slot"], sample.rows["rank"])
-            pieces.append(Piece(series, seq, sample.only(enters)))
+            slot, rank = sample.rows["slot"], sample.rows["rank"]
+            if series not in self._latest:  # each of Spark's batches has a sampler of its own
+                today = self._days.span(int(slot.max()))[0]
+                known = read_sample(self._session, self._cipher, series, today, today + DAY).rows
+                self._latest[series] = known["slot"], known["rank"]
+            pieces.append(Piece(series, seq, sample.only(self._enters(series, slot, rank))))
         store_pieces(self._session, self._cipher, pieces)
 
     def _enters(self, series: int, slot: Ints, rank: Hashes) -> Bools:
         today = self._days.span(int(slot.max()))[0]
-        if series not in self._latest:
-            stored = read_sample(self._session, self._cipher, series, today, today + 2 * DAY).rows
-            self._latest[series] = stored["slot"], stored["rank"]
-        known_slot, known_rank = self._latest[series]
+        known_slot, known_rank = self._latest.get(series, (slot[:0], rank[:0]))
         slot, rank = np.append(known_slot, slot), np.append(known_rank, rank)
-        enters = in_day_sample(slot, rank, self._days) | in_slot_sample(slot, rank)
+        enters = in_day_sample(self._days.spans(slot)[0], rank) | in_slot_sample(slot, rank)
         kept = enters & (slot >= today - DAY) & (slot < today + 2 * DAY)
         self._latest[series] = slot[kept], rank[kept]
         return enters[len(known_slot) :]

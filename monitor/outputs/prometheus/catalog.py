@@ -98,6 +98,9 @@ SECTIONS = {
             f"The share of the drift of each of the {MAX_FEATURES} leading features.", ("feature",)
         ),
         "cdi_feature_p_value": Family("Their p-values, with Bonferroni's correction.", ("feature",)),
+        "cdi_input_changed": Family(
+            "1 for each input behind SuddenInputChange. The score has no `feature`.", ("feature", "kind")
+        ),
         "cdi_features": Family("Features that are watched, missing, ignored or over_limit.", ("state",)),
     },
     "Segments and risk bands": {

@@ -91,6 +91,7 @@ class Exporter:
             (samples.dated, "cdi_stratum_mmd_squared", drifts[-1:]),
             (samples.decay, model.cdi, model.forecast, model.developed),
             (samples.features, model.drift),
+            (samples.changed_inputs, model.input_changes),
             (samples.groups, (*model.risk_bands, *model.segments)),
             (samples.labels, model.coverage, model.evidence),
         ]

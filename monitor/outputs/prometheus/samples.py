@@ -11,6 +11,7 @@ from monitor.assessment.decay.cdi import Cdi
 from monitor.assessment.decay.forecast import Forecast
 from monitor.assessment.drift.result import DriftSummary
 from monitor.assessment.drift.strata import Stratum
+from monitor.assessment.input_changes.result import InputChanges
 from monitor.assessment.labels.coverage import Coverage
 from monitor.assessment.result import Assessment, ModelAssessment
 from monitor.ledger.intake.intake import INTAKE_REJECTIONS
@@ -140,6 +141,12 @@ def features(drift: DriftSummary | None) -> MetricSamples:
         for feature in drift.rolling.features[:MAX_FEATURES]:
             yield "cdi_feature_drift_share", feature.share, feature.name
             yield "cdi_feature_p_value", feature.p_value, feature.name
+
+
+def changed_inputs(inputs: InputChanges | None) -> MetricSamples:
+    """The first few inputs whose sudden change is not over."""
+    for each in inputs.changed[:MAX_FEATURES] if inputs else ():
+        yield "cdi_input_changed", 1, each.feature or "", each.kind
 
 
 def groups(every: Sequence[GroupCalibration]) -> MetricSamples:

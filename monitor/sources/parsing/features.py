@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from monitor.config.input import InputSettings
 from monitor.features.filters import ignore_filter_of, short_name
 from monitor.features.rows import dump, spread
-from monitor.features.values import DECLARED
+from monitor.features.values import DECLARED, canonical
 from monitor.sources.parsing import cells, json_columns
 from monitor.util.arrays import Floats
 
@@ -69,7 +69,10 @@ def plain_numbers(column: pa.Array, input_settings: InputSettings) -> Floats | N
         return np.asarray(column.cast(pa.float64(), safe=False), float)
     if not pa.types.is_string(column.type) or input_settings.decimal == ",":
         return None
-    numbers = cells.cast_all(cells.text(column, input_settings.missing), pa.float64())
+    # Trimming and looking for blanks take longer than the cast, and most columns need neither.
+    has_codes_for_blanks = any(isinstance(canonical(text), float) for text in input_settings.missing)
+    numbers = None if has_codes_for_blanks else cells.cast_all(column, pa.float64())
+    numbers = numbers or cells.cast_all(cells.text(column, input_settings.missing), pa.float64())
     return None if numbers is None else np.asarray(numbers, float)
 
 

@@ -68,7 +68,7 @@ class Detector:
         table, (day, day_end) = sample.table(list(self.inputs), BLANK), days.spans(slot)
         is_new = (slot >= self.through) & (slot < until)
 
-        rows = _in_order(slot, is_new & (day_end <= until) & in_day_sample(slot, rank, days))
+        rows = _in_order(slot, is_new & (day_end <= until) & in_day_sample(day, rank))
         for after_pause, run in _runs(day[rows], self.latest_day, _DAILY_PAUSE):
             if after_pause:
                 self._restart_days()
@@ -114,7 +114,7 @@ class Detector:
 
 
 def _runs(times: Ints, latest: int | None, pause: int) -> Iterator[tuple[bool, slice]]:
-    """Rising times, cut wherever over `pause` lies between two. Each run comes with whether it follows one."""
+    """Rising times, cut at each gap of over `pause`. Each run comes with whether it follows such a gap."""
     after_pause = np.diff(times, prepend=times[:1] if latest is None else latest) > pause
     for first, last in pairwise(sorted({0, *np.flatnonzero(after_pause).tolist(), len(times)})):
         yield bool(after_pause[first]), slice(first, last)

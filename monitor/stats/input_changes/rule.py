@@ -122,7 +122,7 @@ class Track:
             self.change = Change(kind, int(blocks.start[first]), int(blocks.end[first]))
             self.changed, sound = blocks.histograms[first : first + 1], first
             # The block before may hold the beginning of the break, and would raise the bar for a year.
-            past, peaks[:, noted + first - 1] = past[: known + first - 1], 0
+            past, peaks[:, noted + first - 1] = past[: known + first - 1][-REFERENCE_BLOCKS:], 0
         self.days = days[days <= day[min(sound, count - 1)]].tolist()
         self.past = past[-REFERENCE_BLOCKS - 1 :].copy()
         self._keep_peaks(peaks[:, : noted + sound], ends[: noted + sound])
