@@ -160,6 +160,7 @@ def test_a_version_stays_within_the_documented_number_of_series(steps):
     ]
     worst = {
         "drift": model.drift.model_copy(update={"rolling": rolling.model_copy(update={"features": many})}),
+        "input_changes": Part(changed=[Part(feature=each.name, kind="shift") for each in many]),
         "alerts": [alert for alert in alerts if alert_catalog()[alert.name].scope == "version"],
     }
     found = samples(

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from monitor.assessment.analysis import analysis
 from monitor.assessment.base import Result
-from monitor.assessment.drift.assess import assess_drift
 from monitor.assessment.history.view import History
 from monitor.assessment.input_changes.alerts import InputChange, incidents
 from monitor.assessment.input_changes.checkpoints import detector_at, watched_features
 from monitor.assessment.input_changes.result import InputChanges, InputFindings
 from monitor.features.codes import SCORE
 from monitor.summaries.input_sample import slots_of
+
+_NAME = "input_changes"
 
 
 class Followed(Result):
@@ -22,28 +22,33 @@ class Followed(Result):
     volatile: tuple[str, ...]
 
 
-@analysis("input_changes", inputs=[], uses=[assess_drift])
-def follow_inputs(history: History, until: int, features: dict[int, str], revision: object) -> Followed:
-    """Judge the blocks that end by `until`. `revision` stands in the key for their samples."""
-    inputs = detector_at(history, until).inputs
+def _followed(history: History, until: int) -> Followed:
+    """Judge the blocks that end by `until`.
+
+    It is no `analysis`, which would inherit all the settings of drift where only the features matter.
+    """
+    version, detectors, features = history.version, history.detectors, watched_features(history)
+    key = detectors.start(version), until, detectors.revision(version, until), features
+    if known := history.cache.get(_NAME, Followed, key):
+        return known
+    inputs = detector_at(history, features, until).inputs
     names = [(SCORE, None), *sorted(features.items(), key=lambda each: each[1])]
     learning = sum(each.daily.is_learning and each.short.is_learning for each in inputs.values())
     volatile = [name for column, name in features.items() if (inputs[column].daily.bars >= 1).any()]
-    return Followed(
+    followed = Followed(
         changes=[InputChange(name, change) for column, name in names for change in inputs[column].changes()],
         watched=len(inputs) - learning,
         learning=learning,
         volatile=tuple(sorted(volatile)),
     )
+    return history.cache.put(_NAME, followed, key)
 
 
 def assess_input_changes(history: History) -> InputFindings:
     """Judge every block that the model's newest prediction has passed."""
     version, detectors = history.version, history.detectors
     now = int(slots_of(np.array([version.prediction_clock]), detectors.days)[0])
-    until = min(now, detectors.days.span(version.last)[1])
-    revision = detectors.start(version), detectors.revision(version, until)
-    followed = follow_inputs(history, until, watched_features(history), revision)
+    followed = _followed(history, min(now, detectors.days.span(version.last)[1]))
     # The last day of a silent model is judged when it expires, but the wall clock must decide no finding.
     changes = [each for each in followed.changes if each.change.found <= now]
     is_serving = version.retired_at is None

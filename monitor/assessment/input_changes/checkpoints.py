@@ -1,5 +1,7 @@
 """A version's detector at any time, resumed from a checkpoint so that a new block costs little."""
 
+from collections.abc import Collection
+
 from monitor.assessment.base import Result
 from monitor.assessment.drift.archived import WatchedFeatures
 from monitor.assessment.drift.assess import assess_drift
@@ -27,9 +29,9 @@ def watched_features(history: History) -> dict[int, str]:
     return {column_code(name): name for name in (watched.names if watched else ())}
 
 
-def detector_at(history: History, until: int) -> Detector:
+def detector_at(history: History, columns: Collection[int], until: int) -> Detector:
     """The detector that has taken the blocks that end by `until`, and any later ones that have expired."""
-    detectors, version, columns = history.detectors, history.version, watched_features(history)
+    detectors, version = history.detectors, history.version
     # Rows often come a little late, and would void a checkpoint at the latest midnight.
     through = max(detectors.days.span(until - DAY // 2)[0], detectors.start(version))
     revision = detectors.revision(version, through)
@@ -52,10 +54,11 @@ def _first_detector(history: History) -> Detector:
     if (earlier := detectors.predecessor(history.version, list(histories))) is None:
         return Detector(start)
     revision = detectors.revision(history.version, start)
-    key = start, revision, earlier.series, sorted(watched_features(histories[earlier]))
+    columns = sorted(watched_features(histories[earlier]))
+    key = start, revision, earlier.series, columns
     if saved := history.cache.get(_FIRST, Checkpoint, key):
         return detectors.decrypt(saved.detector)
-    detector = detector_at(histories[earlier], start).for_successor(start)
+    detector = detector_at(histories[earlier], columns, start).for_successor(start)
     history.cache.put(
         _FIRST, Checkpoint(through=start, revision=revision, detector=detectors.encrypt(detector)), key
     )
