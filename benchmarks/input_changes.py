@@ -1,6 +1,6 @@
 """How often SuddenInputChange fires falsely, and how soon it fires rightly, on simulated streams.
 
-    python -m benchmarks.input_changes [STREAMS]
+    python -m benchmarks.input_changes [SOUND_STREAMS BROKEN_STREAMS]
 
 Every stream goes through the ledger and the assessment of inputs, with default settings.
 """
@@ -119,10 +119,10 @@ def delays(streams):
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 10
+    sound, count = map(int, sys.argv[1:] or (10, 4))
     print(
         table(
-            ["Predictions a day", "Scores for each id", "Days", "Streams", "Incidents"], false_alerts(count)
+            ["Predictions a day", "Scores for each id", "Days", "Streams", "Incidents"], false_alerts(sound)
         )
     )
     print(f"\nOf {count} streams, those with one incident: the median and the longest delay in hours.\n")
