@@ -16,6 +16,7 @@ from monitor.assessment.early.incidents import assess_incidents
 from monitor.assessment.early.vintages import assess_early
 from monitor.assessment.expected import assess_expected
 from monitor.assessment.history.view import History
+from monitor.assessment.input_changes.assess import assess_input_changes
 from monitor.assessment.labels.losses import assess_losses
 from monitor.assessment.recalibration.assess import assess_recalibration
 from monitor.assessment.result import VersionFindings
@@ -34,6 +35,7 @@ VERSION_ANALYSES: list[Assess] = [
     assess_due,
     assess_drift,
     assess_strata_with_drift,
+    assess_input_changes,
     assess_recalibration,
     assess_expected,
 ]

@@ -322,10 +322,12 @@ def _settled_key(version: Version) -> object:
 
 
 def _sampled_key(version: Version) -> object:
+    rows = version.pending + version.settled  # a late one may enter the samples of inputs and no reservoir
     return (
         version.sample_revision,
         version.scores_revision,
         version.last,
         version.prediction_clock,
         version.strays,
+        rows,
     )

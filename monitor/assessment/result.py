@@ -16,6 +16,7 @@ from monitor.assessment.drift.strata import Stratum
 from monitor.assessment.early.vintages import Early
 from monitor.assessment.expected import ExpectedPerformance
 from monitor.assessment.fleet import FleetFindings
+from monitor.assessment.input_changes.result import InputChanges
 from monitor.assessment.labels.coverage import Coverage
 from monitor.assessment.operator_notes import ShownNote
 from monitor.assessment.recalibration.backtest import Schedules
@@ -84,6 +85,7 @@ class VersionFindings(Result):
     cdi: Cdi | None = None
     forecast: Forecast | None = None
     drift: DriftSummary | None = None
+    input_changes: InputChanges | None = None
     recalibration: Recalibration | None = None
     schedules: Schedules | None = None
     coverage: Coverage | None = None
