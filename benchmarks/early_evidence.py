@@ -51,7 +51,7 @@ def first_alerts(team, rows, events):
     """The days from the change to the first early alert, and to the first loss that is the feed's."""
     model, state = model_of(team, rows, events, len(rows)), EarlyState()
     losses = find_losses(model)
-    EarlyEvidence(model, team.settings, losses, []).advance(state, 0, model.followed)
+    EarlyEvidence(model, team.settings, losses).advance(state, 0, model.followed)
     early = [each.known + team.grace * (each.finding == "shortfall") for each in state.episodes]
     feed = [each.known + team.grace for each in losses.losses if each.cause == "feed"]
     return [min(days, default=np.inf) - team.change for days in (early, feed)]

@@ -25,6 +25,9 @@ inhibit_rules:
   - source_matchers: ['alertname="EarlyMiscalibration"']
     target_matchers: ['alertname="CalibrationSlipping"']
     equal: [instance, model, version]
+  - source_matchers: ['alertname="EarlierVersionsMiscalibrated"']
+    target_matchers: ['alertname="EarlyMiscalibration"']
+    equal: [instance, model]
   # A warning that has turned critical fires under both severities.
   - source_matchers: ['severity="critical"']
     target_matchers: ['severity="warning"']

@@ -1,5 +1,7 @@
 """The early rules' findings on a whole model, resumed from a checkpoint."""
 
+import bisect
+
 import numpy as np
 
 from monitor.assessment.alerts.calibration import PAGE, RULE_SETTINGS, WARNING
@@ -51,11 +53,13 @@ def find_episodes(history: History) -> ModelEpisodes:
     if not model.has_ages:
         return ModelEpisodes()
     answers = _answers(history)
-    evidence = EarlyEvidence(model, history.settings, losses, answers)
+    outages = sorted({start for each in history.versions() for start in each.hit_by_outage.tolist()})
+    evidence = EarlyEvidence(model, history.settings, losses, answers, outages)
 
     def revision(day: int) -> int:
         known = [(each.known, min(each.over or day, day)) for each in answers if each.known <= day]
-        return model.revision(day, losses.before(day), known, model.spacing(0, 1).tolist())
+        spoiled = outages[: bisect.bisect_left(outages, model.time(day) - model.maturity)]
+        return model.revision(day, losses.before(day), known, spoiled, model.spacing(0, 1).tolist())
 
     key = find_episodes.settings_key(history), model.basis
     checkpoints = Checkpoints(history.cache, "early_rules", key, EarlyState, revision, strides=(4,))

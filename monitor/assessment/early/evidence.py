@@ -4,12 +4,13 @@ Days and ticks are numbered as `ModelHistory` numbers them.
 """
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from monitor.assessment.history.feed_losses import MATERIAL, Losses
+from monitor.assessment.history.feed_losses import Losses
 from monitor.assessment.history.model import ModelHistory, pooled
 from monitor.config import ModelSettings
 from monitor.ledger.records import Version
@@ -26,6 +27,7 @@ CurveSource = Literal["learned", "declared"]
 
 _FADED = -5  # the strength below which a finding ends
 _EVENTS_TO_LEARN, _EVENTS_TO_OVERRULE = 30, 500
+_LONGEST_LINGER = 35 * DAY  # so that events which are dated by the month do not make a finding come and go
 _LONGEST_SLACK = 7 * DAY
 
 
@@ -46,6 +48,7 @@ class Episode:
     is_timed: bool
     """Whether `expected` is for the ages reached, and not for the whole horizon."""
     latest_end: int
+    last_held: int = 0
     has_matured: bool = False
     """Whether the ticks that it rests on were leaving the horizon when it last held."""
     over: int | None = None
@@ -70,13 +73,24 @@ class EarlyState:
 
 
 class EarlyEvidence:
-    """Advances an `EarlyState`. `answers` are the alerts that the model's versions had on settled labels."""
+    """Advances an `EarlyState`.
+
+    `answers` are the alerts that the model's versions had on settled labels, and `outages` the starts of the
+    ticks that lost events to a silence of the feed.
+    """
 
     def __init__(
-        self, model: ModelHistory, settings: ModelSettings, losses: Losses, answers: list[Answer]
+        self,
+        model: ModelHistory,
+        settings: ModelSettings,
+        losses: Losses,
+        answers: Sequence[Answer] = (),
+        outages: Sequence[int] = (),
     ) -> None:
-        self._model, self._settings, self._losses, self._answers = model, settings, losses, answers
+        self._model, self._settings, self._losses = model, settings, losses
+        self._answers, self._outages = answers, np.array(outages, np.int64)
         self._oldest = int(model.ends[-1])
+        self._linger = min(self._oldest // 10, model.ticks_in(_LONGEST_LINGER))
         self._starts = {each.series: model.number(model.start_of(each)) for each in model.versions}
         self._stops = {
             each.series: model.number(each.stopped_at) for each in model.versions if each.stopped_at
@@ -142,11 +156,7 @@ class EarlyEvidence:
         """Without the cells of the days on which the feed lost events."""
         days = days_of_cells(first + np.arange(len(cohorts.w)), self._model.ends)
         for loss in self._losses.losses:
-            if (
-                loss.raises_doubt
-                and loss.lost * loss.weight >= MATERIAL
-                and (is_lost := loss.covers(days)).any()
-            ):
+            if loss.hides_shortfall and (is_lost := loss.covers(days)).any():
                 cohorts = cohorts.only(~is_lost)
         return cohorts
 
@@ -159,12 +169,16 @@ class EarlyEvidence:
             return
         parts = [each.between(model.time(first), model.time(stop)) for each in entries.values()]
         whole = pooled([part for part in parts if len(part.tick)])
-        whole = whole.take(~self._losses.in_doubt(model.numbers(whole.tick), model.ends))
-        if len(whole.tick):
-            state.lessons.add(self.cohorts(whole, first, stop))
-            state.first_lesson = (
-                model.number(int(whole.tick[0])) if state.first_lesson is None else state.first_lesson
-            )
+        whole = whole.take(~np.isin(whole.tick, self._outages))
+        cohorts, ticks = self.cohorts(whole, first, stop), np.arange(first, stop)
+        # Lost events would bend the curve, since they are not lost evenly from every age.
+        is_whole = cohorts.unlabelled.sum(axis=1) <= (1 - self._settings.min_coverage) * cohorts.wp.sum(
+            axis=1
+        )
+        is_whole &= cohorts.w.any(axis=1) & ~self._losses.in_doubt(ticks, model.ends)
+        if is_whole.any():
+            state.lessons.add(cohorts.take(is_whole))
+            state.first_lesson = int(ticks[is_whole][0]) if state.first_lesson is None else state.first_lesson
         state.taught = stop
 
     def _inherited(
@@ -215,8 +229,10 @@ class EarlyEvidence:
                     episode = Episode(finding, version.series, day + 1, onset, end, *figures, is_timed, end)
                     state.episodes.append(episode)
                 if episode and firing < 0 and lasting < _FADED:
-                    episode.over, episode = day + 1, None
+                    if day - episode.last_held > self._linger:
+                        episode.over, episode = day + 1, None
                 elif episode:
+                    episode.last_held = day
                     episode.latest_end, episode.has_matured = end, bool(day - onset >= 0.9 * self._oldest - 2)
 
         own, inherited = (
@@ -237,7 +253,7 @@ class EarlyEvidence:
         self, cohorts: Cohorts, curve: EventCurve, ticks: slice, oldest: int
     ) -> tuple[float, float, float]:
         """The cases of some ticks, with their events and those expected. The first has the age `oldest`."""
-        cohorts = Cohorts._make(column[ticks] for column in cohorts)
+        cohorts = cohorts.take(ticks)
         tick = np.arange(len(cohorts.w))
         step = self._model.ends.searchsorted(oldest - tick, side="right") - 1
         events, expected = (

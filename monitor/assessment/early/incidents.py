@@ -109,7 +109,7 @@ def _describe(episode: Episode, history: History) -> str:
         count += ", counting the versions that it replaced"
     if not episode.is_timed:
         return f"The model seems to underpredict: {count}."
-    if episode.finding == "excess":
+    if episode.finding == "excess" or _NEAR * episode.events > episode.expected:
         return f"The model seems to underpredict: {count}. Or else events now come sooner than they did."
     if episode.events < _NEAR * episode.expected:
         return f"The model seems to overpredict: {count}. Or else events now come later than they did."

@@ -122,7 +122,7 @@ class _FollowUp:
     ) -> None:
         self._model = model = history.model
         self._first, self._has_curve, self._settings = first, curve is not None, history.settings
-        evidence = EarlyEvidence(model, history.settings, history.losses, [])
+        evidence = EarlyEvidence(model, history.settings, history.losses)
         entries = model.by_version(first, stop, [history.version]).get(history.version.series, NO_ENTRIES)
         entered = entries.of(Entry.ENTERED)
         self._rows = np.bincount(model.numbers(entered.tick) - first, entered.rows, stop - first)

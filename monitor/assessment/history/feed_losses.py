@@ -44,7 +44,12 @@ class Loss(Result):
     @property
     def raises_doubt(self) -> bool:
         """Whether the labels that it touches are not to be believed."""
-        return self.cause != "unclear" and self.confirmed_at is None
+        return self.cause in ("feed", "suspected") and self.confirmed_at is None
+
+    @property
+    def hides_shortfall(self) -> bool:
+        """Whether its days are left out of the early evidence of too few events."""
+        return (self.raises_doubt or self.cause == "pause") and self.lost * self.weight >= MATERIAL
 
     def covers(self, days: Ints) -> Bools:
         """Which of these days lie in it."""
@@ -73,8 +78,19 @@ class Losses(Result):
         return lost >= MATERIAL
 
     def before(self, day: int) -> list[object]:
-        """All that bears on the days before this one, for a checkpoint's revision."""
-        return [each for each in self.losses if each.raises_doubt and each.start < day + len(each.timing)]
+        """What is known of the days before this one, for a checkpoint's revision."""
+        return [
+            (
+                each.segment,
+                each.start,
+                min(each.end or day, day),
+                each.lost,
+                each.raises_doubt,
+                each.hides_shortfall,
+            )
+            for each in self.losses
+            if each.start < day
+        ]
 
 
 @dataclass
@@ -108,7 +124,7 @@ def _find(model: ModelHistory) -> Losses:
         _loss(model, scale, segment, drop)
         for segment, watch in watches.by_segment.items()
         for drop in (*watch.drops, watch.suspected)
-        if drop
+        if drop and (drop.cause != "pause" or segment == ALL)
     ]
     return Losses(losses=tuple(sorted(losses, key=lambda each: (each.start, each.segment))))
 

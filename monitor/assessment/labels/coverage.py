@@ -193,6 +193,8 @@ def _shares(counts: Floats, settings: ModelSettings) -> tuple[float | None, floa
 def _cause(weights: list[float] | list[int], counts: Floats, settings: ModelSettings) -> Note:
     code, fates = _LOSS_KINDS[int(np.argmax(weights))], Fates(*counts)
     covered, censored = _shares(counts, settings)
+    if code == "low_coverage" and 4 * weights[-1] >= max(weights):
+        code = "lost_events"  # the labels are missing for a known reason
     if code == "reported_times":
         text = (
             "Nearly all events are dated just past the horizon, so they do not count as events. If the feed "

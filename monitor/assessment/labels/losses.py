@@ -51,8 +51,10 @@ def _late_reports(history: History) -> str | None:
 def unclear_cause(history: History, start: int, end: int | None = None) -> str | None:
     """A caution, if events dropped for no known reason while the ticks in [start, end) were pending."""
     model = history.model
+    known = [each for each in history.losses.losses if each.cause == "feed"]
     for loss in history.losses.losses:
         is_unclear = loss.cause == "unclear" and loss.segment == ALL and loss.confirmed_at is None
+        is_unclear &= not any(each.covers(np.array([loss.known - 1])) for each in known)
         if (
             is_unclear
             and start <= model.time(loss.known)

@@ -89,7 +89,9 @@ class Lessons:
         shift = _Z**2 / self.events / 2
         reach = np.sqrt(shift * (2 * middle * (1 - middle).clip(min=0) + shift))
         low, high = ((middle + shift + side * reach) / (1 + 2 * shift) for side in (-1, 1))
-        spread = _Z * self._spread()
+        # A few ticks cannot show that a cluster of events may fall into the step beside its usual one.
+        by_step = np.diff(middle, prepend=0, append=1) * min(_Z / np.sqrt(self.ticks), 1)
+        low, high, spread = low - by_step[:, :-1], high + by_step[:, 1:], _Z * self._spread()
         coverage = max(1 - self.unlabelled / max(exposure[:, 0].sum(), 1e-9), 0)
         return EventCurve.banded(low - spread, middle, high + spread).allowing_for(coverage)
 

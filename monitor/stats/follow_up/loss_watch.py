@@ -6,7 +6,7 @@ Days are ticks of outcome time, by number. docs/methods/lost-events.md has the d
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -23,7 +23,9 @@ _FADING = 0.85  # of the usual rates, in each epoch
 _FEWEST_EVENTS = 10
 _CYCLE_EVENTS = 10  # what "no weekly cycle" counts for in each slot of the week
 
-Cause = Literal["feed", "suspected", "unclear"]
+Cause = Literal["feed", "suspected", "pause", "unclear"]
+"""A drop is suspected while it is being weighed. A pause is the first days of one that looks like the feed's,
+and stands even if the events then come after all, as they do after a holiday."""
 
 
 class Days(NamedTuple):
@@ -96,6 +98,7 @@ class LossWatch:
     """Fading sums of the events and of those expected, by slot of the week."""
     scatter: Vector = field(default_factory=lambda: np.zeros(2))
     """Fading sums of the weeks' squared residuals, and of what chance alone would make them."""
+    empty_weeks: float = 0
     cusum: float = 0
     onset: int = 0
     """The day on which the CUSUM last left 0."""
@@ -110,35 +113,47 @@ class LossWatch:
 
     def advance(self, epoch: Days, scale: Scale, context: Context) -> None:
         """Watch the days of an epoch, or of as much of it as is over."""
-        if not len(self.usual) or self.usual.reshape(3, -1)[0].sum() < _FEWEST_EVENTS:
+        if not self._is_ready:
             return
         (events, expected), day, end = self._compare(epoch), epoch.first, epoch.first + len(epoch.events)
         expected *= self._cycle(day, end, scale)
         while day < end and len(self.usual):
             rest = events[day - epoch.first :], expected[day - epoch.first :]
             if self.loss:
-                day = self._until_recovery(self.loss, day, *rest)
-            elif (day := self._until_look(day, *rest)) <= end:
+                day = self._until_recovery(self.loss, day, *rest, scale)
+            elif (day := self._until_look(day, *rest)) <= end and day - self.onset > self._patience(scale):
                 self._look(day, scale, context)
 
     def learn(self, epoch: Days, scale: Scale) -> None:
         """Take a finished epoch into what is usual, unless a drop may have begun in it."""
         if self.loss and not epoch.by_count.any():  # the segment is gone
             self.accept(epoch.first)
-        if self.loss or self.cusum >= _UNEASY or not epoch.by_count.any():
+        age = epoch.first + len(epoch.events) - self.onset
+        if self.loss or (self.cusum >= _UNEASY and age >= self._patience(scale)) or not epoch.by_count.any():
             return
-        self.usual = _faded(self.usual, [column.sum(axis=0) for column in epoch[1:]])
-        events, expected = self._compare(epoch)
+        usual = _faded(self.usual, [column.sum(axis=0) for column in epoch[1:]])
+        # Rates that were fitted to this very epoch would hide its scatter.
+        self.usual = self.usual if self._is_ready else usual
+        (events, expected), self.usual = self._compare(epoch), usual
         slots = (each.reshape(-1, scale.week // scale.slot, scale.slot) for each in (events, expected))
         self.cycle = _faded(self.cycle, [each.sum(axis=(0, 2)) for each in slots])
         events, expected = (each.reshape(-1, scale.week).sum(axis=1) for each in (events, expected))
         self.scatter = _faded(self.scatter, [((events - expected) ** 2).sum(), expected.sum()])
+        self.empty_weeks = _FADING * self.empty_weeks + int((events == 0).sum())
 
     def accept(self, day: int) -> None:
         """Take the present level as the usual one, from the end of this epoch on."""
         if self.loss:
             self.loss.end = max(day, self.loss.start)
         self.usual, self.cusum, self.suspected = np.zeros(0), 0, None
+
+    @property
+    def _is_ready(self) -> bool:
+        return bool(self.usual[: len(self.usual) // 3].sum() >= _FEWEST_EVENTS)
+
+    def _patience(self, scale: Scale) -> int:
+        """A feed that has whole weeks without events may date them by the month."""
+        return 5 * scale.week if self.empty_weeks >= 1 else 0
 
     @property
     def _dispersion(self) -> float:
@@ -172,10 +187,10 @@ class LossWatch:
         gains = events * np.log(_WATCHED_SHARE) + expected * (1 - _WATCHED_SHARE)
         return self._run(day, gains, _SUSPICIOUS, self.next_look)
 
-    def _until_recovery(self, loss: Drop, day: int, events: Floats, expected: Floats) -> int:
+    def _until_recovery(self, loss: Drop, day: int, events: Floats, expected: Floats, scale: Scale) -> int:
         kept = max(1 - loss.lost, 0.1)
         after = self._run(day, -events * np.log(kept) - expected * (1 - kept), _RECOVERED, 0)
-        if after <= day + len(events):
+        if after <= day + len(events) and after - self.onset >= scale.shortest:
             loss.end, self.cusum = self.onset, 0
         return after
 
@@ -183,34 +198,43 @@ class LossWatch:
         """Weigh the explanations. Looks grow rarer as the drop grows older."""
         age = now - self.onset
         self.next_look = now + 1 + age // 8
+        drop, gain, lead, is_evident = self._explain(now, scale, context)
+        is_significant, is_large = max(gain, gain - lead) >= scale.significant, drop.lost >= _LEAST_LOST
+        is_feeds = is_large and lead >= (-1 if is_evident else _MARGIN)
+        # The two explanations differ only while the predictions from before the onset are pending.
+        can_tell = now - drop.start <= max(1.5 * scale.ends[-1], 2 * scale.shortest)
+        is_suspected = gain >= _LIKELY and (is_feeds or (is_large and lead > 0 and can_tell))
+        self.suspected = drop if is_suspected else None
+        if is_feeds and is_significant and now - drop.start >= scale.shortest:
+            self.drops.append(replace(drop, cause="feed"))
+            self.suspected, self.cusum = None, 0
+        elif is_feeds and is_suspected and now - drop.start < scale.shortest:
+            self.next_look = min(self.next_look, drop.start + scale.shortest)
+            if not self.drops or (self.drops[-1].end or 0) <= drop.start:
+                self.drops.append(replace(drop, cause="pause", end=drop.start + scale.shortest))
+        elif age > scale.longest or (is_significant and (lead <= -_MARGIN or not can_tell)):
+            if is_significant and is_large and lead > -_MARGIN:
+                self.drops.append(replace(drop, cause="unclear", end=now))
+            self.accept(now)
+
+    def _explain(self, now: int, scale: Scale, context: Context) -> tuple[Drop, float, float, bool]:
+        """The feed's best loss, its log likelihood, its lead over the model's fault, and whether more than
+        its shape points to the feed.
+        """
         window = context.days().between(max(self.onset - 8 * scale.week, now - scale.lookback), now)
-        exposure = window.by_risk * self._cycle(window.first, now, scale)[:, None]
-        earliest = max(self.onset - 2 * scale.week, window.first + 1) - window.first
-        feed, model = attribute(window.events, exposure, scale.ends, earliest)
-        start, lead = window.first + feed.onset, (feed.gain - model.gain) / self._dispersion
-        is_significant = max(feed.gain, model.gain) >= scale.significant * self._dispersion
+        days = np.arange(window.first, now)
+        is_usual = np.ones(len(days), bool)
+        for earlier in self.drops:
+            is_usual &= earlier.cause != "feed" or (days < earlier.start) | (days >= (earlier.end or now))
+        exposure = window.by_risk * (self._cycle(window.first, now, scale) * is_usual)[:, None]
+        earliest = max(self.onset - 2 * scale.week - window.first, 1)
+        feed, model = attribute(window.events * is_usual[:, None], exposure, scale.ends, earliest)
+        start = int(days[feed.onset + is_usual[feed.onset :].argmax()])
         missing = feed.lost * self._compare(window.between(start, now))[1].sum()
         # No model is so wrong overnight; and outcomes that join nothing show where the events went.
         is_evident = feed.lost >= _NEARLY_ALL_LOST or context.unjoined(start, now) >= missing / 2 > 0
-        is_feeds = is_significant and feed.lost >= _LEAST_LOST and lead >= (-1 if is_evident else _MARGIN)
-
-        usual_events, usual_risk, _ = self.usual.reshape(3, -1)
-        drop = Drop("suspected", start, now, feed.lost, ratio(usual_events, usual_risk))
-        is_telling = now - start <= max(1.5 * scale.ends[-1], 2 * scale.shortest)
-        is_likely = feed.gain >= _LIKELY * self._dispersion and feed.lost >= _LEAST_LOST
-        self.suspected = (
-            drop if is_likely and (lead >= -1 if is_evident else lead > 0 and is_telling) else None
-        )
-        if is_feeds and now - start >= scale.shortest:
-            drop.cause, self.suspected, self.cusum = "feed", None, 0
-            self.drops.append(drop)
-        elif is_feeds:
-            self.next_look = min(self.next_look, start + scale.shortest)
-        elif age > scale.longest or (is_significant and (lead <= -_MARGIN or not is_telling)):
-            if is_significant and lead > -_MARGIN and feed.lost >= _LEAST_LOST:
-                drop.cause, drop.end = "unclear", now
-                self.drops.append(drop)
-            self.accept(now)
+        drop = Drop("suspected", start, now, feed.lost, ratio(*self.usual.reshape(3, -1)[:2]))
+        return drop, feed.gain / self._dispersion, (feed.gain - model.gain) / self._dispersion, is_evident
 
 
 def _faded(old: Floats, new: list[Floats] | list[float]) -> Floats:

@@ -79,6 +79,10 @@ class Cohorts(NamedTuple):
             w, wp, unlabelled, events, triangle.exposure(entries.wp), triangle.scores_per_case, spacing
         )
 
+    def take(self, ticks: Bools | slice) -> "Cohorts":
+        """Only the ticks that a mask or a slice selects."""
+        return Cohorts._make(column[ticks] for column in self)
+
     def only(self, is_kept: Bools) -> "Cohorts":
         """With the cells emptied where `is_kept`, by tick and step, is false."""
         return self._replace(events=self.events * is_kept[:, None], exposure=self.exposure * is_kept[:, None])
