@@ -27,11 +27,18 @@ _QUIET_SECONDS = 10
 
 
 class Daemon:
-    """Owns the threads, the lock on the summaries and the latest assessment."""
+    """Owns the threads, the lock on the summaries and the latest assessment. `clock` gives the wall time."""
 
-    def __init__(self, settings: Settings, stop: threading.Event, *, simulated: bool = False) -> None:
-        self.stop = stop
-        self.runtime = Runtime.open(settings, self.append, simulated=simulated)
+    def __init__(
+        self,
+        settings: Settings,
+        stop: threading.Event,
+        *,
+        simulated: bool = False,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.stop, self._clock = stop, clock
+        self.runtime = Runtime.open(settings, self.append, clock, simulated=simulated)
         self.scratch = settings.state / SCRATCH_NAME
         shutil.rmtree(self.scratch, ignore_errors=True)  # what a kill left behind
         self.scratch.mkdir()
@@ -70,7 +77,7 @@ class Daemon:
         for thread in self._threads:
             thread.join()
         with self._summaries_lock:
-            self.runtime.close()
+            self.runtime.close(self._clock())
 
     def dead_threads(self) -> list[str]:
         """The names of the threads that have ended. Before `stop`, any such is a failure."""
@@ -119,7 +126,7 @@ class Daemon:
 
     def _new_assessment(self) -> Assessment:
         return self.runtime.assessor.assess(
-            time.time(),
+            self._clock(),
             self.runtime.feed.status(),
             refusing_seconds=self._rejection_log.failing_seconds,
             seconds=_ASSESS_SECONDS,
@@ -129,7 +136,7 @@ class Daemon:
     def _assess(self) -> None:
         self._assessment = self._new_assessment()
         self._assessed.set()
-        self.runtime.assessor.save(time.time())
+        self.runtime.assessor.save(self._clock())
 
     def _assess_forever(self) -> None:
         failing = False

@@ -1,7 +1,7 @@
 """The parts of a daemon that are made from its settings."""
 
 import contextlib
-import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from monitor.assessment.assessor import Assessor
@@ -23,19 +23,21 @@ class Runtime:
     exporter: Exporter
 
     @classmethod
-    def open(cls, settings: Settings, append: Append, *, simulated: bool = False) -> "Runtime":
+    def open(
+        cls, settings: Settings, append: Append, clock: Callable[[], float], *, simulated: bool
+    ) -> "Runtime":
         """Open the store and read the reference files. The feed will store its events with `append`."""
         feed = feed_for(settings)
         with contextlib.ExitStack() as on_failure:
-            ledger = Ledger(settings.state, settings, rows=feed.row_store)
+            ledger = Ledger(settings.state, settings, clock=clock, rows=feed.row_store)
             on_failure.callback(ledger.close)
             assessor = Assessor(ledger, settings, live=True, simulated=simulated)
             feed.connect(ledger, append)
             on_failure.pop_all()
         return cls(settings, feed, ledger, assessor, Exporter(settings))
 
-    def close(self) -> None:
+    def close(self, now: float) -> None:
         """Save the caches, so that the next start recomputes nothing, and close the store."""
         with contextlib.suppress(StoreError):
-            self.assessor.save(time.time(), caches=True)
+            self.assessor.save(now, caches=True)
         self.ledger.close()

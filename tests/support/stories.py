@@ -1,6 +1,4 @@
-"""A simulated team whose events are delivered day by day, to a ledger on a fast wall clock."""
-
-from dataclasses import dataclass, field
+"""A simulated team whose events can be taken a day at a time."""
 
 import numpy as np
 from scipy.special import expit
@@ -31,6 +29,8 @@ class Team:
         self.shift, self.delay, self.is_sent = np.zeros(size), np.zeros(size), np.ones(size, bool)
         """How far each true logit is off, how many days late each event is sent, and whether it is."""
         self.version, self.outcome_id = np.full(size, "v1", object), np.arange(size)
+        self.leaves = np.full(size, np.inf)
+        """The day on which each case is lost to follow-up."""
         self.settings = {"horizon": f"{horizon}d", "absent": "negative", "input": {"segments": ["site"]}}
 
     def predictions(self, start, end):
@@ -39,40 +39,14 @@ class Team:
         return columns | {"version": self.version[rows], "site": self.site[rows]} if len(rows) else None
 
     def outcomes(self, start, end):
-        arrives = self.happens + self.delay
-        rows = self.is_sent & (self.luck < expit(self.z + self.shift)) & (arrives >= start) & (arrives < end)
-        columns = {"id": self.outcome_id[rows], "time": moments(self.happens[rows])}
-        return columns | {"outcome": np.ones(rows.sum(), int)} if rows.any() else None
+        is_event = (self.luck < expit(self.z + self.shift)) & (self.happens < self.leaves)
+        day = np.where(is_event, self.happens, self.leaves)
+        rows = self.is_sent & (day + self.delay >= start) & (day + self.delay < end)
+        columns = {"id": self.outcome_id[rows], "time": moments(day[rows])}
+        return columns | {"outcome": np.where(is_event[rows], "1", "censored")} if rows.any() else None
+
+    def release_every(self, days):
+        self.version = np.char.mod("v%02d", self.day // days).astype(object)
 
     def replay(self, end, **settings):
         return replay(self.predictions(0, end), self.outcomes(0, end), **self.settings | settings)
-
-
-@dataclass
-class Diary:
-    """What fired on each day that was lived through."""
-
-    firing: dict = field(default_factory=dict)
-    latest: object = None
-
-    def live(self, rig, team, start, end, step=1):
-        """Deliver the events of those days as they arrive, and assess after each step."""
-        for day in range(start + step, end + 1, step):
-            rig.now = START.timestamp() + day * DAY
-            if any(tables := (team.predictions(day - step, day), team.outcomes(day - step, day))):
-                rig.load(*tables)
-            self.latest = rig.assess()
-            self.firing[day] = sorted(alert.name for model in self.latest.models for alert in model.firing)
-            if day // step % 20 == 0:
-                rig.expire()
-        return self.latest
-
-    def spells(self):
-        """Each stretch of days on which the same alerts fired: its first day, and their names."""
-        days = list(self.firing)
-        changes = [
-            day
-            for before, day in zip([None, *days], days, strict=False)
-            if self.firing[day] != self.firing.get(before, [])
-        ]
-        return [(day, self.firing[day]) for day in changes]
