@@ -14,6 +14,7 @@ from benchmarks import alert_peers as peers
 from benchmarks import alert_streams as streams
 from benchmarks.alert_streams import Stream
 from monitor.periods import DAY
+from monitor.stats.follow_up.early_rule import PAGE_SHARE
 from monitor.stats.sequential.binned_ticks import BinnedTicks
 from monitor.stats.sequential.page_rule import Evidence, Rule
 from monitor.util.arrays import Floats
@@ -83,7 +84,7 @@ def main(count: int, seed: int) -> None:
         labels for stream in streams.QUIET.values() for labels in draws(stream, SHORT_TICKS, 40, seed + 1)
     ]
     detectors: dict[str, Detector] = {
-        "Page rule": functools.partial(first_page, rule=Rule()),
+        "Page rule": functools.partial(first_page, rule=Rule(budget=(1 - PAGE_SHARE) * Rule().budget)),
         "Early warning": functools.partial(first_page, rule=Rule().early()),
         "ECE > 0.05": lambda labels: peers.fixed_threshold(labels, 0.05),
         "±3 sd": lambda labels: peers.chunk_bands(labels, 3),
