@@ -1,6 +1,7 @@
 """The early rules' findings on a whole model, resumed from a checkpoint."""
 
 import bisect
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def find_episodes(history: History) -> ModelEpisodes:
     model, losses = history.model, history.losses
     if not model.has_ages:
         return ModelEpisodes()
-    answers = _answers(history)
+    answers = list(_answers(history))
     outages = sorted({start for each in history.versions() for start in each.hit_by_outage.tolist()})
     evidence = EarlyEvidence(model, history.settings, losses, answers, outages)
 
@@ -75,14 +76,12 @@ def find_episodes(history: History) -> ModelEpisodes:
     )
 
 
-def _answers(history: History) -> list[Answer]:
-    model = history.model
-    return [
-        Answer(
-            model.number(to_micros(alert.known)),
-            model.number(to_micros(alert.resolved_at)) if alert.resolved_at else None,
-        )
-        for each in history.versions()[:-1]
-        for alert in assess_calibration_alerts(each).alerts
-        if alert.name in (PAGE, WARNING)
-    ]
+def _answers(history: History) -> Iterator[Answer]:
+    """The alerts on settled labels of every version that has a successor."""
+    number = history.model.number
+    for each in history.versions()[:-1]:
+        for alert in assess_calibration_alerts(each).alerts:
+            if alert.name in (PAGE, WARNING):
+                over = number(to_micros(alert.resolved_at)) if alert.resolved_at else None
+                yield Answer(number(to_micros(alert.known)), over)
+        each.release()

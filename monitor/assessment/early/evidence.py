@@ -239,6 +239,9 @@ class EarlyEvidence:
             entries.get(version.series, NO_ENTRIES),
             self._inherited(state, version, entries, days.start),
         )
+        is_open = any(each.over is None and each.series == version.series for each in state.episodes)
+        if not is_open and not len(own.between(model.time(first), model.time(days.stop)).tick):
+            return
         rule = rule_on(self.cohorts(own, first, days.stop))
         record("page", rule, rule.page())
         if len(inherited.tick):
