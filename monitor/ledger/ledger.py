@@ -195,7 +195,8 @@ class Ledger:
             if scanned and self._delete_expired(now):
                 if scheduler.settle(now, read, progress):
                     self._versions = None
-                follower.mark(now, read, skip_pause=skip_pause or end_of_input)
+                follower.time_arrivals(now, read, is_history=skip_pause or end_of_input)
+                follower.mark(now, skip_pause=skip_pause or end_of_input)
                 if not scheduler.awaits_rows and follower.follow(now, read):
                     self._versions = None
             return scheduler.needs_reading > read

@@ -1,14 +1,16 @@
 """The functions that turn joined rows into the sums of each summary table."""
 
+import functools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config.joining import JoinSettings
 from monitor.ledger.join.fates import FATE
-from monitor.periods import SECOND, to_micros
+from monitor.periods import DAY, SECOND, to_micros
 from monitor.summaries.fates import LABELLED_FATES
 from monitor.summaries.follow_up import AT_ONCE, BIN_OF_CELL, RISK_BINS, Entry, step_ends
 from monitor.summaries.tally import CELLS, Sums
@@ -19,7 +21,8 @@ _QUANTUM = 2.0**-40
 Columns = Mapping[str, NDArray[Any]]
 
 
-class JoinedRows(NamedTuple):
+@dataclass(frozen=True)
+class JoinedRows:
     """One version's predictions in some ticks, joined to their outcomes. Times are in microseconds.
 
     A prediction stands once for the whole model, and once more for each of its segments.
@@ -48,20 +51,23 @@ class JoinedRows(NamedTuple):
         """Which rows met this fate."""
         return np.asarray(self.fate == FATE[fate])
 
-    @property
+    @functools.cached_property
     def is_answered_at_once(self) -> Bools:
         """Whose label came at once. With no horizon, every label does."""
         if self.settings.horizon is None:
             return np.ones(len(self.time), bool)
         return self.label_time - self.time <= AT_ONCE * to_micros(self.settings.horizon)
 
-    @property
+    @functools.cached_property
     def is_followed(self) -> Bools:
         """Who was censored after a known time without an event."""
         censored = self.has("censored") & self.settings.outcomes_have_ages
-        return censored & ~self.is_answered_at_once if censored.any() else censored
+        if not censored.any():
+            return censored
+        # Leaving a case out keeps its fellows' events, so that is done within a day at most.
+        return censored & ~(self.is_answered_at_once & (self.label_time - self.time <= DAY))
 
-    @property
+    @functools.cached_property
     def can_have_outcome(self) -> Bools:
         """All but the rows that are no part of the population."""
         return (self.fate < LABELLED_FATES) | self.has("unlabelled") | self.is_followed

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from monitor.errors import UsageError
-from monitor.util.arrays import Bools, Floats, Ints
+from monitor.util.arrays import Bools, Floats, Ints, ratio
 
 
 def _grid() -> Floats:
@@ -80,6 +80,17 @@ class Sums(NamedTuple):
     def cases(self) -> Floats:
         """For each entry, the number of independent rows that would tell as much: rows² / pairs."""
         return self.rows**2 / np.maximum(self.pairs, 1)
+
+    @property
+    def rows_by_outcome(self) -> Floats:
+        """For each entry, the rows that bear `wy`, and then those that bear the rest of `w`.
+
+        A censored row is partly an event: it adds to `wy`, and not to `events`. Where that could be mistaken
+        for heavy events, the rows are divided as their weight is.
+        """
+        is_even = (self.events == 0) | (self.w == self.rows)
+        events = np.where(is_even, self.wy * ratio(self.rows, self.w), self.events).clip(0, self.rows)
+        return np.array([events, self.rows - events])
 
     @property
     def size(self) -> "Size":
@@ -218,6 +229,13 @@ class TickTallies:
     def total(self) -> Tally:
         """The tally of all the ticks together."""
         return Tally.gather(self.cell, self.sums)
+
+    def only(self, kept: Bools) -> "TickTallies":
+        """Only the entries that the mask keeps, and the ticks that still have one."""
+        if kept.all():
+            return self
+        ticks, tick = np.unique(self.tick[kept], return_inverse=True)
+        return TickTallies(self.start[ticks], self.end[ticks], tick, self.cell[kept], self.sums.take(kept))
 
     def take(self, kept: Bools) -> "TickTallies":
         """Only the ticks that the mask keeps, numbered anew."""

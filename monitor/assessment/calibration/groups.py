@@ -9,6 +9,7 @@ from monitor.assessment.calibration.measures import BasicMeasures, basic_measure
 from monitor.stats.calibration.small_groups import hosts
 from monitor.summaries.fates import ALL
 from monitor.summaries.tally import Sums
+from monitor.util.arrays import ratio
 
 _HOSTING = "it includes under {} cases of other groups, which could otherwise be had by subtraction"
 
@@ -25,11 +26,21 @@ def measure_segments(bins: Mapping[str, Sums], min_count: int) -> dict[str, Basi
         if measures[name].cases >= min_count:
             kinds[name.partition("=")[0]].append(name)
     for shown in kinds.values():
-        rest = np.array(bins[ALL]) - np.sum([bins[name] for name in shown], axis=0)
-        rest = Sums(*(rest * (Sums(*rest).rows > 0)))
+        rest = _rest(bins[ALL], [bins[name] for name in shown])
         if 0 < rest.size.cases < min_count:
             measures[shown[0]] = _hosting([bins[shown[0]], rest], min_count)
     return measures
+
+
+def _rest(whole: Sums, parts: list[Sums]) -> Sums:
+    """Each group has its own allowance for censoring, so a difference is held to what rows could give."""
+    difference = np.array(whole) - np.sum(parts, axis=0)
+    rest = Sums(*(difference * (Sums(*difference).rows > 0)))
+    return rest._replace(
+        wy=rest.wy.clip(0, rest.w),
+        ww=np.maximum(rest.ww, ratio(rest.w**2, rest.rows)),
+        pairs=np.maximum(rest.pairs, rest.rows),
+    )
 
 
 def measure_risk_bands(bins: Mapping[str, Sums], min_count: int) -> dict[str, BasicMeasures]:

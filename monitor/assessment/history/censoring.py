@@ -10,11 +10,15 @@ from monitor.ledger.records import Ticks, Version
 from monitor.ledger.summary_tables import CENSORED_TALLIES
 from monitor.periods import Calendar
 from monitor.stats.follow_up.censoring import LifeTables, inflated, with_events
+from monitor.summaries.fates import ALL
 from monitor.summaries.follow_up import BIN_OF_CELL, NO_ENTRIES, RISK_BINS, Entry, FollowUp, step_ends
 from monitor.summaries.tally import Tally, TickTallies
 from monitor.util.arrays import Ints, sum_by
 
 _POOL_ROWS = 1000
+_FIRST_POOLS = np.array([125, 250, 500])
+"""The rows at which the first pools end, since the model's own risk stands in until one has."""
+_MOST_INFLATION = 20
 
 
 class Censoring:
@@ -69,16 +73,19 @@ class Censoring:
                 parts.append(ticks.with_sums(sums))
             whole = TickTallies.merged(parts)
             pool = lasts.searchsorted(whole.start, side="right")[whole.tick]
-            found[name] = whole.with_sums(
-                inflated(whole.sums, tables.inflation[pool, BIN_OF_CELL[whole.cell]])
-            )
-        return found
+            inflation = tables.inflation[pool, BIN_OF_CELL[whole.cell]]
+            # A bin that hardly anyone is followed through tells nothing, and would drown the others.
+            whole = whole.with_sums(inflated(whole.sums, inflation)).only(inflation <= _MOST_INFLATION)
+            if whole.entries:
+                found[name] = whole
+        return found if ALL in found else {}
 
     @functools.cached_property
     def _pools(self) -> tuple[Ints, Ints]:
         """The first tick of each pool, and the last tick of each that is full."""
         starts, rows = (each[self._ticks.settled] for each in (self._ticks.start, self._ticks.rows))
-        is_last = np.diff(rows.cumsum() // _POOL_ROWS, prepend=0) > 0
+        full = rows.cumsum() // _POOL_ROWS + _FIRST_POOLS.searchsorted(rows.cumsum(), side="right")
+        is_last = np.diff(full, prepend=0) > 0
         return starts[np.append(True, is_last)[: len(starts)]], starts[is_last]
 
     def _read(

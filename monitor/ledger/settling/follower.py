@@ -5,6 +5,7 @@ import contextlib
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from monitor.config import Settings
 from monitor.ledger.records import OutcomeDays
@@ -20,6 +21,8 @@ from monitor.periods import SECOND, Calendar
 
 _BACKLOG_SECONDS = 600
 _LONGEST_PAUSE_SECONDS = Calendar("5min").length / SECOND
+# A corrected score or weight leaves the number of rows as it was.
+_CHANGES_SCORES = (pc.field("rows") != 0) | (pc.field("w") != 0) | (pc.field("wp") != 0) | (pc.field("pairs") != 0)
 
 
 class _Awaited(NamedTuple):
@@ -41,16 +44,23 @@ class Follower:
         self._followed: int = session.value("SELECT followed FROM scanned")
         self._awaited: _Awaited | None = None
         self._arrivals: list[tuple[int, int, int]] = []
-        self._timed = clocks.scanned
+        self._timed, self._was_keeping_up = clocks.scanned, False
         self.outcome_days: OutcomeDays | None = None
         """A place for the table of that name, which is emptied whenever the table changes."""
 
-    def mark(self, now: float, read_through: float, *, skip_pause: bool) -> None:
-        """Note when the rows that have just been scanned arrived, and how far they have moved the clocks."""
+    def time_arrivals(self, now: float, read_through: float, *, is_history: bool) -> None:
+        """Note when the rows that have just been scanned arrived, if they came live.
+
+        The rows that end a backlog are part of it, and so are the first after a start.
+        """
+        scanned, is_keeping_up = self._clocks.scanned, now - read_through < _BACKLOG_SECONDS
+        if scanned != self._timed and self._was_keeping_up and is_keeping_up and not is_history:
+            self._arrivals.append((self._timed, scanned, int(now * SECOND)))
+        self._timed, self._was_keeping_up = scanned, is_keeping_up
+
+    def mark(self, now: float, *, skip_pause: bool) -> None:
+        """Note how far the rows that have been scanned have moved the clocks."""
         clocks = self._clocks
-        if clocks.scanned != self._timed and not skip_pause and now - read_through < _BACKLOG_SECONDS:
-            self._arrivals.append((self._timed, clocks.scanned, int(now * SECOND)))
-        self._timed = clocks.scanned
         if self._awaited and not skip_pause:
             return
         frontiers = clocks.follow_up_frontiers(now)
@@ -79,6 +89,7 @@ class Follower:
             self._clocks.save()
         self._followed, self._awaited, self._arrivals = query.through, None, []
         self.outcome_days = None
+        self.mark(now, skip_pause=False)  # the clocks may have moved during the wait
         return True
 
     def _query(self) -> FollowNewRows:
@@ -121,9 +132,7 @@ class Follower:
         """An entry whose step is not over is not read yet, so most new rows void no cached result."""
         revision = self._clocks.next_revision()
         entries, scores = (
-            by_series(found[table.name].filter(found[table.name]["rows"].to_numpy() != 0))
-            if table.name in found
-            else {}
+            by_series(found[table.name].filter(_CHANGES_SCORES)) if table.name in found else {}
             for table in (PENDING_FOLLOW_UP, PENDING_SCORES)
         )
         for number, clock in self._clocks.of.items():
@@ -134,11 +143,9 @@ class Follower:
                 clock.scores_revision = revision
             if number in entries and clock.followed_through is not None:
                 tick, age = (entries[number][name].to_numpy().astype("i8") for name in ("tick", "age"))
-                complete = tick + age.clip(min=1) * Calendar(self._clocks.series[number].tick).length
-                if (
-                    complete.min()
-                    <= clock.followed_through + Calendar(self._clocks.series[number].tick).length // 2
-                ):
+                length = Calendar(self._clocks.series[number].tick).length
+                # Half a tick allows for the days on which the clocks change.
+                if (tick + age.clip(min=1) * length).min() <= clock.followed_through + length // 2:
                     clock.follow_up_revision = revision
 
     def _add_delays(self, found: QueryResult, now: float) -> None:

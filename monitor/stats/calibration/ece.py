@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import gammaln, xlog1py, xlogy
 
 from monitor.summaries.tally import Sums, Tally, bin_of_cells
-from monitor.util.arrays import Floats, Ints
+from monitor.util.arrays import Floats, Ints, ratio
 
 BINS = 15
 Z = 1.96
@@ -154,24 +154,23 @@ def bootstrap_ece(tally: Tally, draws: int = 1000) -> Floats:
     """
     sums = tally.sums
     rng = np.random.default_rng(zlib.crc32(np.array([tally.cell, sums.rows, sums.events], "<i8").tobytes()))
-    counts = np.array([sums.events, sums.rows - sums.events])
+    counts = sums.rows_by_outcome
     weights = np.array([sums.wy, sums.w - sums.wy])
     misses = np.array([sums.wy - sums.wpy, sums.wp - sums.wpy])  # Σw|y − p|
     # A cell's Σw² is not kept by outcome, so both outcomes get the same spread of weights.
-    weight_spread = sums.ww / (weights**2 / np.maximum(counts, 1)).sum(axis=0)
+    weight_spread = sums.ww / ratio(weights**2, counts).sum(axis=0)
     _, bin_of = np.unique(width_bin(tally, BINS), return_inverse=True)
 
     def resampled(cells: Floats, count: Floats, taken: Ints, noise: Floats) -> Floats:
-        rows = np.maximum(np.bincount(bin_of, count), 1)
-        mean = np.bincount(bin_of, cells) / rows
-        square = np.bincount(bin_of, cells**2 / np.maximum(count, 1) * weight_spread) / rows
-        totals: Floats = taken * mean + noise * np.sqrt(np.maximum(square - mean**2, 0))
-        return totals
+        terms = count, cells, ratio(cells**2, count) * weight_spread
+        rows, *totals = (np.bincount(bin_of, each).astype(np.float64) for each in terms)
+        mean, square = (ratio(each, rows) for each in totals)
+        return np.asarray(taken * mean + noise * np.sqrt(np.maximum(square - mean**2, 0)))
 
     residual, total = np.zeros((draws, bin_of[-1] + 1)), np.zeros(draws)
     for sign, count, weight, miss in zip((1, -1), counts, weights, misses, strict=True):
-        if rows := int(count.sum()):
-            taken = rng.multinomial(rows, np.bincount(bin_of, count) / rows, draws)
+        if rows := round(count.sum()):
+            taken = rng.multinomial(rows, np.bincount(bin_of, count) / count.sum(), draws)
             noise = np.sqrt(taken) * rng.standard_normal(taken.shape)
             residual += sign * resampled(miss, count, taken, noise)
             total += resampled(weight, count, taken, noise).sum(axis=1)

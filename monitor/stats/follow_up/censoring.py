@@ -51,8 +51,11 @@ class LifeTables(NamedTuple):
         # Where nobody was followed so far, the model's own risk stands in, which is no evidence either way.
         modelled = _risk_within(ratio(wp, w), np.diff(ends, prepend=0) / ends[-1])
         unit = np.maximum(ratio(w, rows), 1e-200)
-        hazard = (events + 1e-9 * unit * modelled) / (at_risk + 1e-9 * unit)
-        survival = np.maximum(1 - hazard - competing / (at_risk + 1e-9 * unit), 0)
+        # Cases that are filed as censored at a step's start were at risk for up to half of it. If all were,
+        # as when a study ends, the few events of that time must not pass for a hazard of 1.
+        exposed = np.maximum(at_risk, ended + censored / 4) + 1e-9 * unit
+        hazard = (events + 1e-9 * unit * modelled) / exposed
+        survival = np.maximum(1 - hazard - competing / exposed, 0)
         remaining = np.zeros((pools, RISK_BINS, steps + 1))
         for step in reversed(range(steps)):
             remaining[..., step] = hazard[..., step] + survival[..., step] * remaining[..., step + 1]

@@ -9,7 +9,7 @@ from monitor.stats.calibration.logistic import CLIP
 from monitor.stats.recalibration.fit import fit_map, mapped
 from monitor.stats.recalibration.map import Method
 from monitor.summaries.tally import Sums, Tally
-from monitor.util.arrays import Floats
+from monitor.util.arrays import Floats, ratio
 
 MapChoice = Literal["none"] | Method
 
@@ -80,6 +80,6 @@ def _mean_and_error(sums: Sums, values: Floats) -> tuple[float, float]:
     weight = np.array([sums.w - sums.wy, sums.wy])
     mean = (weight * values).sum() / weight.sum()
     # A tally has Σw² for the cell alone. Split it as if weights were even within each outcome.
-    squares = weight**2 / np.maximum([sums.rows - sums.events, sums.events], 1)
+    squares = ratio(weight**2, sums.rows_by_outcome[::-1])
     squares *= sums.ww / squares.sum(axis=0)
     return float(mean), float(np.sqrt((squares * (values - mean) ** 2).sum()) / weight.sum())
