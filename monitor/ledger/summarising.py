@@ -75,7 +75,7 @@ class JoinedRows:
 
 def tally_labelled(rows: JoinedRows) -> Columns:
     """The sums of the labelled predictions, in each occupied cell of the grid of probabilities."""
-    return _tally(rows, rows.fate < LABELLED_FATES)
+    return _tally(rows, rows.fate < LABELLED_FATES, rows.has("event"))
 
 
 def tally_censored(rows: JoinedRows) -> Columns:
@@ -84,17 +84,29 @@ def tally_censored(rows: JoinedRows) -> Columns:
 
 
 def tally_scores(rows: JoinedRows) -> Columns:
-    """The same for all that can have an outcome, in the whole model alone."""
+    """The same for all that can have an outcome, in the whole model alone, as if none were an event."""
     return _tally(rows, rows.is_whole & rows.can_have_outcome)
 
 
-def _tally(rows: JoinedRows, is_chosen: Bools) -> Columns:
+def _tally(rows: JoinedRows, is_chosen: Bools, is_event: Bools | None = None) -> Columns:
     chosen = np.flatnonzero(is_chosen)
-    p, y = rows.probability[chosen], (rows.fate[chosen] == FATE["event"]).astype(np.float64)
-    entries, entry = np.unique(rows.group[chosen] * CELLS + rows.cell[chosen], return_inverse=True)
+    p = rows.probability[chosen]
+    y = np.zeros_like(p) if is_event is None else is_event[chosen].astype(np.float64)
+    entries, entry = _distinct(rows.group[chosen] * CELLS + rows.cell[chosen])
     terms = Sums.of_rows(_exact(p), y, rows.weight[chosen], rows.pairs[chosen])
     sums = terms._replace(wpp=terms.w * _exact(p**2)).grouped(entry, len(entries))
     return {"group": entries // CELLS, "cell": entries % CELLS} | sums._asdict()
+
+
+def _distinct(places: Ints) -> tuple[Ints, Ints]:
+    """As `np.unique` with the inverse, but with no sorting where the places lie close together."""
+    if (size := places.max(initial=0) + 1) > 16 * len(places):
+        return np.unique(places, return_inverse=True)
+    is_taken, number = np.zeros(size, bool), np.empty(size, np.int32)
+    is_taken[places] = True
+    taken = np.flatnonzero(is_taken)
+    number[taken] = np.arange(len(taken))
+    return taken, number[places].astype(np.int64)
 
 
 def _exact(values: Floats) -> Floats:
@@ -123,7 +135,8 @@ def count_fates(rows: JoinedRows) -> Columns:
 
 def follow_up(rows: JoinedRows) -> Columns:
     """The entries of the follow-up table. Without a horizon there are no ages, and so none."""
-    has_horizon, ends = rows.settings.horizon is not None, step_ends(rows.settings, rows.tick_length)
+    has_horizon = rows.settings.horizon is not None
+    edges = np.append(0, step_ends(rows.settings, rows.tick_length))
     members = {
         Entry.ENTERED: rows.can_have_outcome,
         Entry.EVENT: rows.has("event"),
@@ -139,10 +152,12 @@ def follow_up(rows: JoinedRows) -> Columns:
     for kind, is_member in members.items():
         chosen = np.flatnonzero(is_member & has_horizon)
         risk_bin = BIN_OF_CELL[rows.cell[chosen]] * (kind <= Entry.UNLABELLED)
-        age = _ages(kind, (rows.label_time[chosen] - rows.tick[chosen]) / rows.tick_length, ends)
-        place = (rows.group[chosen] * RISK_BINS + risk_bin) * (ends[-1] + 1) + age
-        entries, entry = np.unique(place, return_inverse=True)
-        (group, risk_bin), age = np.divmod(entries // (ends[-1] + 1), RISK_BINS), entries % (ends[-1] + 1)
+        place, ages = rows.group[chosen] * RISK_BINS + risk_bin, edges[:1]
+        if kind in (Entry.EVENT, Entry.CENSORED, Entry.COMPETING):
+            elapsed = (rows.label_time[chosen] - rows.tick[chosen]) / rows.tick_length
+            place, ages = place * len(edges) + _edge_of(kind, elapsed, edges), edges
+        entries, entry = _distinct(place)
+        (group, risk_bin), age = np.divmod(entries // len(ages), RISK_BINS), ages[entries % len(ages)]
         w = rows.weight[chosen]
         terms = {
             "rows": None,
@@ -157,12 +172,9 @@ def follow_up(rows: JoinedRows) -> Columns:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def _ages(kind: Entry, elapsed: Floats, ends: Ints) -> Ints:
-    """The age under which each is filed, given the ticks that had elapsed."""
+def _edge_of(kind: Entry, elapsed: Floats, edges: Ints) -> Ints:
+    """The number of the steps' edge under which each is filed, given the ticks that had elapsed."""
     if kind == Entry.CENSORED:
         # It was at risk until the nearest end of a step, which is right on average.
-        edges = np.append(0, ends)
-        return np.asarray(edges[((edges[:-1] + edges[1:]) / 2).searchsorted(elapsed)])
-    if kind in (Entry.EVENT, Entry.COMPETING):
-        return ends[ends[:-1].searchsorted(elapsed, side="right")]
-    return np.zeros(len(elapsed), np.int64)
+        return ((edges[:-1] + edges[1:]) / 2).searchsorted(elapsed)
+    return 1 + edges[1:-1].searchsorted(elapsed, side="right")

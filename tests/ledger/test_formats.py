@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from monitor.ledger.store.session import FILE_NAME, FORMAT
+from monitor.summaries.follow_up import Entry
 from tests.support.events import cohort, heartbeat
 from tests.support.product import Rig
 
@@ -34,6 +35,9 @@ def test_a_released_store_opens(number, tmp_path):
         found = figures(rig)
         assert found["pending"] == recorded["pending"] > 0 and found["paged"] == recorded["paged"] > 0
         assert found["strata"] == [pytest.approx(row, rel=1e-3) for row in recorded["strata"]]
+        followed = rig.ledger.reader.follow_up_totals(rig.ledger.versions(), 0)
+        held = rig.ledger._session.value("SELECT sum(rows) FROM ticks WHERE NOT expired")
+        assert followed[Entry.ENTERED] >= held >= found["pending"] and followed[Entry.EVENT] > 0
         # Its pending rows are still known by their ids: a duplicate adds nothing, and a label joins.
         rig.send("predictions", recorded["predictions"])
         rig.send("outcomes", [*recorded["outcomes"], heartbeat(400)])

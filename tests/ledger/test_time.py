@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from tests.spark.parity import leaves
 from tests.support.events import START, at, cohort, counted, fates, heartbeat, label, score
 from tests.support.product import Rig, replay
 
@@ -89,7 +90,8 @@ def test_an_outage_of_outcomes_changes_nothing_in_the_end(tmp_path):
                 seen |= {alert.name for alert in assessment.models[0].alerts}
             assert seen == ({"OutcomesStalled"} if outage else set())
             assert [alert.name for alert in assessment.past_alerts] == sorted(seen)
-            ends.append(assessment.models)
+            ends.append(dict(leaves(assessment.models[0].model_dump(mode="json"))))
+    print({k: (v, ends[1].get(k)) for k, v in ends[0].items() if v != ends[1].get(k)})
     assert ends[0] == ends[1]
 
 

@@ -67,6 +67,7 @@ def test_findings_stay_as_they_were(upgraded, model):
     recorded, found = RECORDED["findings"][model], findings(upgraded[1])[model]
     assert recorded["alerts"] and recorded["drift"]["rolling"]["distributions"]
     assert not found["drift"].pop("seasonal")
+    assert all(alert.pop("known_at") for alert in found["alerts"])
     assert dict(leaves(found)) == {
         path: pytest.approx(value, rel=1e-3, abs=2e-6) if isinstance(value, float) else value
         for path, value in leaves(recorded)

@@ -147,7 +147,9 @@ def fit_runs(history: History) -> FitRuns:
     nothing = total = np.array(equal_width(Tally.total([])))
     for place, each in enumerate(strata):
         total = total + unpack_bins(each.segments[ALL])
-        if _can_be_fitted(Sums(*total).size, history, history.settings.min_events):
+        is_large = _can_be_fitted(Sums(*total).size, history, history.settings.min_events)
+        # Under censoring, strata can tell less together than their sizes add up to.
+        if is_large and _as_one(history, strata, first, place).calibration.in_fit:
             runs.append(list(range(first, place + 1)))
             first, total = place + 1, nothing
     return FitRuns(runs=runs)
@@ -155,13 +157,14 @@ def fit_runs(history: History) -> FitRuns:
 
 def fit_points(history: History) -> list[MeasuredStratum]:
     """Each of `fit_runs`, measured as one stratum."""
-    alone, spans = measured_strata(history), history.strata
-    return [
-        alone[first]
-        if first == last
-        else measure_stratum(history, history.span(spans[first].start, spans[last].end), None)
-        for first, last in ((run[0], run[-1]) for run in fit_runs(history).runs)
-    ]
+    alone = measured_strata(history)
+    return [_as_one(history, alone, run[0], run[-1]) for run in fit_runs(history).runs]
+
+
+def _as_one(history: History, alone: list[MeasuredStratum], first: int, last: int) -> MeasuredStratum:
+    if first == last:
+        return alone[first]
+    return measure_stratum(history, history.span(history.strata[first].start, history.strata[last].end), None)
 
 
 def _can_be_fitted(size: Size, history: History, events: int = 0) -> bool:

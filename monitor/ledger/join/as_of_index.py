@@ -20,11 +20,13 @@ class AsOfIndex:
         """The lowest key that each one's id can have."""
         return keys & -self._stride
 
-    def shares_id(self, keys: Ints, others: Ints) -> Bools:
-        """Whether each key has the id of one of the others."""
-        is_among = np.zeros(len(self.keys), bool)
-        is_among[others // self._stride] = True
-        return is_among[keys // self._stride]
+    def is_followed_by(self, keys: Ints, others: Ints, within: int) -> Bools:
+        """Whether one of the others has each key's id, and its time or one at most `within` later."""
+        others = np.append(np.sort(others), NEVER)
+        following = others[others.searchsorted(keys)]
+        return np.asarray(
+            (following < self.id_end(keys)) & (self.time_of(following) - self.time_of(keys) <= within)
+        )
 
     def id_end(self, keys: Ints) -> Ints:
         """A key above all of each one's id, and above none of the next id."""

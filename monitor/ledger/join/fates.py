@@ -34,7 +34,7 @@ class Joined(NamedTuple):
     label_time: Ints
     """The time of the outcome that decided its fate, in microseconds. `NEVER` if it was no single one."""
     is_withdrawn: Bools
-    """Whether an event was sent for its id, and no longer counts."""
+    """Whether an event was sent for its horizon or grace, and no longer counts."""
 
 
 def join(times: Ints, in_rows: OutcomeRows, outcomes: OutcomeRows, settings: JoinSettings) -> Joined:
@@ -61,8 +61,12 @@ def join(times: Ints, in_rows: OutcomeRows, outcomes: OutcomeRows, settings: Joi
     fate, label_time = np.full(len(rows), FATE["repeat"]), np.full(len(rows), NEVER)
     fate[counted], label_time[counted] = scores.fates(own_times[:, counted], after_own_event[counted])
     events = np.append(keys[own_times[EVENT] < NEVER], outcome_keys[outcomes.outcome == EVENT])
-    has_lost_it = ~index.shares_id(keys, events) | (fate == FATE["excluded"])
-    return Joined(rows, fate, pairs, label_time, index.shares_id(keys, ever_events) & has_lost_it)
+    is_withdrawn = fate == FATE["excluded"]
+    if len(events) < len(ever_events) or is_withdrawn.any():
+        reach = to_micros(settings.maturity) if settings.maturity else _UNBOUNDED
+        is_withdrawn |= ~index.is_followed_by(keys, events, reach)
+        is_withdrawn &= index.is_followed_by(keys, ever_events, reach)
+    return Joined(rows, fate, pairs, label_time, is_withdrawn)
 
 
 class _Scores:

@@ -22,7 +22,9 @@ from monitor.periods import SECOND, Calendar
 _BACKLOG_SECONDS = 600
 _LONGEST_PAUSE_SECONDS = Calendar("5min").length / SECOND
 # A corrected score or weight leaves the number of rows as it was.
-_CHANGES_SCORES = (pc.field("rows") != 0) | (pc.field("w") != 0) | (pc.field("wp") != 0) | (pc.field("pairs") != 0)
+_CHANGES_SCORES = (
+    (pc.field("rows") != 0) | (pc.field("w") != 0) | (pc.field("wp") != 0) | (pc.field("pairs") != 0)
+)
 
 
 class _Awaited(NamedTuple):

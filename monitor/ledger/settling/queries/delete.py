@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.config import Settings
+from monitor.events import EVENT
 from monitor.ledger.join.repeats import still_needed
 from monitor.ledger.series import read_series
 from monitor.ledger.settling.queries.results import QueryResult, row_count
@@ -30,7 +31,7 @@ class DeleteExpired:
     def run(self, session: Session, settings: Settings) -> QueryResult:
         """Delete the rows. Returns a `row_count` of the deleted outcomes that never joined a prediction."""
         self._delete_predictions(session, settings)
-        return row_count(0 if self.passed is None else self._delete_outcomes(session))
+        return row_count(0 if self.passed is None else self._delete_outcomes(session, settings))
 
     def _delete_predictions(self, session: Session, settings: Settings) -> None:
         expired = "(SELECT series, tick FROM ticks WHERE expired)"
@@ -55,12 +56,14 @@ class DeleteExpired:
         )
         session.rows(f"DELETE {to_delete}", context=context)
 
-    def _delete_outcomes(self, session: Session) -> int:
+    def _delete_outcomes(self, session: Session, settings: Settings) -> int:
+        # An event that cannot recur rules out its id's later scores, for as long as they keep coming.
+        is_final = any(settings.of(each.model).recurrent is False for each in read_series(session))
         old = "FROM outcomes WHERE seq <= $seq AND time <= $passed"
         to_delete = f"""{old} AND seq NOT IN (
             SELECT seq FROM ({old}) JOIN (
                 SELECT id, min(time) AS first FROM predictions WHERE id IN (SELECT id {old}) GROUP BY id
-            ) USING (id) WHERE first <= until + $horizon)"""
+            ) USING (id) WHERE first <= until + $horizon OR ({is_final} AND outcome = {EVENT}))"""
         inputs = {"seq": self.seq, "passed": self.passed, "horizon": self.horizon}
         unmatched: int = session.value(
             f"SELECT count(id) FILTER (NOT outlived_prediction) {to_delete}", **inputs

@@ -16,6 +16,8 @@ from monitor.ledger.summary_tables import PENDING_TABLES
 from monitor.periods import DAY
 from monitor.util.arrays import groups
 
+_FOLLOWED = "followed_"
+
 
 @dataclass(frozen=True)
 class FollowNewRows:
@@ -43,30 +45,28 @@ class FollowNewRows:
             SELECT id FROM predictions WHERE seq > {self.since} AND seq <= {self.through}
             UNION ALL SELECT id FROM outcomes WHERE seq > {self.since} AND seq <= {self.through}"""
         )
+        # One pass over all the rows finds those of the new ids, unless nearly all are wanted.
+        kind, wanted = ("VIEW", "true") if self.anew or not self.since else ("TABLE", "id IN (FROM new_ids)")
+        for name in ("predictions", "outcomes"):
+            rows = f"FROM {name} WHERE seq <= {self.through} AND {wanted}"
+            session.rows(f"CREATE TEMP {kind} {_FOLLOWED}{name} AS {rows}")
         found = {"outcome_days": self._outcome_days(session)}
         if self.arrivals and self.watched:
             found["delays"] = self._delays(session)
         return merge(session, [found, *(self._changes(session, settings) if self.pending else ())])
 
-    @property
-    def _is_new(self) -> str:
-        return "id IN (FROM new_ids)" if self.since else "true"
-
     def _changes(self, session: Session, settings: Settings) -> list[QueryResult]:
         series, starts = np.array(self.pending).T
-        own = (
-            "SELECT series, id FROM predictions SEMI JOIN pending USING (series, tick) WHERE seq <= $through"
-        )
+        wanted = f"series IN {self.anew} OR id IN (FROM new_ids)" if self.anew and self.since else "true"
         session.rows(
-            f"CREATE OR REPLACE TEMP TABLE ids AS {own} AND {self._is_new} UNION {own} AND series IN $anew",
+            f"""CREATE OR REPLACE TEMP TABLE ids AS SELECT DISTINCT series, id
+            FROM followed_predictions SEMI JOIN pending USING (series, tick) WHERE {wanted}""",
             pending=pa.table({"series": series, "tick": starts}),
-            through=self.through,
-            anew=list(self.anew),
         )
         ticks = {number: starts[rows] for number, rows in groups(series)}
         summarise, changes = Summariser(session, settings, PENDING_TABLES, ticks), []
         is_old = (pc.field("seq") <= self.since) & ~pc.field("series").isin(pa.array(self.anew, pa.int32()))
-        for rows in rows_of_ids(session, self.through, count_rows_of_ids(session)):
+        for rows in rows_of_ids(session, self.through, count_rows_of_ids(session, _FOLLOWED), _FOLLOWED):
             changes += [summarise(*rows), _negated(summarise(*(each.filter(is_old) for each in rows)))]
         return changes
 
@@ -78,15 +78,14 @@ class FollowNewRows:
                 count(*) FILTER (is_alone AND scored IS NULL)
                 - count(*) FILTER (is_alone AND seq <= $since AND coalesce(scored > $since, true)) AS unjoined
             FROM (
-                SELECT id, time, min(seq) AS seq, NOT bool_or(outlived_prediction) AS is_alone FROM outcomes
-                WHERE seq <= $through AND id NOTNULL AND time > {UNDATED[0]} AND {self._is_new}
+                SELECT id, time, min(seq) AS seq, NOT bool_or(outlived_prediction) AS is_alone
+                FROM followed_outcomes WHERE id NOTNULL AND time > {UNDATED[0]}
                 GROUP BY id, time, model, outcome_type
             ) LEFT JOIN (
-                SELECT id, min(seq) AS scored FROM predictions
-                WHERE seq <= $through AND {self._is_new} AND EXISTS (FROM outcomes) GROUP BY id
+                SELECT id, min(seq) AS scored FROM followed_predictions
+                WHERE EXISTS (FROM followed_outcomes) GROUP BY id
             ) USING (id) GROUP BY ALL""",
             since=self.since,
-            through=self.through,
         )
 
     def _delays(self, session: Session) -> pa.Table:
@@ -94,21 +93,20 @@ class FollowNewRows:
         arrivals, watched = (np.array(each).T for each in (self.arrivals, self.watched))
         return session.table(
             f"""WITH events AS MATERIALIZED (
-                SELECT id, model, outcome_type, until, min(seq) AS seq FROM outcomes
-                WHERE outcome = {EVENT} AND seq <= $through AND until >= $earliest AND {self._is_new}
+                SELECT id, model, outcome_type, until, min(seq) AS seq FROM followed_outcomes
+                WHERE outcome = {EVENT} AND until >= $earliest
                 GROUP BY ALL HAVING min(seq) > $since
             )
             SELECT series, model, outcome_type, {BUCKET_OF_DELAY} AS bucket, count(*) AS events FROM (
                 SELECT series, model, outcome_type, arrived - until AS delay
                 FROM events ASOF JOIN arrivals ON seq > after JOIN (
-                    SELECT DISTINCT series, id FROM predictions WHERE id IN (SELECT id FROM events)
+                    SELECT DISTINCT series, id FROM followed_predictions WHERE id IN (SELECT id FROM events)
                 ) USING (id) JOIN watched USING (series) WHERE seq <= last AND until >= start
             ) GROUP BY ALL""",
             arrivals=pa.table(list(arrivals), ["after", "last", "arrived"]),
             watched=pa.table(list(watched), ["series", "start"]),
             earliest=int(watched[1].min()),
             since=self.since,
-            through=self.through,
         )
 
 

@@ -19,14 +19,15 @@ ROWS_AT_ONCE = 200_000
 """About how many predictions are joined in memory at one time."""
 
 
-def rows_of_ids(session: Session, through: int, rows: int) -> Iterator[list[pa.Table]]:
+def rows_of_ids(session: Session, through: int, rows: int, prefix: str = "") -> Iterator[list[pa.Table]]:
     """The predictions and outcomes of the temporary table `ids`, a share of the ids at a time.
 
-    Each query runs once, however many the shares. `rows` counts the predictions.
+    Each query runs once, however many the shares. `rows` counts the predictions, and `prefix` begins the names
+    of the two tables that are read.
     """
     queries = {
-        "predictions": f"FROM predictions SEMI JOIN ids USING (series, id) WHERE seq <= {through}",
-        "outcomes": f"FROM outcomes JOIN ids USING (id) WHERE seq <= {through}",
+        "predictions": f"FROM {prefix}predictions SEMI JOIN ids USING (series, id) WHERE seq <= {through}",
+        "outcomes": f"FROM {prefix}outcomes JOIN ids USING (id) WHERE seq <= {through}",
     }
     shards = math.ceil(rows / (2 * ROWS_AT_ONCE))
     if shards == 1:
@@ -39,9 +40,9 @@ def rows_of_ids(session: Session, through: int, rows: int) -> Iterator[list[pa.T
             yield [session.table(f"FROM sharded_{name} WHERE shard = {shard}") for name in queries]
 
 
-def count_rows_of_ids(session: Session) -> int:
+def count_rows_of_ids(session: Session, prefix: str = "") -> int:
     """How many predictions the temporary table `ids` stands for."""
-    return int(session.value("SELECT count(*) FROM predictions SEMI JOIN ids USING (series, id)"))
+    return int(session.value(f"SELECT count(*) FROM {prefix}predictions SEMI JOIN ids USING (series, id)"))
 
 
 class Summariser:
