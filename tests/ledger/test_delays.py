@@ -65,11 +65,19 @@ def test_a_backlog_is_not_timed_though_it_is_read_at_one_go(rig, cause):
 def test_an_old_delay_fades(rig):
     report(rig, range(100), 25, 20)
     follow(rig)
-    for step in range(1, 5):
-        assert days_late(rig).expected[1] > 19 or step > 2
-        report(rig, range(200 * step, 200 * step + 200), 25 + 90 * step, 1)
+    assert days_late(rig) == (20, 20)
+    # Without fading, the first 100 events would still be over 3% of them all.
+    for step in range(1, 9):
+        report(rig, range(200 * step, 200 * step + 200), 25 + 30 * step, 1)
         follow(rig)
     assert days_late(rig) == (1, 1)
+
+
+def test_what_a_feed_sends_after_an_unusual_silence_is_not_timed(rig):
+    for step, (day, delay) in enumerate([(2, 1), (28, 20), (28.1, 10)]):
+        report(rig, range(100 * step, 100 * step + 100), day, delay)
+        follow(rig)
+        assert days_late(rig) == (1, 1)
 
 
 @pytest.mark.parametrize(("settings", "settles_on"), [({}, 55), ({"grace": "7d"}, 45)])

@@ -44,9 +44,8 @@ def tables_of(rig):
     session, tables = rig.ledger._session, {}
     for table in (*SUMMARY_TABLES, *PENDING_TABLES):
         keys = ["version", "series.tick", "segment", "own.tick", *table.keys]
-        rows = session.rows(
-            f"SELECT {', '.join([*keys, *table.sums])} FROM {table.name} own JOIN series USING (series)"
-        )
+        columns = ", ".join([*keys, *table.sums])
+        rows = session.rows(f"SELECT {columns} FROM {table.name} own JOIN series USING (series)")
         tables[table.name] = {row[: len(keys)]: row[len(keys) :] for row in rows}
         assert len(tables[table.name]) == len(rows)
     return tables | {"outcome_days": {row[:1]: row[1:] for row in session.rows("FROM outcome_days")}}

@@ -326,9 +326,12 @@ class Clocks:
                     applies(found, self.series[number].model, self.model_settings(number))
                 )
                 time = self._reached(number, times.to_pylist(), query.present)
-                before = models[self.series[number].model].outcome
-                if time > (BEFORE_ALL if before is None else before):
+                before = models[model := self.series[number].model]
+                if time > (BEFORE_ALL if before.outcome is None else before.outcome):
                     clock.outcome_clock, clock.outcomes_seen_s = time, now
+                    self.delays.end_silence(
+                        model, self.model_settings(number), before.outcomes_seen_s or now, now
+                    )
         if "heard" in result:
             self._note_active_periods(result["heard"], models)
         self._note_scanned(self.scanned, self.scanned)

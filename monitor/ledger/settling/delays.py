@@ -3,7 +3,7 @@
 Only events that happened after the model was first seen are timed, so history never is.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -46,13 +46,21 @@ class Delays:
         self._measured: dict[str, ReportingDelay | None] = {}
 
     def watched_from(self, model: str) -> int:
-        """The wall time, in microseconds, at which the model was first seen."""
+        """The wall time, in microseconds, from which the model's events are timed."""
         return self._timings[model].watched_from
 
     def watch(self, model: str, now: float) -> None:
         """Begin to time a model's events, unless that has begun. `now` is the wall time in seconds."""
         if model not in self._timings:
             self._save(model, _Timings(int(now * SECOND), int(now * SECOND), np.zeros(len(_BUCKET_ENDS))))
+
+    def end_silence(self, model: str, settings: ModelSettings, began: float, now: float) -> None:
+        """After an unusual silence of the feed, what happened before `now` is a backlog, and is not timed."""
+        delay = self.of(model, settings)
+        if delay and settings.horizon:
+            usual = max(2 * delay.nearly_all, to_micros(settings.horizon) // 4)
+            if (now - began) * SECOND > usual:
+                self._save(model, replace(self._timings[model], watched_from=int(now * SECOND)))
 
     def add(self, model: str, delays: pa.Table, now: float) -> None:
         """Count the `events` in each `bucket`."""

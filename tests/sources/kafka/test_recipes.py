@@ -81,5 +81,5 @@ def test_card_fraud_with_late_chargebacks(broker, tmp_path):
     assert (model["model"], model["version"]) == ("card-fraud", "7")
     assert (stratum["n"], stratum["events"]) == (len(january), sum(january))
     assert stratum["oe_interval"][0] < 1 < stratum["oe_interval"][1]
-    assert model["coverage"]["censored_share"] > 0 and model["coverage"]["gives_evidence"]
+    assert model["coverage"]["fates"]["excluded"] > 0 and model["coverage"]["gives_evidence"]
     assert not model["alerts"]

@@ -22,8 +22,8 @@ ROWS_AT_ONCE = 200_000
 def rows_of_ids(session: Session, through: int, rows: int, prefix: str = "") -> Iterator[list[pa.Table]]:
     """The predictions and outcomes of the temporary table `ids`, a share of the ids at a time.
 
-    Each query runs once, however many the shares. `rows` counts the predictions, and `prefix` begins the names
-    of the two tables that are read.
+    Each query runs once, however many the shares. `rows` counts the predictions, and `prefix` begins the
+    names of the two tables that are read.
     """
     queries = {
         "predictions": f"FROM {prefix}predictions SEMI JOIN ids USING (series, id) WHERE seq <= {through}",
