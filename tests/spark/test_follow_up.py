@@ -19,6 +19,7 @@ from tests.support.product import Rig
 
 def test_the_live_job_keeps_the_same_tables_and_times_the_same_delays(tmp_path):
     rules = {"now": START.timestamp(), "horizon": "20d", "grace": "5d", "max_weight": 3, "min_count": 3}
+    rules["retention"] = "365d"  # the job would sweep, and the rig would not
     events = rough_events(0, horizon=20)
     with Rig(tmp_path / "one", **rules) as rig, Pair(tmp_path, **rules) as pair:
         for day in range(0, 100, 20):
