@@ -48,6 +48,8 @@ def test_the_pair_gives_the_single_daemons_assessment(tmp_path, settings):
             rig.send(*step)
             pair.send(*step)
             if number % 2:
+                # The second batch came during the follow-up's pause for the first, and waits its own.
+                pair.assess(), rig.assess()
                 assert_agree(pair.assess(), rig.assess())
 
 

@@ -106,3 +106,12 @@ def test_a_few_rows_outside_a_heavily_censored_segment_stay_hidden():
     whole, site = (equal_width(Tally.of([0.2] * rows, np.arange(rows) % 2)) for rows in (505, 500))
     site = site._replace(ww=site.ww * 3, pairs=site.pairs * 3)
     assert measure_segments({ALL: whole, "site=a": site}, 11)["site=a"].n == 505
+
+
+def test_small_strata_are_joined_until_they_tell_enough_together():
+    cohort = Cohort.draw(0, 1000, 3)
+    # Nobody reaches the last ages, so a bin counts as about one case however many weeks it spans.
+    model = cohort._replace(leaves=np.minimum(cohort.leaves, 250)).assess(
+        stratum="week", min_rows=20, min_events=1
+    )
+    assert model.cdi
