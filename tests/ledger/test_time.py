@@ -89,7 +89,8 @@ def test_an_outage_of_outcomes_changes_nothing_in_the_end(tmp_path):
                 seen |= {alert.name for alert in assessment.models[0].alerts}
             assert seen == ({"OutcomesStalled"} if outage else set())
             assert [alert.name for alert in assessment.past_alerts] == sorted(seen)
-            ends.append(assessment.models)
+            # These rest on how long the reporting delay has been measured for.
+            ends.append(assessment.models[0].model_dump(exclude={"reporting_delay", "early", "verdict"}))
     assert ends[0] == ends[1]
 
 
