@@ -143,6 +143,10 @@ def late_start(team):
     team.is_sent = team.happens > 60
 
 
+def site_closes(team):
+    team.leaves[(team.site < 3) & (team.day < 150) & (team.day > 120)] = 150
+
+
 def case_mix(team):
     team.z += np.select([team.day > 200, team.day > 120], [-2, 1.5])
     team.happens = team.day + 29.9 * np.log1p(-team.luck.clip(max=expit(team.z))) / np.log1p(-expit(team.z))
@@ -154,6 +158,7 @@ def case_mix(team):
         (month_ends, (1000, 100, 365, -3)),
         (holidays, (280, 500)),
         (late_start, (200, 300)),
+        (site_closes, (220, 300)),
         (case_mix, (280, 400)),
     ],
 )

@@ -92,7 +92,7 @@ def measure_stratum(history: History, span: TickSpan, baseline: Deciles | None) 
         "start": from_micros(span.start),
         "end": from_micros(span.end),
         "closed": span.closed,
-        "in_fit": is_large and size.events >= settings.min_events,
+        "in_fit": is_large and size.events >= settings.min_events and not history.is_spoiled(span),
         "t": history.age(fates[ALL]) if size.cases >= min_count else None,
     }
     calibration = StratumCalibration.model_validate(fields)
@@ -146,6 +146,9 @@ def fit_runs(history: History) -> FitRuns:
     runs, first = [], 0
     nothing = total = np.array(equal_width(Tally.total([])))
     for place, each in enumerate(strata):
+        if history.is_spoiled(history.strata[place]):
+            first, total = place + 1, nothing
+            continue
         total = total + unpack_bins(each.segments[ALL])
         is_large = _can_be_fitted(Sums(*total).size, history, history.settings.min_events)
         # Under censoring, strata can tell less together than their sizes add up to.

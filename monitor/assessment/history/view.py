@@ -22,7 +22,7 @@ from monitor.ledger.reader import SummaryReader
 from monitor.ledger.records import NO_TICKS, SamplePeriod, SettledTicks, Ticks, Version
 from monitor.ledger.summarising import Columns
 from monitor.ledger.summary_tables import PENDING_SCORES, SummaryTable
-from monitor.periods import SECOND, YEAR, Calendar, sample_unit
+from monitor.periods import SECOND, YEAR, Calendar, is_among, sample_unit
 from monitor.summaries.fates import ALL
 from monitor.summaries.reservoir import Reservoir
 from monitor.summaries.tally import Tally, TickTallies
@@ -159,6 +159,12 @@ class History:
             if len(starts) and len(inside := starts[slice(*starts.searchsorted([start, end]))]):
                 digest = zlib.crc32(name.encode(errors="replace") + inside.tobytes(), digest)
         return digest
+
+    def is_spoiled(self, span: TickSpan) -> bool:
+        """Whether the feed lost events from over a quarter of its ticks, which would look like decay."""
+        starts = self.ticks.start[slice(*self.ticks.start.searchsorted([span.start, span.end]))]
+        lost = is_among(starts, self.hit_by_outage) | is_among(starts, self.in_doubt(ALL))
+        return bool(4 * lost.sum() > len(starts))
 
     def revision(self, start: int, end: int) -> int:
         """A number that changes whenever a tick in [start, end) settles, is restated or loses events."""

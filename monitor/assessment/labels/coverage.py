@@ -68,7 +68,7 @@ class CoverageGate:
     ticks_without_evidence: int = 0
     blind_since: int | None = None
     in_doubt_until: int | None = None
-    dated_events: float = 0
+    has_ages: bool = True
     recent: Vector = field(default_factory=lambda: np.zeros(len(Fates._fields)))
     totals: Vector = field(default_factory=lambda: np.zeros(len(Fates._fields)))
 
@@ -81,11 +81,10 @@ class CoverageGate:
         """Move over the next ticks, and say which of them give evidence."""
         counts = np.array(ticks.fates, np.float64)
         excess_losses = np.empty((len(_LOSS_KINDS), len(ticks.start)))
-        dated, events = (
-            self.dated_events + ticks.dated.cumsum(),
-            Fates(*self.totals).event + ticks.fates.event.cumsum(),
-        )
-        for kind, (lost, among, allowed) in enumerate(_losses(ticks, 2 * dated > events, history.settings)):
+        # A tick without events goes by the last one that had some.
+        latest = np.maximum.accumulate(np.arange(1, len(ticks.start) + 1) * (ticks.fates.event > 0))
+        have_ages = np.append(self.has_ages, 2 * ticks.dated >= ticks.fates.event)[latest]
+        for kind, (lost, among, allowed) in enumerate(_losses(ticks, have_ages, history.settings)):
             excess_losses[kind] = _excess_loss(self.excess_losses[kind], lost - allowed * among, among)
         excess_losses[-2] = _MAX_LOSS * (
             is_among(ticks.start, history.hit_by_outage) & (ticks.fates.assumed_non_event > 0)
@@ -94,7 +93,7 @@ class CoverageGate:
         in_doubt = is_among(ticks.start, history.in_doubt(self.segment))
         excess_losses[-1] = _EXCLUDING_LOSS * in_doubt
         self.in_doubt_until = int(ticks.end[in_doubt][-1]) if in_doubt.any() else self.in_doubt_until
-        self.dated_events = float(dated[-1])
+        self.has_ages = bool(have_ages[-1])
         worst, is_excluded = excess_losses.max(axis=0), excess_losses >= _EXCLUDING_LOSS
         for end, excess_loss in zip(ticks.end.tolist(), worst.tolist(), strict=True):
             if excess_loss < 1:

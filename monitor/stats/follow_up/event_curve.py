@@ -13,6 +13,7 @@ GROUPS = len(GROUP_CUTS) + 1
 
 _Z = 2
 _POOLED_EVENTS = 20  # what the pooled curve counts for in that of each group
+_FEW_TICKS = 8
 _HALF_LIFE_EVENTS = 2000
 _FASTEST_FADING = 0.6  # in one lesson, so that heavy traffic still remembers many weeks
 _HIGHEST_RISKS = np.array([*GROUP_CUTS, 0.9])[:, None]
@@ -90,7 +91,7 @@ class Lessons:
         reach = np.sqrt(shift * (2 * middle * (1 - middle).clip(min=0) + shift))
         low, high = ((middle + shift + side * reach) / (1 + 2 * shift) for side in (-1, 1))
         # A few ticks cannot show that a cluster of events may fall into the step beside its usual one.
-        by_step = np.diff(middle, prepend=0, append=1) * min(_Z / np.sqrt(self.ticks), 1)
+        by_step = np.diff(middle, prepend=0, append=1) * min(_FEW_TICKS / self.ticks, 1)
         low, high, spread = low - by_step[:, :-1], high + by_step[:, 1:], _Z * self._spread()
         coverage = max(1 - self.unlabelled / max(exposure[:, 0].sum(), 1e-9), 0)
         return EventCurve.banded(low - spread, middle, high + spread).allowing_for(coverage)

@@ -38,10 +38,12 @@ class Triangle:
         whole = np.broadcast_to(self.entered(values)[..., None], (*self._shape, len(ends)))
         if not (entries.kind == Entry.CENSORED).any():
             return whole
-        # A censored case is known to have had no event yet, so more of its risk lay ahead than for others.
-        event_free = 1 - 0.99 * ratio(entries.wp, entries.w) * (entries.age / ends[-1]).clip(max=1)
-        gone = self._total(Entry.CENSORED, values / event_free, entries.steps_survived(ends), len(ends) + 1)
-        return np.asarray((whole - gone[..., :-1].cumsum(axis=2)).clip(min=0))
+        step, steps = entries.step(ends), len(ends)
+        ended = sum(self._total(kind, values, step, steps) for kind in (Entry.EVENT, Entry.COMPETING))
+        censored = self._total(Entry.CENSORED, values, entries.steps_survived(ends), steps + 1)[..., :-1]
+        at_risk = whole - (ended + censored).cumsum(axis=2) + ended + censored
+        # The chance of staying uncensored, by Kaplan-Meier with the roles reversed.
+        return np.asarray(whole * (1 - ratio(censored, at_risk)).round(9).clip(min=0).cumprod(axis=2))
 
     @property
     def scores_per_case(self) -> Floats:
