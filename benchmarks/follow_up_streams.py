@@ -125,7 +125,7 @@ def model_of(team, rows, events, today):
         ticks=lambda *_: Ticks(start, start + DAY, rows[:today].sum(axis=1), is_settled, start * 0),
         follow_up=lambda _, first, end, segments: {(0, ALL): entries.between(first, end)},
         follow_up_totals=lambda *_: collections.defaultdict(float),
-        outcome_days=lambda: OutcomeDays(*np.zeros((3, 0), int)),
+        outcome_days=lambda *_, **__: OutcomeDays(*np.zeros((3, 0), int)),
     )
     version = SimpleNamespace(
         **dict.fromkeys(("series", "first", "developed", "tally_revision", "follow_up_revision"), 0),
@@ -136,4 +136,4 @@ def model_of(team, rows, events, today):
         followed_through=today * DAY,
         reported_through=(today - team.grace) * DAY,
     )
-    return ModelHistory(reader, [version], team.settings, Cache(), [])
+    return ModelHistory(reader, [version], team.settings, Cache())

@@ -135,6 +135,8 @@ def test_each_story_raises_its_own_alert_in_time_and_no_other(tmp_path):
                     ledger.note(Draft("treatment", None, None, "outcomes_complete", "The new drug works."))
                 if day == 405:
                     ledger.retire(pick_version(ledger.versions(), "releases", "v04"))
+            if day % 50 == 0:
+                print(day, time.process_time(), flush=True)
             if day % 170 == 0:
                 running.daemon.close()
                 running.start()

@@ -167,7 +167,11 @@ class Assessor:
             if version.series not in self._results:
                 self._results[version.series] = StoredResults(reader, version)
         cache = self._results[versions[0].series].cache
-        model = ModelHistory(reader, versions, self._settings, cache, _confirmed(versions[0].model, notes))
+        name = versions[0].model
+        alone_until = min(
+            (each.first for each in self._ledger.versions() if each.model != name), default=None
+        )
+        model = ModelHistory(reader, versions, self._settings, cache, _confirmed(name, notes), alone_until)
         for version in versions:
             key = SeriesKey(version.series, version.model, version.version, version.tick)
             reference = self._references.get(key.reference_file(self._settings))

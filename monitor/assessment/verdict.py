@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 from zoneinfo import ZoneInfo
 
 from monitor.alert_catalog import alert_catalog
-from monitor.assessment.base import Alert, Result
+from monitor.assessment.base import Alert, Interval, Result
 from monitor.assessment.calibration.mismatch import Mismatch
 from monitor.assessment.calibration.windows import CalibrationWindow
 from monitor.assessment.decay.forecast import Forecast
@@ -75,7 +75,11 @@ def _level(online: CalibrationWindow, settings: ModelSettings) -> str:
 
 
 def _ratio_is_out(online: CalibrationWindow, settings: ModelSettings) -> bool:
-    low, high = online.oe_interval or (1, 1)
+    return _is_beyond(online.oe_interval, settings)
+
+
+def _is_beyond(oe_interval: Interval | None, settings: ModelSettings) -> bool:
+    low, high = oe_interval or (1, 1)
     return low > settings.oe_tolerance or high < 1 / settings.oe_tolerance
 
 
@@ -158,6 +162,13 @@ def make_verdict(version: Version, global_settings: Settings, basis: VerdictBasi
     warned = next(((kind.watch_headline, alert) for kind, alert in kinds if kind.watch_headline), None)
     if warned and (warned[1].name == "EarlyMiscalibration" or level is None or cases < settings.min_rows):
         return _verdict("watch", warned[0], warned[1].summary + lately, _INVESTIGATE)
+    if early and any(
+        each and _is_beyond(each.projected_oe_interval, settings) for each in (early, early.newest)
+    ):
+        detail = f"{lately.strip()} No alert has fired, since late reports or chance may yet explain that."
+        return _verdict(
+            "watch", "Events so far are off", detail, "Check the feed of outcomes, and the vintage curves."
+        )
     waiting = f"Predictions still waiting for their outcomes: {version.pending:,}.{lately}"
     if cases < settings.min_rows:
         detail = f"A verdict needs {settings.min_rows:,} cases with known outcomes. {waiting}"

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from monitor.config import Settings
 from monitor.events import encode, rows_by_value
@@ -17,6 +18,7 @@ from monitor.ledger.notes import OperatorNote, read_notes
 from monitor.ledger.records import Count, OutcomeDays, SamplePeriod, SettledTicks, Ticks, Version
 from monitor.ledger.series import SeriesKey
 from monitor.ledger.settling.clocks import Clocks
+from monitor.ledger.settling.queries.follow import name_code
 from monitor.ledger.store.cipher import Cipher
 from monitor.ledger.store.session import Session
 from monitor.ledger.summarising import Columns
@@ -37,6 +39,7 @@ from monitor.util.arrays import Ints, groups
 
 MOST_STRAYS = 10
 REFERENCE_ROWS = 500
+_TRICKLE = 0.05
 
 
 def _first_and_strays(head: Sequence[Mapping[str, int]], total: int) -> tuple[int, int]:
@@ -61,7 +64,8 @@ class SummaryReader:
         """Every version that has a tick, with its clocks, in order of model and version."""
         rows = self._session.rows(
             f"""SELECT series, min_by({{first: first, last: last, rows: rows}}, tick, {MOST_STRAYS + 1}),
-            sum(rows), coalesce(sum(rows) FILTER (settled_at IS NULL), 0), max(revision), count(*)
+            sum(rows), coalesce(sum(rows) FILTER (settled_at IS NULL), 0), max(revision), count(*),
+            sum(rows ** 2) / sum(rows), arg_max(rows, tick)
             FROM ticks GROUP BY series"""
         )
         sampled = dict(self._session.rows("SELECT series, max(revision) FROM periods GROUP BY series"))
@@ -70,13 +74,15 @@ class SummaryReader:
         for number, (first, _) in sorted(beginnings.items(), key=lambda item: item[1]):
             model_first.setdefault(clocks.series[number].model, first)
         models, versions = clocks.models(), []
-        for number, _, total, pending, revision, ticks in rows:
+        trickles = self._trickles(clocks, beginnings, {row[0]: row[-2:] for row in rows})
+        for number, _, total, pending, revision, ticks, *_ in rows:
             series, (first, strays) = clocks.series[number], beginnings[number]
             model, clock = models[series.model], clocks.of[number]
             retired_at = clocks.retired_at(number, model)
             # Its usual pause tells a version that is out of use from one that scores in batches.
-            pause = 2 * (clock.prediction_clock - first) // max(ticks - strays - 1, 1)
-            quiet_until = clock.prediction_clock + max(pause, WEEKLY_BATCH_ALLOWANCE)
+            last = max(trickles.get(number, clock.prediction_clock), first)
+            pause = 2 * (last - first) // max(ticks - strays - 1, 1)
+            quiet_until = last + max(pause, WEEKLY_BATCH_ALLOWANCE)
             stops = [retired_at, quiet_until if quiet_until <= model.prediction else None]
             versions.append(
                 Version(
@@ -104,6 +110,28 @@ class SummaryReader:
                 )
             )
         return sorted(versions, key=lambda version: (version.model, version.version))
+
+    def _trickles(
+        self,
+        clocks: Clocks,
+        beginnings: Mapping[int, tuple[int, int]],
+        sizes: Mapping[int, tuple[float, int]],
+    ) -> dict[int, int]:
+        """For each version that has dwindled to a trickle beside a later one, when it was last in real use.
+
+        `sizes` gives the rows of each version's usual tick, and of its last.
+        """
+        later: dict[str, float] = {}
+        bars = []
+        for number in sorted(sizes, key=beginnings.__getitem__, reverse=True):
+            (usual, last), model = sizes[number], clocks.series[number].model
+            if last < (bar := _TRICKLE * min(usual, later.get(model, 0))):
+                bars.append({"series": number, "bar": bar})
+            later[model] = max(usual, later.get(model, 0))
+        query = (
+            "SELECT series, max(last) FROM ticks JOIN bars USING (series) WHERE rows >= bar GROUP BY series"
+        )
+        return dict(self._session.rows(query, bars=pa.Table.from_pylist(bars))) if bars else {}
 
     def _developed(self, series: SeriesKey, first: int, model_first: int) -> int:
         declared, model_settings = series.declared_start(self._settings), self._settings.of(series.model)
@@ -198,11 +226,12 @@ class SummaryReader:
             self._session.rows(f"FROM {CENSORED_TALLIES.name} WHERE series = {version.series} LIMIT 1")
         )
 
-    def outcome_days(self) -> OutcomeDays:
-        """How many outcomes each day has had, and how many of them join nothing."""
-        return OutcomeDays(
-            *self._session.columns("SELECT day, outcomes, unjoined FROM outcome_days ORDER BY day")
-        )
+    def outcome_days(self, model: str | None = None, *, unnamed: bool = True) -> OutcomeDays:
+        """Each day's outcomes, and those that join nothing: all, or those that name this model or none."""
+        query = f"""SELECT day, sum(outcomes)::BIGINT, sum(unjoined)::BIGINT FROM outcome_days
+            WHERE $model IS NULL OR named = {name_code("$model")} OR (named = -1 AND $unnamed)
+            GROUP BY day ORDER BY day"""
+        return OutcomeDays(*self._session.columns(query, model=model, unnamed=unnamed))
 
     def active_outcome_periods(self, version: Version, start: int, end: int) -> Ints:
         """The periods of outcome time in [start, end) in which the model's outcome feed was alive."""

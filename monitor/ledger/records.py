@@ -19,7 +19,7 @@ class ReportingDelay(NamedTuple):
     nearly_all: int
     """The delay within which 97% of the events arrive."""
     wait: int
-    """The same, held to two horizons."""
+    """The same, held to two horizons; and that long while slower reports may be on their way."""
     is_established: bool
     """Whether the feed has been watched for so long that later reports would have shown."""
 
@@ -144,7 +144,7 @@ NO_TICKS = SettledTicks(_NONE, _NONE, Fates(*[_NONE] * len(Fates._fields)), *[np
 
 
 class OutcomeDays(NamedTuple):
-    """For each day of outcome time in UTC: the outcomes of all models, and those that join no prediction."""
+    """For each day of outcome time in UTC: the outcomes, and those that join no prediction."""
 
     day: Ints
     outcomes: Ints

@@ -230,6 +230,15 @@ class TickTallies:
         """The tally of all the ticks together."""
         return Tally.gather(self.cell, self.sums)
 
+    def less(self, part: "TickTallies") -> "TickTallies":
+        """Without some of its own rows. Each tick's cells must be distinct and rise."""
+        places = (self.tick * CELLS + self.cell).searchsorted(
+            self.start.searchsorted(part.start)[part.tick] * CELLS + part.cell
+        )
+        rest = np.array(self.sums)
+        rest[:, places] -= part.sums
+        return self.with_sums(Sums(*rest.clip(min=0))).only(Sums(*rest).rows > 0)
+
     def only(self, kept: Bools) -> "TickTallies":
         """Only the entries that the mask keeps, and the ticks that still have one."""
         if kept.all():

@@ -17,7 +17,7 @@ def ratio(above: Floats, below: Floats) -> Floats:
     return np.divide(above, below, out=quotient, where=below > 0)
 
 
-def sum_by(group: Ints, values: Floats, groups: int) -> Floats:
+def sum_by(group: Ints | Bools, values: Floats, groups: int) -> Floats:
     """The sum of the values in each group, of which there are so many."""
     return np.bincount(group, values, groups).astype(np.float64, copy=False)
 

@@ -83,3 +83,9 @@ def test_a_discarded_challenger_does_not_page_for_the_champion():
     assert (
         EARLIER not in [alert.name for _, alert in critical(assessment)] and not assessment.models[0].alerts
     )
+
+
+def test_a_trickle_to_an_old_version_does_not_speak_for_it():
+    team = weekly(120, -0.9)
+    team.version[::200] = "v00"
+    assert [alert.name for _, alert in critical(team.replay(120))] == [EARLIER]

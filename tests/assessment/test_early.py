@@ -184,3 +184,16 @@ def test_living_through_it_finds_what_one_replay_finds(tmp_path):
     for one, other in zip(lived.models, replayed.models, strict=True):
         assert (one.alerts, one.early) == (other.alerts, other.early)
     assert not lived.past_alerts
+
+
+def test_a_table_in_which_most_rows_wait_for_their_outcome_does_not_page():
+    team = Team(200, 200)
+    resolves = np.where(team.luck < expit(team.z), team.happens, team.day + 30)
+    is_there = (resolves < 200) | (team.rng.random(len(resolves)) < 0.1)
+    predictions = {name: column[is_there] for name, column in team.predictions(0, 200).items()}
+    assert not named(replay(predictions, team.outcomes(0, 200), **team.settings).models[0])
+
+
+def test_clocks_that_move_by_half_a_tick_do_no_harm():
+    [model] = Team(110, 100, 1).replay(110, timezone="Australia/Lord_Howe").models
+    assert not named(model) and model.early.event_curve == "learned"

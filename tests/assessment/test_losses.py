@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from monitor.ledger.notes import Draft
-from tests.support.product import Rig
-from tests.support.stories import Team, day_of
+from tests.support.product import Rig, replay
+from tests.support.stories import Team, day_of, moments
 
 PAGE, MISSING = "RecalibrationNeeded", "OutcomesMissing"
 
@@ -88,3 +88,65 @@ def test_an_unexplained_loss_turns_critical_and_a_note_lets_the_model_be_judged(
         [model] = rig.assess().models
     assert PAGE in (names := {alert.name for alert in model.firing}) and MISSING not in names
     assert model.recalibration.map
+
+
+def firing(model):
+    return {(alert.name, alert.segment) for alert in model.firing}
+
+
+@pytest.mark.parametrize("story", ["its new ids do not join", "it is new, and never reports"])
+def test_a_site_whose_predictions_get_no_events_is_the_feeds_fault(story):
+    team = Team(260, 150)
+    is_broken = (team.site == 0) & (team.day > 150)
+    if "ids" in story:
+        team.outcome_id += 10**7 * is_broken
+    else:
+        team.site[is_broken], team.is_sent = 9, ~is_broken
+    [model] = team.replay(260).models
+    assert [alert.name for alert in model.alerts] == [MISSING] and model.recalibration.map is None
+
+
+def test_a_feed_that_is_only_partly_mended_stays_in_doubt():
+    team = Team(300, 150)
+    kept = np.select([team.happens < 100, team.happens < 130], [1, 0.05], 0.62)
+    team.is_sent = team.rng.random(len(team.day)) < kept
+    assert firing(team.replay(300).models[0]) == {(MISSING, None)}
+
+
+def test_the_other_sites_are_judged_while_one_is_silent():
+    team = Team(330, 200)
+    team.is_sent = (team.happens < 100) | (team.site != 0)
+    team.shift[team.day > 200] = -1
+    [model] = team.replay(330).models
+    [page] = (alert for alert in model.alerts if alert.name == PAGE)
+    assert 200 < day_of(page.fired_at) < 225 and (MISSING, "site=0") in firing(model)
+    assert model.recalibration.map.curve.intercept == pytest.approx(-1, abs=0.15)
+
+
+def test_a_loss_is_found_after_new_scores_have_mended_the_model():
+    team = Team(360, 150)
+    team.z[team.day < 200] += 1
+    team.shift[team.day < 200], team.version[team.day > 200] = -1, "v2"
+    team.is_sent = (team.happens < 280) | (team.rng.random(len(team.day)) < 0.6)
+    assert firing(team.replay(360).models[1]) == {(MISSING, None)}
+
+
+def test_outcomes_of_another_model_that_join_nothing_hide_no_fault():
+    team = Team(250, 150)
+    team.shift[team.day > 150] = -1
+    outcomes, lost = team.outcomes(0, 250), team.happens[team.day > 150][::7]
+    others = {
+        "id": -1 - np.arange(len(lost)),
+        "time": moments(lost.clip(max=249)),
+        "outcome": ["1"] * len(lost),
+    }
+    both = {name: np.append(column, others[name]) for name, column in outcomes.items()}
+    both["model"] = ["default"] * len(outcomes["id"]) + ["other"] * len(lost)
+    [model] = replay(team.predictions(0, 250), both, **team.settings).models
+    assert (PAGE, None) in firing(model) and MISSING not in dict(firing(model))
+
+
+def test_a_drop_that_may_be_late_reports_is_not_called_healthy():
+    team = Team(700, 60, 365)
+    team.is_sent = (team.happens < 620) | (team.rng.random(len(team.day)) < 0.3)
+    assert team.replay(700).models[0].verdict.headline == "Events so far are off"

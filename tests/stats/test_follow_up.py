@@ -100,12 +100,12 @@ def test_the_band_widens_where_ticks_differ():
     assert widths[0] < 0.06 and widths[1] > 0.25
 
 
-@pytest.mark.parametrize("cause", ["feed", "model"])
+@pytest.mark.parametrize("cause", ["feed", "step"])
 def test_a_shortfall_is_put_down_to_its_cause(cause):
     ends, day = np.arange(1, 31), np.arange(100)[:, None]
     is_hit = np.broadcast_to(day >= 70 if cause == "feed" else day - ends + 1 >= 70, (100, 30))
     exposure = np.full((100, 30), 40.0)
     events = np.random.default_rng(0).poisson(exposure / 30 * np.where(is_hit, 0.5, 1)) * 1.0
     found = attribute(events, exposure, ends, earliest=50)._asdict()
-    right, wrong = found.pop(cause), found.popitem()[1]
+    right, wrong = found.pop(cause), max(found.values())
     assert right.gain > wrong.gain + 4 and abs(right.onset - 70) <= 2 and abs(right.lost - 0.5) <= 0.1

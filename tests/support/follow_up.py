@@ -48,7 +48,7 @@ def tables_of(rig):
         rows = session.rows(f"SELECT {columns} FROM {table.name} own JOIN series USING (series)")
         tables[table.name] = {row[: len(keys)]: row[len(keys) :] for row in rows}
         assert len(tables[table.name]) == len(rows)
-    return tables | {"outcome_days": {row[:1]: row[1:] for row in session.rows("FROM outcome_days")}}
+    return tables | {"outcome_days": {row[:2]: row[2:] for row in session.rows("FROM outcome_days")}}
 
 
 def assert_same_tables(found, expected):

@@ -98,7 +98,9 @@ def _was_known(alert: Alert, history: History) -> bool:
     version, known = history.version, to_micros(alert.known)
     if version.stopped_at is None or not label_wait(history):
         return True
-    return known <= min(version.stopped_at, version.outcome_clock or version.stopped_at)
+    # A trickle that still reaches a stopped version can have a fault of its own.
+    is_own = known <= version.stopped_at or to_micros(alert.since or alert.fired_at) >= version.stopped_at
+    return is_own and known <= (version.outcome_clock or known)
 
 
 def _with_end(alert: Alert, history: History, state: CalibrationAlertState) -> Alert:

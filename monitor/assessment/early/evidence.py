@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from monitor.assessment.history.feed_losses import Losses
+from monitor.assessment.history.losses import Losses
 from monitor.assessment.history.model import ModelHistory, pooled
 from monitor.config import ModelSettings
 from monitor.ledger.records import Version
@@ -147,7 +147,7 @@ class EarlyEvidence:
     def cohorts(self, entries: FollowUp, first: int, stop: int) -> Cohorts:
         """The ticks in [first, stop)."""
         model = self._model
-        entries = entries.between(model.time(first), model.time(stop)).scaled(1 / self._settings.max_weight)
+        entries = model.within(entries, first, stop).scaled(1 / self._settings.max_weight)
         return Cohorts.of(
             entries, model.numbers(entries.tick) - first, model.spacing(first, stop), model.ends
         )

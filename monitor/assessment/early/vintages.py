@@ -124,7 +124,7 @@ class _FollowUp:
         self._first, self._has_curve, self._settings = first, curve is not None, history.settings
         evidence = EarlyEvidence(model, history.settings, history.losses)
         entries = model.by_version(first, stop, [history.version]).get(history.version.series, NO_ENTRIES)
-        entered = entries.of(Entry.ENTERED)
+        entered = model.within(entries, first, stop).of(Entry.ENTERED)
         self._rows = np.bincount(model.numbers(entered.tick) - first, entered.rows, stop - first)
         self._is_reached = np.arange(first, stop)[:, None] + model.ends <= through
         self._cohorts = cohorts = evidence.believed(evidence.cohorts(entries, first, stop), first).only(

@@ -1,4 +1,4 @@
-"""Finding the drops in a model's events that are the feed's, and the ticks that they put in doubt."""
+"""Finding the drops in a model's events that are the feed's."""
 
 import functools
 from dataclasses import dataclass, field
@@ -6,91 +6,21 @@ from datetime import timedelta
 
 import numpy as np
 
-from monitor.assessment.base import Result
 from monitor.assessment.history.checkpoints import Checkpoints
+from monitor.assessment.history.losses import MATERIAL, Loss, Losses
 from monitor.assessment.history.model import ModelHistory
 from monitor.periods import DAY, HOUR, WEEKLY_BATCH_ALLOWANCE, to_micros
-from monitor.stats.follow_up.loss_watch import Cause, Context, Days, Drop, LossWatch, Scale
-from monitor.stats.follow_up.triangle import POOLED, Triangle, days_of_cells
+from monitor.stats.follow_up.loss_watch import Context, Drop, LossWatch, Scale
+from monitor.stats.follow_up.triangle import POOLED, Triangle
+from monitor.stats.follow_up.usual_rates import Days, UsualRates, Week
 from monitor.summaries.fates import ALL
 from monitor.summaries.follow_up import NO_ENTRIES, Entry, FollowUp
-from monitor.util.arrays import Bools, Floats, Ints
+from monitor.util.arrays import ratio, sum_by
 
-MATERIAL = 0.05
-"""A tick is in doubt if it may have lost this share of its events."""
 _SEGMENT_PENALTY = 3
 _NOTE_REACH = 90 * DAY
 _USUAL_SPAN = 56 * DAY
 _DAYS_AT_ONCE = 4000
-
-
-class Loss(Result):
-    """A drop that is, or may be, the feed's. Days are numbered as the model's ticks are."""
-
-    segment: str
-    cause: Cause
-    start: int
-    known: int
-    end: int | None
-    lost: float
-    """The share of the segment's events that went missing."""
-    weight: float
-    """The segment's share of the model's expected events."""
-    timing: tuple[float, ...]
-    """The usual share of a tick's events in each step."""
-    confirmed_at: int | None
-    """The time at which an operator said that the drop is real."""
-
-    @property
-    def raises_doubt(self) -> bool:
-        """Whether the labels that it touches are not to be believed."""
-        return self.cause in ("feed", "suspected") and self.confirmed_at is None
-
-    @property
-    def hides_shortfall(self) -> bool:
-        """Whether its days are left out of the early evidence of too few events."""
-        return (self.raises_doubt or self.cause == "pause") and self.lost * self.weight >= MATERIAL
-
-    def covers(self, days: Ints) -> Bools:
-        """Which of these days lie in it."""
-        return (days >= self.start) & (self.end is None or days < self.end)
-
-    def lost_from(self, ticks: Ints, ends: Ints) -> Floats:
-        """The share of each tick's events, within the segment, that it takes away."""
-        lost, near = np.zeros(len(ticks)), ticks + ends[-1] > self.start
-        near &= self.end is None or ticks < self.end
-        lost[near] = self.lost * (self.covers(days_of_cells(ticks[near], ends)) @ np.array(self.timing))
-        return lost
-
-
-class Losses(Result):
-    """All of one model's, in order of their start."""
-
-    losses: tuple[Loss, ...] = ()
-
-    def in_doubt(self, ticks: Ints, ends: Ints, segment: str = ALL) -> Bools:
-        """Which ticks, of the whole model or of a segment, have lost too many events to be evidence."""
-        lost = np.zeros(len(ticks))
-        for loss in self.losses:
-            if loss.raises_doubt:
-                share = 1 if loss.segment == segment else loss.weight
-                lost = np.maximum(lost, share * loss.lost_from(ticks, ends))
-        return lost >= MATERIAL
-
-    def before(self, day: int) -> list[object]:
-        """What is known of the days before this one, for a checkpoint's revision."""
-        return [
-            (
-                each.segment,
-                each.start,
-                min(each.end or day, day),
-                each.lost,
-                each.raises_doubt,
-                each.hides_shortfall,
-            )
-            for each in self.losses
-            if each.start < day
-        ]
 
 
 @dataclass
@@ -133,7 +63,7 @@ def _scale(model: ModelHistory) -> Scale:
     week, horizon = model.ticks_in(7 * DAY), to_micros(model.settings.horizon or timedelta())
     shortest = max(model.ticks_in(min(WEEKLY_BATCH_ALLOWANCE, horizon * 8 // 7)), 8)
     epoch, longest = (4, 26) if model.calendar.unit == "day" else (2, 4)
-    return Scale(model.ends, week, model.ticks_in(HOUR), epoch * week, shortest, longest * week)
+    return Scale(model.ends, Week(week, model.ticks_in(HOUR)), epoch * week, shortest, longest * week)
 
 
 def _advance(model: ModelHistory, scale: Scale, watches: _Watches, start: int, end: int) -> None:
@@ -148,14 +78,16 @@ def _advance(model: ModelHistory, scale: Scale, watches: _Watches, start: int, e
         return _by_day(model, entries(first).get(segment, NO_ENTRIES), first, end)
 
     confirmed = [model.number(time) for time in model.confirmed]
-    for segment in sorted({*entries(start), *watches.by_segment}):
+    whole: dict[int, UsualRates] = {}
+    for segment in sorted({ALL, *entries(start), *watches.by_segment}):  # `ALL` comes first
         watch = watches.by_segment.setdefault(segment, LossWatch())
         # Segments are many, and each is one more chance of a false alert.
         own = scale._replace(significant=scale.significant + _SEGMENT_PENALTY * (segment != ALL))
         earlier = functools.partial(days, segment, max(start - scale.lookback, 0))
         for day in range(start, end, scale.epoch):
             epoch, stop = days(segment, start).between(day, day + scale.epoch), min(day + scale.epoch, end)
-            watch.advance(epoch, own, Context(earlier, lambda *span: _unjoined(model, *span)[0]))
+            rates = whole.setdefault(day, watch.usual)
+            watch.advance(epoch, own, Context(rates, earlier, lambda *span: _unjoined(model, *span)[0]))
             if watch.loss and any(watch.loss.start - scale.shortest <= each < stop for each in confirmed):
                 watch.accept(stop)
             if stop == day + scale.epoch:
@@ -163,16 +95,18 @@ def _advance(model: ModelHistory, scale: Scale, watches: _Watches, start: int, e
 
 
 def _weight(model: ModelHistory, segment: str, drop: Drop) -> float:
-    """The segment's share of the events that the predictions of the weeks before the drop expected."""
+    """The segment's share of the expected events: before the drop, or during it if that is more."""
     if segment == ALL:
         return 1
-    entries = model.by_segment(drop.start - model.ticks_in(_USUAL_SPAN), drop.start + 1)
-    own, whole = (float(entries.get(each, NO_ENTRIES).of(Entry.ENTERED).wp.sum()) for each in (segment, ALL))
-    return own / whole if whole else 1
+    entries = model.by_segment(drop.start - model.ticks_in(_USUAL_SPAN), drop.known)
+    parts = [entries.get(each, NO_ENTRIES).of(Entry.ENTERED) for each in (segment, ALL)]
+    own, whole = (sum_by(model.numbers(each.tick) >= drop.start, each.wp, 2) for each in parts)
+    return float(ratio(own, whole).max())
 
 
 def _by_day(model: ModelHistory, entries: FollowUp, first: int, end: int) -> Days:
     oldest = first - int(model.ends[-1]) + 1
+    entries = model.within(entries, oldest, end)
     triangle = Triangle(entries, model.numbers(entries.tick) - oldest, end - oldest, model.ends, POOLED)
     tick, step = np.arange(first, end)[:, None] - model.ends + 1 - oldest, np.arange(len(model.ends))
     # Events are counted without their weights, so that chance has its usual size. The rates allow for that.
@@ -185,7 +119,8 @@ def _unjoined(model: ModelHistory, start: int, end: int) -> tuple[float, float]:
     """The outcomes of the days in [start, end) that join nothing, beyond the share of the weeks before and
     beyond chance; and all the outcomes of those days.
     """
-    days, begins = model.outcome_days, model.time(start)
+    begins = model.time(start)
+    days = model.outcome_days(begins)
     before, first, stop = days.day.searchsorted([begins - _USUAL_SPAN, begins - DAY + 1, model.time(end)])
     usual = days.unjoined[before:first].sum() / max(days.outcomes[before:first].sum(), 1)
     unjoined, outcomes = days.unjoined[first:stop].sum(), days.outcomes[first:stop].sum()

@@ -26,6 +26,7 @@ class ModelHistory:
     """A view that lasts for one assessment. Times are in microseconds, and a tick's number counts from 0.
 
     `versions` are in the order of their first predictions, and `cache` is that of the first.
+    `alone_until` is the first prediction of any other model.
     """
 
     def __init__(
@@ -34,10 +35,12 @@ class ModelHistory:
         versions: Sequence[Version],
         settings: Settings,
         cache: Cache,
-        confirmed: Sequence[int],
+        confirmed: Sequence[int] = (),
+        alone_until: int | None = None,
     ) -> None:
         newest = versions[-1]
         self._reader, self.cache, self.settings = reader, cache, settings.of(newest.model)
+        self._alone_until = alone_until
         self.confirmed = tuple(confirmed)
         """The times at which an operator has said that the outcomes are complete."""
         self.calendar = Calendar(newest.tick, settings.timezone)
@@ -89,7 +92,7 @@ class ModelHistory:
     def basis(self) -> object:
         """The part of the key that no new tick changes."""
         times = self.settings.horizon, self.settings.outcome_times, self.settings.labels_final
-        return self._origin, self.calendar, self.maturity, times
+        return self._origin, self.calendar, self.maturity, times, self._alone_until
 
     def numbers(self, starts: Ints) -> Ints:
         """The numbers of the ticks that start at these times."""
@@ -102,6 +105,13 @@ class ModelHistory:
     def time(self, number: int) -> int:
         """The start of the tick with this number."""
         return self.calendar.span(self._origin + number * self.calendar.length + self.calendar.length // 2)[0]
+
+    def within(self, entries: FollowUp, first: int, stop: int) -> FollowUp:
+        """Only those of the ticks in [first, stop). Where clocks move by half a tick, two share a number."""
+        half = self.calendar.length // 2
+        return entries.between(
+            *(self._origin + number * self.calendar.length - half for number in (first, stop))
+        )
 
     def ticks_in(self, length: int) -> int:
         """The number of ticks that it takes to cover this length of time."""
@@ -181,10 +191,10 @@ class ModelHistory:
         found = self._reader.follow_up(versions, start, end, segments) if versions else {}
         return {key: entries.between(self._starts[key[0]], end) for key, entries in found.items()}
 
-    @functools.cached_property
-    def outcome_days(self) -> OutcomeDays:
-        """The outcomes of every model by day, with those that join nothing."""
-        return self._reader.outcome_days()
+    def outcome_days(self, time: int) -> OutcomeDays:
+        """The outcomes that name the model, by day. Those that name none count if it was alone at that time."""
+        is_alone = self._alone_until is None or time < self._alone_until
+        return self._reader.outcome_days(self.versions[0].model, unnamed=is_alone)
 
     @functools.cached_property
     def _totals(self) -> Mapping[Entry, float]:
@@ -199,12 +209,19 @@ class ModelHistory:
 
     @functools.cached_property
     def has_only_resolved(self) -> bool:
-        """Whether the young ticks have no open case, as when a row is written only once its case resolves."""
-        young = self._reader.follow_up_totals(
-            self.versions, self.time(self._followed - int(self.ends[-1]) + 3)
+        """Whether the young ticks lack their open cases, as when a row is written once its case resolves."""
+        span = max(int(self.ends[-1]) - 3, 1)
+        young, both = (
+            self._reader.follow_up_totals(self.versions, self.time(self._followed - each))
+            for each in (span, 2 * span)
         )
-        not_ended = young[Entry.ENTERED] - young[Entry.EVENT] - young[Entry.CENSORED] - young[Entry.COMPETING]
-        are_open = young[Entry.UNLABELLED] + young[Entry.ASSUMED] >= _FEWEST_OPEN * young[Entry.ENTERED]
+        rows, events = young[Entry.ENTERED], young[Entry.EVENT]
+        earlier_rows, earlier_events = both[Entry.ENTERED] - rows, both[Entry.EVENT] - events
+        # Where only some rows wait, rows are fewer than before, and already as often events as mature ones.
+        if rows < 0.75 * earlier_rows and earlier_events * rows / earlier_rows < events <= earlier_events:
+            return True
+        not_ended = rows - events - young[Entry.CENSORED] - young[Entry.COMPETING]
+        are_open = young[Entry.UNLABELLED] + young[Entry.ASSUMED] >= _FEWEST_OPEN * rows
         return not are_open and young[Entry.PROVISIONAL] <= not_ended / 2
 
     @property

@@ -10,8 +10,9 @@ import numpy as np
 
 from monitor.assessment.history.censoring import Censoring
 from monitor.assessment.history.declared_settings import DeclaredSettings
-from monitor.assessment.history.feed_losses import Losses, find_losses
+from monitor.assessment.history.feed_losses import find_losses
 from monitor.assessment.history.feed_outages import ticks_hit_by_outage
+from monitor.assessment.history.losses import Losses
 from monitor.assessment.history.model import ModelHistory
 from monitor.assessment.history.reference_files import ReferenceFile
 from monitor.assessment.history.result_cache import StoredResults
@@ -77,6 +78,7 @@ class History:
         self.start = self.tick_calendar.span(self.developed)[0]
         """The start of the first tick that counts."""
         self._reservoirs: dict[int, Reservoir] = {}
+        self._in_doubt: dict[str, Ints] = {}
         self._strata: dict[Calendar, list[TickSpan]] = {}
 
     @property
@@ -144,18 +146,51 @@ class History:
 
     def in_doubt(self, segment: str) -> Ints:
         """The starts of the ticks that such a loss has taken too many events from."""
-        return self._in_doubt.get(segment, self._in_doubt[ALL])
+        if not self.losses.losses:
+            return self.ticks.start[:0]
+        if segment not in self._in_doubt:
+            self._in_doubt[segment] = self._doubted_by(self.losses, segment)
+        return self._in_doubt[segment]
+
+    def unusable(self, segment: str) -> Ints:
+        """The same, less the ticks of the whole model that `blocks` gives without their silent segments."""
+        return (
+            self._doubted_by(self.losses.apart_from_silence()[1], ALL)
+            if segment == ALL and self._silent
+            else self.in_doubt(segment)
+        )
 
     @functools.cached_property
-    def _in_doubt(self) -> dict[str, Ints]:
-        starts, losses = self.ticks.start, self.losses
-        numbers, segments = self.model.numbers(starts), {ALL, *(loss.segment for loss in losses.losses)}
-        return {name: starts[losses.in_doubt(numbers, self.model.ends, name)] for name in sorted(segments)}
+    def _silent(self) -> dict[str, Ints]:
+        """The ticks from which each silent segment is taken out. Censoring is not allowed for by parts."""
+        silent = self.losses.apart_from_silence()[0]
+        if not silent or self._censoring:
+            return {}
+        names = sorted({loss.segment for loss in silent})
+        return {
+            name: self._doubted_by(
+                Losses(losses=tuple(each for each in silent if each.segment == name)), name
+            )
+            for name in names
+        }
+
+    def _doubted_by(self, losses: Losses, segment: str) -> Ints:
+        starts = self.ticks.start
+        return starts[losses.in_doubt(self.model.numbers(starts), self.model.ends, segment)]
+
+    @functools.cached_property
+    def _marks(self) -> list[tuple[str, Ints]]:
+        segments = sorted({ALL, *(loss.segment for loss in self.losses.losses)})
+        return [
+            ("outage", self.hit_by_outage),
+            ("unusable", self.unusable(ALL)),
+            *((name, self.in_doubt(name)) for name in segments),
+        ]
 
     def doubts(self, start: int, end: int) -> int:
         """A digest of which ticks in [start, end) have lost events. It is 0 if none has."""
         digest = 0
-        for name, starts in [("outage", self.hit_by_outage), *self._in_doubt.items()]:
+        for name, starts in self._marks:
             if len(starts) and len(inside := starts[slice(*starts.searchsorted([start, end]))]):
                 digest = zlib.crc32(name.encode(errors="replace") + inside.tobytes(), digest)
         return digest
@@ -174,16 +209,30 @@ class History:
     def blocks(self, start: int, end: int, *, segments: bool = False) -> Iterator[dict[str, TickTallies]]:
         """The settled ticks that start in [start, end), a bounded number at a time, by segment.
 
-        The key `ALL` holds every row. A tick with no labelled or censored row is left out.
+        The key `ALL` holds every row. A tick with no labelled or censored row is left out, and so are the
+        rows of a segment whose feed was silent.
         """
         for first, stop in self._block_edges(start, end):
-            tallies = self._tallies.between(first, stop, segments)
+            tallies = (
+                self._without_silent(first, stop, segments)
+                if self._silent
+                else self._tallies.between(first, stop, segments)
+            )
             if (
                 tallies := self._censoring.by_tick(tallies, first, stop, segments)
                 if self._censoring
                 else tallies
             ):
                 yield tallies
+
+    def _without_silent(self, start: int, end: int, segments: bool) -> dict[str, TickTallies]:
+        tallies = self._tallies.between(start, end, True)
+        for name, starts in self._silent.items():
+            if name in tallies:
+                tallies[ALL] = tallies[ALL].less(tallies[name].take(is_among(tallies[name].start, starts)))
+        if not tallies or not tallies[ALL].entries:
+            return {}
+        return tallies if segments else {ALL: tallies[ALL]}
 
     def _block_edges(self, start: int, end: int) -> Iterator[tuple[int, int]]:
         inside = slice(*self.ticks.start.searchsorted([start, end]))

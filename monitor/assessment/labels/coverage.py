@@ -91,7 +91,7 @@ class CoverageGate:
         )
         # A loss of events has an alert of its own, so it only closes the gate.
         in_doubt = is_among(ticks.start, history.in_doubt(self.segment))
-        excess_losses[-1] = _EXCLUDING_LOSS * in_doubt
+        excess_losses[-1] = _EXCLUDING_LOSS * is_among(ticks.start, history.unusable(self.segment))
         self.in_doubt_until = int(ticks.end[in_doubt][-1]) if in_doubt.any() else self.in_doubt_until
         self.has_ages = bool(have_ages[-1])
         worst, is_excluded = excess_losses.max(axis=0), excess_losses >= _EXCLUDING_LOSS

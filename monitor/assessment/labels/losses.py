@@ -7,7 +7,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from monitor.assessment.base import Alert, Findings, Note
-from monitor.assessment.history.feed_losses import MATERIAL, Loss, is_unjoined
+from monitor.assessment.history.feed_losses import is_unjoined
+from monitor.assessment.history.losses import MATERIAL, Loss
 from monitor.assessment.history.view import History
 from monitor.periods import DAY, from_micros, to_micros
 from monitor.summaries.fates import ALL
@@ -121,13 +122,13 @@ def _alert(losses: Sequence[Loss], history: History) -> Alert | None:
     summary += (
         " That is still unexplained: either the feed loses them, or the model now overpredicts."
         if is_overdue
-        else " Predictions of every age lost them at once, which points to the feed and not to the model."
+        else " Such a drop points to the feed, and not to the model."
     )
     return Alert.of(
         MISSING,
         segment=segments[0] if len(segments) == 1 else None,
         fired_at=from_micros(fired_at),
-        since=from_micros(model.time(first.start)),
+        since=from_micros(min(model.time(first.start), fired_at)),
         resolved_at=resolved_at and from_micros(resolved_at),
         summary=summary,
         **({"severity": "critical"} if is_overdue else {}),

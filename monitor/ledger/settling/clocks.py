@@ -187,7 +187,10 @@ class Clocks:
             delay = self.delays.of(series.model, settings)
             if delay and delay.is_established and settings.grace is None:
                 grace = 0
+            # A longer wait holds the frontier back, but takes back nothing that has been found.
             reported = min(followed - grace, wall - (delay.wait if delay else 0))
+            if not self.of[number].is_stale:
+                reported = max(reported, self.of[number].reported_through or BEFORE_ALL)
             frontiers[number] = FollowUpFrontier(self._floor(series, followed), self._floor(series, reported))
         return frontiers
 

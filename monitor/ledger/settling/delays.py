@@ -90,4 +90,6 @@ def _measure(timings: _Timings | None, settings: ModelSettings) -> ReportingDela
     (median, nearly_all), horizon = map(int, _BUCKET_ENDS[buckets]), to_micros(settings.horizon)
     watched = timings.counted_at - timings.watched_from
     is_established = watched >= 2 * nearly_all + min(horizon, _LONGEST_WATCH)
-    return ReportingDelay(median, nearly_all, min(nearly_all, 2 * horizon), is_established)
+    # While the slowest reports fill half of the time watched, slower ones may be on their way.
+    wait = min(nearly_all, 2 * horizon) if 2 * nearly_all < watched else 2 * horizon
+    return ReportingDelay(median, nearly_all, wait, is_established)

@@ -116,7 +116,7 @@ class Follower:
                 self._add(table.name, table.identity, list(table.sums), found[table.name])
                 self._session.rows(f"DELETE FROM {table.name} WHERE rows = 0")
         if "outcome_days" in found:
-            self._add("outcome_days", "day", ["outcomes", "unjoined"], found["outcome_days"])
+            self._add("outcome_days", "day, named", ["outcomes", "unjoined"], found["outcome_days"])
         self._session.rows("UPDATE scanned SET followed = $seq", seq=query.through)
 
     def _add(self, table: str, identity: str, sums: list[str], changes: pa.Table) -> None:

@@ -27,24 +27,29 @@ class Explanation(NamedTuple):
 
 
 class Attribution(NamedTuple):
-    """The two rivals. The model's is the better of a step and a slow decay."""
+    """The best of each kind."""
 
     feed: Explanation
-    model: Explanation
+    step: Explanation
+    """It begins with one tick's predictions."""
+    gradual: Explanation
+    """It creeps in, over the predictions or over the days. Late reports give the second kind."""
 
 
 def attribute(events: Floats, exposure: Floats, ends: Ints, earliest: int) -> Attribution:
     """Both arrays are by day and step. The feed's fault may have begun on any day from `earliest` on."""
-    middles = (np.diff(ends, prepend=0) - 1) // 2
-    feed = _best(events, exposure, middles, earliest, slowly=False)
+    days, by_day = len(events), (events, exposure, (np.diff(ends, prepend=0) - 1) // 2)
     # A model's fault shows in few cells at first, so it can be much older than the first sign of it.
-    first = earliest - int(ends[-1])
-    step, decay = (_best(events, exposure, ends - 1, first, slowly=each) for each in (False, True))
-    return Attribution(feed, max(step, decay))
+    by_tick = events, exposure, ends - 1, range(earliest - int(ends[-1]), days)
+    # A slide that is hardly older than the drop is one more way for a feed to break.
+    gradual = max(_best(*by_tick, slowly=True), _best(*by_day, range(earliest), slowly=True))
+    return Attribution(
+        _best(*by_day, range(earliest, days), slowly=False), _best(*by_tick, slowly=False), gradual
+    )
 
 
-def _best(events: Floats, exposure: Floats, lags: Ints, earliest: int, *, slowly: bool) -> Explanation:
-    """A cell is hit if its day, less its step's lag, is at or after the onset."""
+def _best(events: Floats, exposure: Floats, lags: Ints, among: range, *, slowly: bool) -> Explanation:
+    """A cell is hit if its day, less its step's lag, is at or after the onset, which is sought `among` these."""
     days, steps = events.shape
     place, positions = np.arange(days)[:, None] - lags + lags.max(), np.arange(-lags.max(), days)
     by_position = np.bincount(place.ravel(), events.ravel(), len(positions))
@@ -62,9 +67,12 @@ def _best(events: Floats, exposure: Floats, lags: Ints, earliest: int, *, slowly
         share, onset = np.unravel_index(gains.argmax(), gains.shape)
         return Explanation(float(gains.max()), int(onsets[onset]), float(_LOST_SHARES[share]))
 
-    stride = -(-(days - earliest) // (_MOST_ONSETS // 4 if slowly else _MOST_ONSETS))
-    best = search(np.arange(earliest, days, stride))
+    stride = -(-len(among) // (_MOST_ONSETS // 4 if slowly else _MOST_ONSETS))
+    best = search(np.arange(among.start, among.stop, stride))
     while stride > 1 and not slowly:
-        around, stride = (max(best.onset - stride, earliest), min(best.onset + stride, days)), -(-stride // 8)
+        around, stride = (
+            (max(best.onset - stride, among.start), min(best.onset + stride, among.stop)),
+            -(-stride // 8),
+        )
         best = max(best, search(np.arange(*around, stride)))
     return best

@@ -1,7 +1,6 @@
 """Watching the events of a model or a segment for a drop, and deciding whether it is the feed's.
 
-A CUSUM compares each day's events with what the recent past leads one to expect. It needs no event curve,
-since each step of age has a usual rate of its own. Once it is high, `attribute` weighs the explanations.
+A CUSUM compares each day's events with the usual rates. Once it is high, `attribute` weighs the explanations.
 Days are ticks of outcome time, by number. docs/methods/lost-events.md has the details.
 """
 
@@ -10,64 +9,50 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.special import xlogy
 
 from monitor.stats.follow_up.attribution import attribute
+from monitor.stats.follow_up.usual_rates import Days, UsualRates, Week
 from monitor.stats.sequential.page_rule import Vector
-from monitor.util.arrays import Floats, Ints, ratio
+from monitor.util.arrays import Floats, Ints
+
+NEARLY_ALL = 0.9
+"""No model is so wrong overnight, so a drop of this share is the feed's whatever its shape."""
 
 _WATCHED_SHARE = 0.7  # the CUSUM is tuned to a feed that keeps so many of its events
 _UNEASY, _SUSPICIOUS, _RECOVERED = 3, 5, 8  # levels of a CUSUM
 _MARGIN, _LIKELY = 4, 8  # in log likelihood
-_LEAST_LOST, _NEARLY_ALL_LOST = 0.2, 0.9
-_FADING = 0.85  # of the usual rates, in each epoch
-_FEWEST_EVENTS = 10
-_CYCLE_EVENTS = 10  # what "no weekly cycle" counts for in each slot of the week
+_LEAST_LOST = 0.2
 
 Cause = Literal["feed", "suspected", "pause", "unclear"]
 """A drop is suspected while it is being weighed. A pause is the first days of one that looks like the feed's,
 and stands even if the events then come after all, as they do after a holiday."""
 
 
-class Days(NamedTuple):
-    """Cells by day and step, in cases, from the day numbered `first` on."""
-
-    first: int
-    events: Floats
-    by_risk: Floats
-    by_count: Floats
-    """The exposure as a sum of predicted risks, and as a count of predictions."""
-
-    def between(self, start: int, end: int) -> "Days":
-        """Only the days in [start, end)."""
-        start = max(start, self.first)
-        return Days(start, *(column[start - self.first : end - self.first] for column in self[1:]))
-
-
 class Scale(NamedTuple):
     """What the watch goes by. Lengths are in ticks."""
 
     ends: Ints
-    week: int
-    slot: int
-    """The weekly cycle is learned by slots of this length."""
+    week: Week
     epoch: int
     shortest: int
     """A drop that has not lasted so long may be a holiday, or a batch that is late."""
     longest: int
     """A drop that cannot be explained after so long is taken as the new normal."""
-
     significant: float = 13
-    """The log likelihood that chance gives a drop about once in a thousand years."""
+    """The log likelihood that a drop needs, over that of no change."""
 
     @property
     def lookback(self) -> int:
         """How many days an explanation may read."""
-        return self.longest + 8 * self.week
+        return self.longest + 8 * self.week.days
 
 
 class Context(NamedTuple):
-    """What is read only when a drop has to be explained."""
+    """What a watch reads besides its epoch. The functions are called only to explain a drop."""
 
+    whole: UsualRates
+    """The whole model's rates, by which a segment is judged until it has its own."""
     days: Callable[[], Days]
     """They reach back from the epoch by `Scale.lookback`."""
     unjoined: Callable[[int, int], float]
@@ -88,17 +73,24 @@ class Drop:
     end: int | None = None
 
 
+class _Weighed(NamedTuple):
+    """The feed's best loss. `gain` is its log likelihood, and `lead` is that less the model's best."""
+
+    start: int
+    lost: float
+    gain: float
+    lead: float
+    is_evident: bool
+    """Whether more than its shape points to the feed."""
+
+
 @dataclass
 class LossWatch:
     """All that the watch remembers. It is advanced an epoch, of whole weeks, at a time."""
 
-    usual: Vector = field(default_factory=lambda: np.zeros(0))
-    """Fading sums of the three arrays of `Days`, by step."""
-    cycle: Vector = field(default_factory=lambda: np.zeros(0))
-    """Fading sums of the events and of those expected, by slot of the week."""
-    scatter: Vector = field(default_factory=lambda: np.zeros(2))
-    """Fading sums of the weeks' squared residuals, and of what chance alone would make them."""
-    empty_weeks: float = 0
+    usual: UsualRates = field(default_factory=UsualRates)
+    is_new: bool = True
+    """Whether it has never had a level of its own."""
     cusum: float = 0
     onset: int = 0
     """The day on which the CUSUM last left 0."""
@@ -113,68 +105,41 @@ class LossWatch:
 
     def advance(self, epoch: Days, scale: Scale, context: Context) -> None:
         """Watch the days of an epoch, or of as much of it as is over."""
-        if not self._is_ready:
+        rates, own = context.whole if self.is_new else self.usual, self.usual
+        if not rates.is_ready:
             return
-        (events, expected), day, end = self._compare(epoch), epoch.first, epoch.first + len(epoch.events)
-        expected *= self._cycle(day, end, scale)
-        while day < end and len(self.usual):
-            rest = events[day - epoch.first :], expected[day - epoch.first :]
+        (events, expected), day = rates.compare(epoch, scale.week), epoch.first
+        gains = (events * np.log(_WATCHED_SHARE) + expected * (1 - _WATCHED_SHARE)) / rates.dispersion
+        while day < epoch.end and self.usual is own:
             if self.loss:
-                day = self._until_recovery(self.loss, day, *rest, scale)
-            elif (day := self._until_look(day, *rest)) <= end and day - self.onset > self._patience(scale):
-                self._look(day, scale, context)
+                day = self._run(day, -gains[day - epoch.first :], _RECOVERED, 0)
+                if day <= epoch.end and day - self.onset >= scale.shortest:
+                    self.loss.end, self.cusum = self.onset, 0
+                continue
+            day = self._run(day, gains[day - epoch.first :], _SUSPICIOUS, self.next_look)
+            if day <= epoch.end and day - self.onset > _patience(rates, scale):
+                self._look(day, rates, scale, context)
 
     def learn(self, epoch: Days, scale: Scale) -> None:
         """Take a finished epoch into what is usual, unless a drop may have begun in it."""
-        if self.loss and not epoch.by_count.any():  # the segment is gone
-            self.accept(epoch.first)
-        age = epoch.first + len(epoch.events) - self.onset
-        if self.loss or (self.cusum >= _UNEASY and age >= self._patience(scale)) or not epoch.by_count.any():
-            return
-        usual = _faded(self.usual, [column.sum(axis=0) for column in epoch[1:]])
-        # Rates that were fitted to this very epoch would hide its scatter.
-        self.usual = self.usual if self._is_ready else usual
-        (events, expected), self.usual = self._compare(epoch), usual
-        slots = (each.reshape(-1, scale.week // scale.slot, scale.slot) for each in (events, expected))
-        self.cycle = _faded(self.cycle, [each.sum(axis=(0, 2)) for each in slots])
-        events, expected = (each.reshape(-1, scale.week).sum(axis=1) for each in (events, expected))
-        self.scatter = _faded(self.scatter, [((events - expected) ** 2).sum(), expected.sum()])
-        self.empty_weeks = _FADING * self.empty_weeks + int((events == 0).sum())
+        if not epoch.by_count.any():
+            if self.loss:  # the segment is gone
+                self.accept(epoch.first)
+        elif not self.loss and (
+            self.cusum < _UNEASY or epoch.end - self.onset < _patience(self.usual, scale)
+        ):
+            self.usual = self.usual.after(epoch, scale.week)
+            self.is_new &= not self.usual.is_ready
 
     def accept(self, day: int) -> None:
         """Take the present level as the usual one, from the end of this epoch on."""
         if self.loss:
             self.loss.end = max(day, self.loss.start)
-        self.usual, self.cusum, self.suspected = np.zeros(0), 0, None
-
-    @property
-    def _is_ready(self) -> bool:
-        return bool(self.usual[: len(self.usual) // 3].sum() >= _FEWEST_EVENTS)
-
-    def _patience(self, scale: Scale) -> int:
-        """A feed that has whole weeks without events may date them by the month."""
-        return 5 * scale.week if self.empty_weeks >= 1 else 0
-
-    @property
-    def _dispersion(self) -> float:
-        return float(max(1, self.scatter[0] / max(self.scatter[1], 1e-9)))
-
-    def _compare(self, days: Days) -> tuple[Floats, Floats]:
-        """Each day's events, and those expected. Neither a rise nor a fall of the scores makes a drop."""
-        events, by_risk, by_count = self.usual.reshape(3, -1)
-        is_known = by_count >= 0.2 * by_count.max()  # a young model has yet to reach the later steps
-        rates = (ratio(events * is_known, each) for each in (by_risk, by_count))
-        return days.events @ is_known, np.minimum(*map(np.matmul, (days.by_risk, days.by_count), rates))
-
-    def _cycle(self, start: int, end: int, scale: Scale) -> Floats:
-        events, expected = self.cycle.reshape(2, -1)
-        level = expected * events.sum() / max(expected.sum(), 1e-9)
-        factors = (events + _CYCLE_EVENTS) / (level + _CYCLE_EVENTS)
-        return np.asarray(factors[np.arange(start, end) % scale.week // scale.slot])
+        self.usual, self.is_new, self.cusum, self.suspected = self.usual.without_level(), False, 0, None
 
     def _run(self, day: int, gains: Floats, level: float, earliest: int) -> int:
         """Run the CUSUM until it reaches a level. Returns the day after; if it never does, one further."""
-        sums = self.cusum + (gains / self._dispersion).cumsum()
+        sums = self.cusum + gains.cumsum()
         cusum = sums - np.minimum.accumulate(sums).clip(max=0)
         reached = np.flatnonzero((cusum >= level) & (day + 1 + np.arange(len(gains)) >= earliest))
         stop = int(reached[0]) + 1 if len(reached) else len(gains)
@@ -183,59 +148,60 @@ class LossWatch:
         self.cusum = float(cusum[stop - 1])
         return day + stop + (not len(reached))
 
-    def _until_look(self, day: int, events: Floats, expected: Floats) -> int:
-        gains = events * np.log(_WATCHED_SHARE) + expected * (1 - _WATCHED_SHARE)
-        return self._run(day, gains, _SUSPICIOUS, self.next_look)
-
-    def _until_recovery(self, loss: Drop, day: int, events: Floats, expected: Floats, scale: Scale) -> int:
-        kept = max(1 - loss.lost, 0.1)
-        after = self._run(day, -events * np.log(kept) - expected * (1 - kept), _RECOVERED, 0)
-        if after <= day + len(events) and after - self.onset >= scale.shortest:
-            loss.end, self.cusum = self.onset, 0
-        return after
-
-    def _look(self, now: int, scale: Scale, context: Context) -> None:
+    def _look(self, now: int, rates: UsualRates, scale: Scale, context: Context) -> None:
         """Weigh the explanations. Looks grow rarer as the drop grows older."""
         age = now - self.onset
         self.next_look = now + 1 + age // 8
-        drop, gain, lead, is_evident = self._explain(now, scale, context)
-        is_significant, is_large = max(gain, gain - lead) >= scale.significant, drop.lost >= _LEAST_LOST
+        window = context.days().between(max(self.onset - 8 * scale.week.days, now - scale.lookback), now)
+        weigh = self._against_the_whole if self.is_new else self._against_its_past
+        start, lost, gain, lead, is_evident = weigh(window, rates, scale, context)
+        drop = Drop("suspected", start, now, lost, rates.timing)
+        is_significant, is_large = max(gain, gain - lead) >= scale.significant, lost >= _LEAST_LOST
         is_feeds = is_large and lead >= (-1 if is_evident else _MARGIN)
         # The two explanations differ only while the predictions from before the onset are pending.
-        can_tell = now - drop.start <= max(1.5 * scale.ends[-1], 2 * scale.shortest)
+        can_tell = now - start <= max(1.5 * scale.ends[-1], 2 * scale.shortest)
         is_suspected = gain >= _LIKELY and (is_feeds or (is_large and lead > 0 and can_tell))
         self.suspected = drop if is_suspected else None
-        if is_feeds and is_significant and now - drop.start >= scale.shortest:
+        if is_feeds and is_significant and now - start >= scale.shortest:
             self.drops.append(replace(drop, cause="feed"))
             self.suspected, self.cusum = None, 0
-        elif is_feeds and is_suspected and now - drop.start < scale.shortest:
-            self.next_look = min(self.next_look, drop.start + scale.shortest)
-            if not self.drops or (self.drops[-1].end or 0) <= drop.start:
-                self.drops.append(replace(drop, cause="pause", end=drop.start + scale.shortest))
+        elif is_feeds and is_suspected and now - start < scale.shortest:
+            self.next_look = min(self.next_look, start + scale.shortest)
+            if not self.drops or (self.drops[-1].end or 0) <= start:
+                self.drops.append(replace(drop, cause="pause", end=start + scale.shortest))
         elif age > scale.longest or (is_significant and (lead <= -_MARGIN or not can_tell)):
             if is_significant and is_large and lead > -_MARGIN:
                 self.drops.append(replace(drop, cause="unclear", end=now))
             self.accept(now)
 
-    def _explain(self, now: int, scale: Scale, context: Context) -> tuple[Drop, float, float, bool]:
-        """The feed's best loss, its log likelihood, its lead over the model's fault, and whether more than
-        its shape points to the feed.
-        """
-        window = context.days().between(max(self.onset - 8 * scale.week, now - scale.lookback), now)
-        days = np.arange(window.first, now)
+    def _against_its_past(self, window: Days, rates: UsualRates, scale: Scale, context: Context) -> _Weighed:
+        days, now = np.arange(window.first, window.end), window.end
         is_usual = np.ones(len(days), bool)
         for earlier in self.drops:
             is_usual &= earlier.cause != "feed" or (days < earlier.start) | (days >= (earlier.end or now))
-        exposure = window.by_risk * (self._cycle(window.first, now, scale) * is_usual)[:, None]
-        earliest = max(self.onset - 2 * scale.week - window.first, 1)
-        feed, model = attribute(window.events * is_usual[:, None], exposure, scale.ends, earliest)
-        start = int(days[feed.onset + is_usual[feed.onset :].argmax()])
-        missing = feed.lost * self._compare(window.between(start, now))[1].sum()
-        # No model is so wrong overnight; and outcomes that join nothing show where the events went.
-        is_evident = feed.lost >= _NEARLY_ALL_LOST or context.unjoined(start, now) >= missing / 2 > 0
-        drop = Drop("suspected", start, now, feed.lost, ratio(*self.usual.reshape(3, -1)[:2]))
-        return drop, feed.gain / self._dispersion, (feed.gain - model.gain) / self._dispersion, is_evident
+        exposure = window.by_risk * (rates.cycle(window, scale.week) * is_usual)[:, None]
+        earliest = max(self.onset - 2 * scale.week.days - window.first, 1)
+        feed, step, gradual = attribute(window.events * is_usual[:, None], exposure, scale.ends, earliest)
+        events, expected = rates.compare(window.between(self.onset, now), scale.week)
+        # Outcomes that join nothing, about as many as are missing, show where the events went.
+        is_unjoined = 0.5 <= context.unjoined(self.onset, now) / max((expected - events).sum(), 1) <= 2
+        best, rival = feed, max(step, gradual)
+        if step.gain > feed.gain and (is_unjoined or step.lost > NEARLY_ALL):  # as when new ids stop joining
+            best, rival = step, gradual
+        start = window.first + best.onset + int(is_usual[max(best.onset, 0) :].argmax())
+        gain, lead = (each / rates.dispersion for each in (best.gain, best.gain - rival.gain))
+        return _Weighed(start, best.lost, gain, lead, is_unjoined or best.lost >= NEARLY_ALL)
+
+    def _against_the_whole(self, window: Days, rates: UsualRates, scale: Scale, context: Context) -> _Weighed:
+        """A new segment has no past to show an onset, so only a silence can be put down to its feed."""
+        events, expected = (
+            each.sum() for each in rates.compare(window.between(self.onset, window.end), scale.week)
+        )
+        lost = float(1 - events / expected)
+        gain = float(xlogy(events, events / expected) + expected - events) / rates.dispersion * (lost > 0)
+        return _Weighed(self.onset, lost, gain, 0 if lost >= NEARLY_ALL else -_MARGIN, lost >= NEARLY_ALL)
 
 
-def _faded(old: Floats, new: list[Floats] | list[float]) -> Floats:
-    return np.asarray(np.ravel(new) + (_FADING * old if len(old) else 0))
+def _patience(rates: UsualRates, scale: Scale) -> int:
+    """A feed that has whole weeks without events may date them by the month."""
+    return 5 * scale.week.days if rates.empty_weeks >= 1 else 0

@@ -73,12 +73,12 @@ class FollowNewRows:
     def _outcome_days(self, session: Session) -> pa.Table:
         """By the day of their time: how many outcomes are new, and how many more join no prediction."""
         return session.table(
-            f"""SELECT time - (time % {DAY} + {DAY}) % {DAY} AS day,
+            f"""SELECT time - (time % {DAY} + {DAY}) % {DAY} AS day, {name_code("model")} AS named,
                 count(*) FILTER (seq > $since) AS outcomes,
                 count(*) FILTER (is_alone AND scored IS NULL)
                 - count(*) FILTER (is_alone AND seq <= $since AND coalesce(scored > $since, true)) AS unjoined
             FROM (
-                SELECT id, time, min(seq) AS seq, NOT bool_or(outlived_prediction) AS is_alone
+                SELECT id, time, model, min(seq) AS seq, NOT bool_or(outlived_prediction) AS is_alone
                 FROM followed_outcomes WHERE id NOTNULL AND time > {UNDATED[0]}
                 GROUP BY id, time, model, outcome_type
             ) LEFT JOIN (
@@ -108,6 +108,11 @@ class FollowNewRows:
             earliest=int(watched[1].min()),
             since=self.since,
         )
+
+
+def name_code(model: str) -> str:
+    """The SQL that files an outcome by the model that it names, or under -1. Names are too many to list."""
+    return f"coalesce(('0x' || left(md5({model}::VARCHAR), 3))::INTEGER, -1)"
 
 
 def _negated(result: QueryResult) -> QueryResult:

@@ -16,7 +16,7 @@ _MERGES = {
     "touched": "SELECT DISTINCT * FROM parts",
     "newest": "SELECT series, model, outcome_type, is_ahead, max(time) AS time FROM parts GROUP BY ALL",
     "heard": "SELECT DISTINCT * FROM parts",
-    "outcome_days": "SELECT day, sum(COLUMNS(* EXCLUDE (day)))::BIGINT FROM parts GROUP BY day",
+    "outcome_days": "SELECT day, named, sum(COLUMNS(* EXCLUDE (day, named)))::BIGINT FROM parts GROUP BY ALL",
     "delays": "FROM parts",
     "rows": "SELECT sum(count)::BIGINT AS count FROM parts",
 }

@@ -12,7 +12,7 @@ ALTER TABLE clocks ADD COLUMN reported_through BIGINT;
 ALTER TABLE clocks ADD COLUMN is_stale BOOLEAN DEFAULT false;
 ALTER TABLE clocks ADD COLUMN follow_up_revision BIGINT DEFAULT 0;
 ALTER TABLE clocks ADD COLUMN scores_revision BIGINT DEFAULT 0;
-CREATE TABLE outcome_days (day BIGINT, outcomes BIGINT, unjoined BIGINT);
+CREATE TABLE outcome_days (day BIGINT, named INTEGER, outcomes BIGINT, unjoined BIGINT);
 CREATE TABLE delays (model VARCHAR, watched_from BIGINT, counted_at BIGINT, events DOUBLE[]);
 
 -- What operators have noted. A note with no version is about every version of its model.
