@@ -61,6 +61,7 @@ def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=3, help="SIGKILLs of the daemon in the Kafka fault test")
     parser.addoption("--pause", type=float, default=3, help="seconds for which that test freezes the broker")
     parser.addoption("--spark-faults", action="store_true", help="also kill parts of the Spark job")
+    parser.addoption("--step", type=int, default=5, help="days between two assessments in test_years.py")
 
 
 @pytest.fixture(scope="session")

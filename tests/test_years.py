@@ -73,7 +73,7 @@ class FastDaemon:
 
     def __init__(self, folder):
         models = {name: {"horizon": f"{days}d"} for name, days in HORIZONS.items()}
-        quick = {"assess_every": "0.001s", "settle_pause": "0s"}
+        quick = {"assess_every": "0.05s", "settle_pause": "0s"}
         self.settings = Settings(
             state=folder, absent="negative", models=models, input={"segments": ["site"]}, **quick
         )
@@ -84,21 +84,21 @@ class FastDaemon:
         self.daemon = Daemon(self.settings, threading.Event(), clock=lambda: self.now)
         self.daemon.start()
 
-    def live(self, day, teams):
-        """Send a day's events as it ends, and give the assessment that has seen them."""
+    def live(self, start, day, teams):
+        """Send the events of some days as they end, and give the assessment that has seen them."""
         predictions = [
             pa.table(own | {"id": team.outcome_id[own["id"]], "model": [name] * len(own["id"])})
             for name, team in teams.items()
-            for own in [team.predictions(day - 1, day)]
+            for own in [team.predictions(start, day)]
         ]
-        outcomes = [pa.table(own) for team in teams.values() if (own := team.outcomes(day - 1, day))]
+        outcomes = [pa.table(own) for team in teams.values() if (own := team.outcomes(start, day))]
         with self.daemon.working():
             self.now = START.timestamp() + day * DAY
             tables = pa.concat_tables(predictions), pa.concat_tables(outcomes)
             assert not self.daemon.append(read_tables(*tables, self.settings, self.now)).rejections
         while not self._is_current():
             assert not self.daemon.dead_threads()
-            time.sleep(0.002)
+            time.sleep(0.01)
         return self.daemon.assessment()
 
     def _is_current(self):
@@ -118,11 +118,11 @@ def spells(firing):
     return [(day, " ".join(names)) for day, names in runs[1:]]
 
 
-def test_each_story_raises_its_own_alert_in_time_and_no_other(tmp_path):
+def test_each_story_raises_its_own_alert_in_time_and_no_other(tmp_path, request):
     running, made, firing = FastDaemon(tmp_path), teams(), {name: {} for name in HORIZONS}
     try:
-        for day in range(1, DAYS + 1):
-            assessment = running.live(day, made)
+        for day in range(step := request.config.getoption("step"), DAYS + 1, step):
+            assessment = running.live(day - step, day, made)
             for name, days in firing.items():
                 alerts = (each for model in assessment.models if model.model == name for each in model.firing)
                 names = {

@@ -55,9 +55,10 @@ def test_a_fault_of_the_model_is_not_put_down_to_the_feed(fault):
 
 
 def test_where_the_data_cannot_tell_the_page_and_the_map_say_so():
-    team = losing(0.6, 400, per_day=100)
+    team = Team(300, 100)
     team.happens = team.day + 10  # at one age, a day of outcomes is a day of predictions
-    [model] = team.replay(400).models
+    team.is_sent = (team.happens < 120) | (team.rng.random(len(team.day)) < 0.4)
+    [model] = team.replay(300).models
     [page] = (alert for alert in model.alerts if alert.name == PAGE)
     assert "cannot tell" in page.summary and "cannot tell" in model.recalibration.caution
 

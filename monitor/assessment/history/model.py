@@ -192,7 +192,7 @@ class ModelHistory:
         return {key: entries.between(self._starts[key[0]], end) for key, entries in found.items()}
 
     def outcome_days(self, time: int) -> OutcomeDays:
-        """The outcomes that name the model, by day. Those that name none count if it was alone at that time."""
+        """The outcomes that name the model, by day, and those that name none if it was alone then."""
         is_alone = self._alone_until is None or time < self._alone_until
         return self._reader.outcome_days(self.versions[0].model, unnamed=is_alone)
 

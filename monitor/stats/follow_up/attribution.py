@@ -32,8 +32,10 @@ class Attribution(NamedTuple):
     feed: Explanation
     step: Explanation
     """It begins with one tick's predictions."""
-    gradual: Explanation
-    """It creeps in, over the predictions or over the days. Late reports give the second kind."""
+    decay: Explanation
+    """It creeps in over the predictions."""
+    slide: Explanation
+    """It creeps in over the days, as late reports and seasons do."""
 
 
 def attribute(events: Floats, exposure: Floats, ends: Ints, earliest: int) -> Attribution:
@@ -41,15 +43,15 @@ def attribute(events: Floats, exposure: Floats, ends: Ints, earliest: int) -> At
     days, by_day = len(events), (events, exposure, (np.diff(ends, prepend=0) - 1) // 2)
     # A model's fault shows in few cells at first, so it can be much older than the first sign of it.
     by_tick = events, exposure, ends - 1, range(earliest - int(ends[-1]), days)
-    # A slide that is hardly older than the drop is one more way for a feed to break.
-    gradual = max(_best(*by_tick, slowly=True), _best(*by_day, range(earliest), slowly=True))
-    return Attribution(
-        _best(*by_day, range(earliest, days), slowly=False), _best(*by_tick, slowly=False), gradual
+    feed, slide = (
+        _best(*by_day, range(earliest, days), slowly=False),
+        _best(*by_day, range(earliest), slowly=True),
     )
+    return Attribution(feed, _best(*by_tick, slowly=False), _best(*by_tick, slowly=True), slide)
 
 
 def _best(events: Floats, exposure: Floats, lags: Ints, among: range, *, slowly: bool) -> Explanation:
-    """A cell is hit if its day, less its step's lag, is at or after the onset, which is sought `among` these."""
+    """A cell is hit if its day, less its step's lag, is at or after an onset `among` these."""
     days, steps = events.shape
     place, positions = np.arange(days)[:, None] - lags + lags.max(), np.arange(-lags.max(), days)
     by_position = np.bincount(place.ravel(), events.ravel(), len(positions))

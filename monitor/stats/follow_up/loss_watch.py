@@ -181,7 +181,11 @@ class LossWatch:
             is_usual &= earlier.cause != "feed" or (days < earlier.start) | (days >= (earlier.end or now))
         exposure = window.by_risk * (rates.cycle(window, scale.week) * is_usual)[:, None]
         earliest = max(self.onset - 2 * scale.week.days - window.first, 1)
-        feed, step, gradual = attribute(window.events * is_usual[:, None], exposure, scale.ends, earliest)
+        feed, step, decay, slide = attribute(
+            window.events * is_usual[:, None], exposure, scale.ends, earliest
+        )
+        # A slide is no fault of the model, so a loss need only match it.
+        gradual = max(decay, slide._replace(gain=slide.gain - _MARGIN * rates.dispersion))
         events, expected = rates.compare(window.between(self.onset, now), scale.week)
         # Outcomes that join nothing, about as many as are missing, show where the events went.
         is_unjoined = 0.5 <= context.unjoined(self.onset, now) / max((expected - events).sum(), 1) <= 2
