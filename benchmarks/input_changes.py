@@ -34,6 +34,7 @@ BREAKS = {
     "Recoded categories": lambda sound: {"ward": np.char.upper(sound["ward"])},
     "Miles turned to kilometres": lambda sound: {"distance": 1.609 * sound["distance"]},
 }
+SEED = 1000
 TRAFFIC = {20: 200, 300: 90, 3000: 30, 60_000: 11}  # predictions a day, and the days before a break
 
 
@@ -93,7 +94,7 @@ def false_alerts(streams):
         (60_000, 21, 1),
     ):
         found = [
-            fired(*stream(np.random.default_rng(seed), days, per_day, scores)) for seed in range(streams)
+            fired(*stream(np.random.default_rng([SEED, seed]), days, per_day, scores)) for seed in range(streams)
         ]
         yield f"{per_day:,}", scores, f"{days:,}", streams, sum(map(len, found))
 
@@ -112,14 +113,14 @@ def delays(streams):
     for number, (name, fault) in enumerate(BREAKS.items()):
         cells = []
         for per_day in TRAFFIC:
-            hours = np.array([delay_hours([number, seed], per_day, fault) for seed in range(streams)])
+            hours = np.array([delay_hours([SEED, number, seed], per_day, fault) for seed in range(streams)])
             found = hours[hours > 0]
             cells.append(f"{len(found)}: {np.median(found):.1f}, {found.max():.1f}" if len(found) else "0")
         yield name, *cells
 
 
 if __name__ == "__main__":
-    sound, count = map(int, sys.argv[1:] or (10, 4))
+    sound, count = map(int, sys.argv[1:] or (6, 3))
     print(
         table(
             ["Predictions a day", "Scores for each id", "Days", "Streams", "Incidents"], false_alerts(sound)

@@ -226,6 +226,7 @@ def _model() -> Dashboard:
         "CDI": _one("cdi_segment_decay_rate", "segment"),
     }
     drift = {"MMD²": _one("cdi_mmd_squared"), "Threshold": _one("cdi_mmd_squared_threshold")}
+    changed = f'label_replace({_one("cdi_input_changed", "feature, kind")}, "feature", "score", "feature", "")'
     evidence = {"{{alert}}": _one("cdi_alert_evidence_ratio", "alert")}
     expected = {
         "Expected AUC": _one("cdi_expected_auc"),
@@ -263,6 +264,7 @@ def _model() -> Dashboard:
         ),
         over_time("Evidence toward each alert", evidence, "percentunit").min(0).max(1),
         *_early_panels(),
+        on_and_off("Inputs that changed suddenly", {"{{feature}}: {{kind}}": changed}),
         by_date("MMD² by stratum", {"MMD²": _one("cdi_stratum_mmd_squared", "at")}, 8),
         style(over_time("Rolling MMD²", drift, width=8), {"Threshold": limit}),
         style(

@@ -1,8 +1,8 @@
-"""Samples of a version's inputs by day and by half hour, which merge and ignore order and duplicates.
+"""Samples of a version's inputs by day and by quarter hour, which merge and ignore order and duplicates.
 
-As in a reservoir, the rows of lowest rank are kept. Each day keeps `BLOCK_ROWS` of them. Each half hour keeps
-as many again, but only among the lowest sixteenth of all ranks. So the half hours cost next to nothing until
-the traffic is heavy, and nobody has to know beforehand whether it will be.
+As in a reservoir, the rows of lowest rank are kept. Each day keeps `BLOCK_ROWS` of them. Each slot keeps its
+lowest, and up to `SLOT_ROWS` among the lowest sixteenth of all ranks. So the slots grow with the traffic, and
+nobody has to know it beforehand.
 """
 
 from collections.abc import Sequence
@@ -15,47 +15,49 @@ from monitor.periods import HOUR, Calendar
 from monitor.summaries.reservoir import lowest
 from monitor.util.arrays import Bools, Hashes, Ints
 
-BLOCK_ROWS = 64
-SLOT = HOUR // 2
+BLOCK_ROWS, SLOT_ROWS = 64, 16
+SLOT = HOUR // 4
 
 ROW = np.dtype([("slot", "<i8"), ("rank", "<u8"), ("cells", "<i4")])
-"""The start of a row's half hour, its rank, and the number of its cells."""
+"""The start of a row's slot, its rank, and the number of its cells."""
 CELL = np.dtype([("column", "<u4"), ("value", "<f4")])
 """A name and a value, as `features/codes.py` gives them."""
 
 _SLOT_RANKS = 2**64 // 16
-_RANK_BITS = 34  # of a sort key, whose other bits can number the half hours of 30,000 years
+_RANK_BITS = 34  # of a sort key, whose other bits can number the slots of 15,000 years
 
 
 def slots_of(times: Ints, days: Calendar) -> Ints:
-    """The start of each time's half hour."""
+    """The start of each time's slot."""
     day = days.spans(times)[0]
     return np.asarray(day + (times - day) // SLOT * SLOT)
 
 
 def in_day_sample(day: Ints, rank: Hashes) -> Bools:
     """Which rows are in the samples of their days, given the starts of those."""
-    return _lowest(day, rank)
+    return _lowest(day, rank, BLOCK_ROWS)
 
 
 def in_slot_sample(slot: Ints, rank: Hashes) -> Bools:
-    """Which rows are in the samples of their half hours."""
-    chosen = rank < _SLOT_RANKS
-    chosen[chosen] = _lowest(slot[chosen], rank[chosen])
+    """Which rows are in the samples of their slots."""
+    is_low = rank < _SLOT_RANKS
+    chosen = _lowest(slot, rank, 1)
+    chosen[is_low] = _lowest(slot[is_low], rank[is_low], SLOT_ROWS)
     return chosen
 
 
-def _lowest(period: Ints, rank: Hashes) -> Bools:
-    """Which rows have one of the `BLOCK_ROWS` lowest distinct ranks of their period."""
-    if len(rank) <= BLOCK_ROWS:
+def _lowest(period: Ints, rank: Hashes, count: int) -> Bools:
+    """Which rows have one of the `count` lowest distinct ranks of their period."""
+    if len(rank) <= count:
         return np.ones(len(rank), bool)
     number = (period - period.min()) // SLOT
     keys = number << _RANK_BITS | (rank >> 64 - _RANK_BITS).astype(np.int64)
     ordered = np.sort(keys)
-    ordered = ordered[np.append(True, ordered[1:] > ordered[:-1])]
-    firsts = np.flatnonzero(np.diff(ordered >> _RANK_BITS, prepend=-1))
-    bars = ordered[np.minimum(firsts + BLOCK_ROWS, np.append(firsts[1:], len(ordered))) - 1]
-    return np.asarray(keys <= bars[(bars >> _RANK_BITS).searchsorted(number)])
+    ordered = ordered[np.concatenate(([True], ordered[1:] > ordered[:-1]))]
+    # The lowest key of each period that has `count` others below it.
+    too_high = ordered[count:][ordered[count:] >> _RANK_BITS == ordered[:-count] >> _RANK_BITS]
+    bars = np.concatenate((too_high, [2**63 - 1]))
+    return np.asarray(keys < bars[bars.searchsorted(number << _RANK_BITS)])
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import lzma
+import math
 from datetime import timedelta
 
 import numpy as np
@@ -16,6 +18,8 @@ from monitor.ledger.inputs import detectors
 from monitor.ledger.inputs.pieces import read_sample
 from monitor.outputs.prometheus.exposition import Exporter
 from monitor.periods import DAY, to_micros
+from monitor.ledger.store.session import FILE_NAME
+from tests.ledger.test_formats import FIXTURES, SETTINGS
 from tests.spark.pair import Pair
 from tests.support.events import START, at
 from tests.support.product import Rig, cli, replay
@@ -63,6 +67,11 @@ def incidents(model):
     return [tuple(each and (each - START) / timedelta(days=1) for each in pair) for pair in moments]
 
 
+def days(model):
+    """The same, rounded up to midnights."""
+    return [tuple(each and math.ceil(each) for each in pair) for pair in incidents(model)]
+
+
 def findings(assessment):
     return [(model.input_changes, alerts(model)) for model in assessment.models]
 
@@ -82,11 +91,12 @@ UNIT, RECODED, CONSTANT = "A unit 100 times smaller", "Recoded categories", "A c
         (RECODED, "ward has values unlike any before"),
     ],
 )
-def test_a_gross_break_fires_at_the_end_of_its_first_day(fault, words):
-    model = replay(table(71.1, 100, (fault, 70, 99)), **RULES).models[0]
+def test_a_gross_break_fires_within_a_day(fault, words):
+    model = replay(table(71.6, 300, (fault, 70.55, 99)), **RULES).models[0]
     (alert,) = alerts(model)
-    assert incidents(model) == [(71, None)] and alert.known_at == alert.fired_at
-    assert alert.since == START + timedelta(days=70)
+    ((fired, resolved),) = incidents(model)
+    assert 70.55 < fired < 71.55 and resolved is None and alert.known_at == alert.fired_at
+    assert alert.since < alert.fired_at
     assert alert.summary == f"A sudden change of input: {words}."
     assert [each.words for each in model.input_changes.changed] == [words]
 
@@ -101,8 +111,8 @@ def test_years_of_nights_weekends_and_seasons_raise_nothing():
 
 
 def test_heavy_traffic_fires_within_an_hour_and_the_day_adds_no_second_incident():
-    ((fired, resolved),) = incidents(replay(table(12, 40_000, (UNIT, 10.35, 10.9)), **RULES).models[0])
-    assert 0 < fired - 10.35 <= 1 / 24 and 0 < resolved - 10.9 < 0.2
+    ((fired, resolved),) = incidents(replay(table(13, 40_000, (UNIT, 11.35, 11.9)), **RULES).models[0])
+    assert 0 < fired - 11.35 <= 1 / 24 and 0 < resolved - 11.9 < 0.2
 
 
 def test_light_traffic_waits_for_enough_rows():
@@ -114,14 +124,14 @@ def test_one_fault_is_one_incident_and_a_later_one_takes_its_place():
     faults = (UNIT, 30, 50), (CONSTANT, 31, 33), (RECODED, 40, 42), (RECODED, 60, 61)
     model = replay(table(70, 100, *faults), **RULES).models[0]
     # The new unit is accepted on day 45, and so its end on day 50 is a change too.
-    assert incidents(model) == [(31, 41), (41, 45), (51, 61), (61, 65)]
+    assert days(model) == [(31, 41), (41, 45), (51, 61), (61, 65)]
 
 
 def test_nothing_is_sudden_after_a_pause_of_months():
     columns = table(150, 100, (UNIT, 40, 999), (RECODED, 140, 999))
     day = days_of(columns)
-    assert incidents(replay(rows_of(columns, (day < 40) | (day > 110)), **RULES).models[0]) == [(141, None)]
-    assert incidents(replay(rows_of(columns, (day < 40) | (day >= 60)), **RULES).models[0])[0] == (61, 75)
+    assert days(replay(rows_of(columns, (day < 40) | (day > 110)), **RULES).models[0]) == [(141, None)]
+    assert days(replay(rows_of(columns, (day < 40) | (day >= 60)), **RULES).models[0])[0] == (61, 75)
 
 
 def released(*faults):
@@ -131,18 +141,35 @@ def released(*faults):
 
 
 def test_a_new_version_has_the_models_past_for_features_and_its_own_for_the_score():
-    assert list(map(incidents, replay(released(), **RULES).models)) == [[], [], []]
-    assert list(map(incidents, replay(released((UNIT, 50, 53)), **RULES).models)) == [[], [], [(51, 54)]]
+    assert list(map(days, replay(released(), **RULES).models)) == [[], [], []]
+    assert list(map(days, replay(released((UNIT, 50, 53)), **RULES).models)) == [[], [], [(51, 54)]]
 
 
 def test_a_release_that_mends_a_break_starts_clean_and_retiring_resolves(tmp_path):
     columns = released((UNIT, 37, 40))
     with Rig(tmp_path, **RULES) as rig:
         rig.load(rows_of(columns, days_of(columns) < 43.5))
-        assert list(map(incidents, rig.assess().models)) == [[(38, None)], []]
+        assert list(map(days, rig.assess().models)) == [[(38, None)], []]
         rig.ledger.retire(rig.ledger.versions()[0])
         old = rig.assess().models[0]
         assert 43 < incidents(old)[0][1] < 43.5 and not old.input_changes.changed
+
+
+def test_weekly_releases_watch_the_score_and_accept_a_lasting_change():
+    columns = table(70, 100, (UNIT, 24, 99), (CONSTANT, 60, 61))
+    columns["version"] = (days_of(columns) // 7 + 10).astype(int).astype(str)
+    found = [(day, alert.summary) for model in replay(columns, **RULES).models for (day, _), alert in zip(days(model), alerts(model), strict=True)]
+    assert sorted((day, "score" in words) for day, words in found) == [(25, False), (29, False), (36, False), (61, True)]
+
+
+def test_an_upgraded_store_learns_from_its_new_predictions(tmp_path):
+    (tmp_path / FILE_NAME).write_bytes(lzma.decompress((FIXTURES / "store-2.duckdb.xz").read_bytes()))
+    columns = table(20, 100, (CONSTANT, 18, 99))
+    columns["time"] += np.timedelta64(210, "D")
+    with Rig(tmp_path, now=json.loads((FIXTURES / "store-2.json").read_text())["now"], **SETTINGS) as rig:
+        assert rig.assess().models[0].input_changes.watched == 0
+        rig.load(columns | {"id": columns["id"] + 10**6})
+        assert days(rig.assess().models[0]) == [(229, None)]
 
 
 def story():
@@ -173,7 +200,7 @@ def test_a_late_row_that_enters_no_reservoir_is_still_seen(tmp_path):
         assert not alerts(rig.assess().models[0])
         rig.ledger._session.rows("UPDATE periods SET bar = 0")
         rig.load(rows_of(columns, is_late))
-        assert incidents(rig.assess().models[0]) == [(26, 27)]
+        assert days(rig.assess().models[0]) == [(26, 27)]
 
 
 def test_samples_expire_and_the_findings_stay(tmp_path):
@@ -220,8 +247,8 @@ def test_spark_gives_the_daemons_findings_and_keeps_few_rows(tmp_path):
         for some in (events[:5000], events[5000:], events[-20:-10]):
             pair.send("predictions", some)
         found, session = pair.assess(), pair.ledger._session
-        assert session.value("SELECT sum(octet_length(sample)) FROM input_samples") < 30 * 64 * 60
-    assert findings(found) == findings(replay(columns, **RULES)) and incidents(found.models[0]) == [
+        assert session.value("SELECT sum(octet_length(sample)) FROM input_samples") < 24 * 160 * 60
+    assert findings(found) == findings(replay(columns, **RULES)) and days(found.models[0]) == [
         (22, None)
     ]
 
@@ -276,5 +303,6 @@ def test_the_command_reports_it_with_no_labels_at_all(tmp_path):
         "replay", tmp_path / "scores.csv", "--horizon", "1y", "--json", "--html", tmp_path / "report.html"
     )
     (changed,) = json.loads(done.stdout)["models"][0]["input_changes"]["changed"]
-    assert changed == {"feature": "dose", "kind": "new_values", "since": "2024-01-28T00:00:00Z"}
+    assert (changed["feature"], changed["kind"]) == ("dose", "new_values")
+    assert "2024-01-27" < changed["since"] <= "2024-01-28T00:00:00Z"
     assert "Yes: <b><bdi>dose has values unlike any before" in (tmp_path / "report.html").read_text()

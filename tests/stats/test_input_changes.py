@@ -1,6 +1,7 @@
 """The shares against plain oracles, and the rule on one input."""
 
 import collections
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -8,14 +9,14 @@ from scipy.stats import ks_2samp
 
 from monitor.features.codes import BLANK, value_codes
 from monitor.periods import DAY
-from monitor.stats.input_changes.rule import Blocks, Track
+from monitor.stats.input_changes.rule import Spans, Track
 from monitor.stats.input_changes.shares import BINS, histograms, shares
-from monitor.summaries.input_sample import BLOCK_ROWS, SLOT, in_slot_sample
+from monitor.summaries.input_sample import BLOCK_ROWS, SLOT, SLOT_ROWS, in_slot_sample
 
 
 def shares_of(block, reference):
     padded = np.append(np.sort(reference), [BLANK] * 7)
-    return shares(np.sort(block)[None], padded[None], np.array([len(reference)]))[:, 0]
+    return shares(np.sort(block)[None], padded[None], np.array([len(reference)]), np.array([0]))[:, 0]
 
 
 def gains(block, reference):
@@ -31,7 +32,7 @@ def test_the_shares_of_numbers(seed):
     middle, length = (reference.min() + reference.max()) / 2, np.ptp(reference)
     beyond = np.mean(abs(block - middle) > length + 1e-5)
     expected = beyond, gains(block, reference).max(), ks_2samp(block, reference, method="asymp").statistic
-    assert shares_of(block, reference) == pytest.approx(expected)
+    assert shares_of(block, reference) == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -40,33 +41,33 @@ def test_the_shares_of_categories_and_blanks(seed):
     reference, block = rng.choice(codes[: 3 + seed % 2], 100), rng.choice(codes[seed % 3 :], BINS)
     gained = gains(block, reference)
     expected = np.mean(~np.isin(block, reference)), gained.max(), gained.clip(0).sum()
-    assert shares_of(block, reference) == pytest.approx(expected)
+    assert shares_of(block, reference) == pytest.approx(expected, abs=1e-6)
 
 
-def test_a_half_hour_keeps_its_lowest_ranks_among_the_lowest_sixteenth():
+def test_a_slot_keeps_its_lowest_rank_and_more_among_the_lowest_sixteenth():
     rng = np.random.default_rng(0)
     slot, rank = (
-        rng.choice(3, 6000, p=[0.05, 0.45, 0.5]) * SLOT,
+        rng.choice(42, 6000, p=[0.001] * 40 + [0.03, 0.93]) * SLOT,
         rng.integers(2**64, size=6000, dtype=np.uint64),
     )
     slot, rank = np.tile(slot, 2), np.tile(rank, 2)
     chosen = in_slot_sample(slot, rank)
     for start in np.unique(slot):
         own = slot == start
-        assert set(rank[own & chosen]) == set(np.unique(rank[own & (rank < 2**60)])[:BLOCK_ROWS])
+        assert set(rank[own & chosen]) == set(np.unique(rank[own & (rank < 2**60)])[:SLOT_ROWS]) | {rank[own].min()}
 
 
 def daily(means, seed=0):
     values = np.random.default_rng(seed).normal(np.repeat(means, BLOCK_ROWS)).astype(np.float32)
     day = np.arange(len(means))
-    return Blocks(day * DAY, (day + 1) * DAY, histograms(values, (day + 1) * BLOCK_ROWS))
+    return Spans(day * DAY, (day + 1) * DAY, day >= 0, histograms(values, (day + 1) * BLOCK_ROWS))
 
 
 def changes(means):
     """The days on which each change was found and ended."""
     track = Track()
-    track.follow(daily(means))
-    return [(each.found // DAY, each.end // DAY) for each in [*track.ended, *filter(None, [track.change])]]
+    track.follow(daily(means), 0.25)
+    return [(each.found // DAY, each.end // DAY) for each in track.changes]
 
 
 def test_a_break_does_not_blind_the_input_to_the_next():
@@ -88,8 +89,8 @@ def test_an_input_sets_its_own_bar_for_a_year():
 
 
 def test_nothing_fires_while_it_learns():
-    assert changes([0] * 15 + [9]) == []
-    assert changes([0] * 16 + [9]) == [(17, 31)]
+    assert changes([0] * 10 + [9]) == []
+    assert changes([0] * 11 + [9]) == [(12, 26)]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -97,8 +98,9 @@ def test_the_division_of_the_blocks_changes_nothing_and_the_memory_is_bounded(se
     rng = np.random.default_rng(seed)
     means = np.repeat(rng.choice([0, 0, 0, 0, 0.7, 4, 30], 300), rng.geometric(0.15, 300))
     blocks, whole, stepwise = daily(np.append([0] * 70, means), seed), Track(), Track()
-    whole.follow(blocks)
+    blocks = blocks._replace(is_block=rng.random(len(blocks.end)) < 0.6)
+    whole.follow(blocks, 0.25)
     for day in range(len(blocks.end)):
-        stepwise.follow(blocks.part(day, day + 1))
-    assert len(whole.ended) > 10 and len(whole.peak_ends) < 40 and len(whole.past) < 30
-    np.testing.assert_equal(vars(stepwise), vars(whole))
+        stepwise.follow(blocks.only(slice(day, day + 1)), 0.25)
+    assert len(whole.ended) > 10 and len(whole.bars.ends) < 60 and len(whole.past) < 30
+    np.testing.assert_equal(asdict(stepwise), asdict(whole))

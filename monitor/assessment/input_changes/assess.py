@@ -8,13 +8,14 @@ from monitor.assessment.input_changes.alerts import InputChange, incidents
 from monitor.assessment.input_changes.checkpoints import detector_at, watched_features
 from monitor.assessment.input_changes.result import InputChanges, InputFindings
 from monitor.features.codes import SCORE
+from monitor.stats.input_changes.detector import MARGIN
 from monitor.summaries.input_sample import slots_of
 
 _NAME = "input_changes"
 
 
 class Followed(Result):
-    """What a version's blocks show, apart from the time that has passed since."""
+    """What a version's spans show, apart from the time that has passed since."""
 
     changes: list[InputChange]
     watched: int
@@ -23,7 +24,7 @@ class Followed(Result):
 
 
 def _followed(history: History, until: int) -> Followed:
-    """Judge the blocks that end by `until`.
+    """Judge the spans that end by `until`.
 
     It is no `analysis`, which would inherit all the settings of drift where only the features matter.
     """
@@ -33,10 +34,10 @@ def _followed(history: History, until: int) -> Followed:
         return known
     inputs = detector_at(history, features, until).inputs
     names = [(SCORE, None), *sorted(features.items(), key=lambda each: each[1])]
-    learning = sum(each.daily.is_learning and each.short.is_learning for each in inputs.values())
-    volatile = [name for column, name in features.items() if (inputs[column].daily.bars >= 1).any()]
+    learning = sum(each.track.is_learning for each in inputs.values())
+    volatile = [name for column, name in features.items() if inputs[column].track.bars.is_volatile(MARGIN)]
     followed = Followed(
-        changes=[InputChange(name, change) for column, name in names for change in inputs[column].changes()],
+        changes=[InputChange(name, change) for column, name in names for change in inputs[column].track.changes],
         watched=len(inputs) - learning,
         learning=learning,
         volatile=tuple(sorted(volatile)),
@@ -45,7 +46,7 @@ def _followed(history: History, until: int) -> Followed:
 
 
 def assess_input_changes(history: History) -> InputFindings:
-    """Judge every block that the model's newest prediction has passed."""
+    """Judge every span that the model's newest prediction has passed."""
     version, detectors = history.version, history.detectors
     now = int(slots_of(np.array([version.prediction_clock]), detectors.days)[0])
     followed = _followed(history, min(now, detectors.days.span(version.last)[1]))

@@ -1,1 +1,1 @@
-"""Samples of inputs by day and half hour, and the detector of sudden changes that outlives them."""
+"""Samples of inputs by day and by slot, and the detector of sudden changes that outlives them."""

@@ -16,7 +16,8 @@ from monitor.ledger.store.cipher import Cipher
 from monitor.ledger.store.session import Session
 from monitor.periods import DAY, Calendar
 from monitor.stats.input_changes.detector import Detector, Input
-from monitor.stats.input_changes.rule import Change, Track
+from monitor.stats.input_changes.rule import Change, Open, Track
+from monitor.stats.input_changes.bars import Bars
 
 _SPAN = 512 * DAY  # the samples that are held in memory at once
 
@@ -75,7 +76,7 @@ class Detectors:
         """The detector that `encrypt` was given."""
         fields = from_json(self.cipher.decrypt_one(base64.b64decode(text)))
         inputs = {int(column): _input(**each) for column, each in fields["inputs"].items()}
-        return Detector(**fields | {"inputs": inputs})
+        return Detector(**fields | {"inputs": inputs, 'recent_slots': _array(*fields['recent_slots'])})
 
 
 def _array_to_json(array: NDArray[Any]) -> tuple[str, tuple[int, ...], str]:
@@ -86,11 +87,15 @@ def _array(dtype: str, shape: list[int], text: str) -> NDArray[Any]:
     return np.frombuffer(base64.b64decode(text), dtype).reshape(shape)
 
 
-def _input(daily: dict[str, Any], short: dict[str, Any], waiting: list[Any]) -> Input:
-    return Input(_track(**daily), _track(**short), _array(*waiting))
+def _input(track: dict[str, Any], waiting: list[Any], recent: list[Any]) -> Input:
+    parsed = {
+        "past": _array(*track["past"]),
+        "bars": Bars(**{name: _array(*each) for name, each in track["bars"].items()}),
+        "open": track["open"] and _open(**track["open"]),
+        "ended": [Change(*each) for each in track["ended"]],
+    }
+    return Input(Track(**track | parsed), _array(*waiting), _array(*recent))
 
 
-def _track(days: list[int], change: list[Any] | None, ended: list[Any], **arrays: list[Any]) -> Track:
-    parsed = {name: _array(*each) for name, each in arrays.items()}
-    current = Change(*change) if change else None
-    return Track(**parsed, days=days, change=current, ended=[Change(*each) for each in ended])
+def _open(change: list[Any], limits: list[Any], blocks: list[Any], **flags: bool) -> Open:
+    return Open(change=Change(*change), limits=_array(*limits), blocks=_array(*blocks), **flags)

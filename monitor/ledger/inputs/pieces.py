@@ -42,7 +42,7 @@ def opened(stored: pa.Table, cipher: Cipher) -> Iterator[Piece]:
 
 
 def read_sample(session: Session, cipher: Cipher, series: int, start: int, end: int) -> InputSample:
-    """A series' rows in the half hours that start in [start, end), and maybe others."""
+    """A series' rows in the slots that start in [start, end), and maybe others."""
     stored = session.table(
         f"FROM input_samples WHERE series = {series} AND last >= {start} AND first < {end}"
     )

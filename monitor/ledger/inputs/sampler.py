@@ -43,7 +43,7 @@ class InputSampler:
         self._latest: dict[int, tuple[Ints, Hashes]] = {}
 
     def select(self, predictions: pa.Table) -> Ints:
-        """The rows that enter, in order of series and half hour. They must then be given to `add`."""
+        """The rows that enter, in order of series and slot. They must then be given to `add`."""
         series, time, rank = (predictions[name].to_numpy() for name in ("series", "time", "rank"))
         slot = slots_of(time, self._days)
         entering = [rows[self._enters(number, slot[rows], rank[rows])] for number, rows in groups(series)]
@@ -83,10 +83,11 @@ class InputSampler:
         store_pieces(self._session, self._cipher, pieces)
 
     def _enters(self, series: int, slot: Ints, rank: Hashes) -> Bools:
-        today = self._days.span(int(slot.max()))[0]
         known_slot, known_rank = self._latest.get(series, (slot[:0], rank[:0]))
-        slot, rank = np.append(known_slot, slot), np.append(known_rank, rank)
-        enters = in_day_sample(self._days.spans(slot)[0], rank) | in_slot_sample(slot, rank)
+        slot, rank = np.concatenate([known_slot, slot]), np.concatenate([known_rank, rank])
+        day = self._days.spans(slot)[0]
+        today = day[len(known_slot) :].max()
+        enters = in_day_sample(day, rank) | in_slot_sample(slot, rank)
         kept = enters & (slot >= today - DAY) & (slot < today + 2 * DAY)
         self._latest[series] = slot[kept], rank[kept]
         return enters[len(known_slot) :]

@@ -20,6 +20,6 @@ CREATE TABLE notes (
     model VARCHAR, version VARCHAR, "at" BIGINT, kind VARCHAR, text VARCHAR, noted_at DOUBLE
 );
 
--- Sudden changes of input: see ledger/inputs/. `first` and `last` are starts of half hours.
+-- Sudden changes of input: see ledger/inputs/. `first` and `last` are starts of quarter hours.
 CREATE TABLE input_samples (series INTEGER, seq BIGINT, first BIGINT, last BIGINT, sample BLOB);
 CREATE TABLE input_detectors (series INTEGER, through BIGINT, detector VARCHAR);
