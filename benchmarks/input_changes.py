@@ -94,7 +94,8 @@ def false_alerts(streams):
         (60_000, 21, 1),
     ):
         found = [
-            fired(*stream(np.random.default_rng([SEED, seed]), days, per_day, scores)) for seed in range(streams)
+            fired(*stream(np.random.default_rng([SEED, seed]), days, per_day, scores))
+            for seed in range(streams)
         ]
         yield f"{per_day:,}", scores, f"{days:,}", streams, sum(map(len, found))
 

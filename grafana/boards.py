@@ -226,7 +226,9 @@ def _model() -> Dashboard:
         "CDI": _one("cdi_segment_decay_rate", "segment"),
     }
     drift = {"MMD²": _one("cdi_mmd_squared"), "Threshold": _one("cdi_mmd_squared_threshold")}
-    changed = f'label_replace({_one("cdi_input_changed", "feature, kind")}, "feature", "score", "feature", "")'
+    changed = (
+        f'label_replace({_one("cdi_input_changed", "feature, kind")}, "feature", "score", "feature", "")'
+    )
     evidence = {"{{alert}}": _one("cdi_alert_evidence_ratio", "alert")}
     expected = {
         "Expected AUC": _one("cdi_expected_auc"),

@@ -40,8 +40,10 @@ def number_codes(numbers: Floats) -> Codes:
     return codes
 
 
-def value_codes(values: Sequence[Value]) -> Codes:
+def value_codes(values: Sequence[Value], known: dict[str, np.float32] | None = None) -> Codes:
     """The codes of values of any type. All spellings of a value have one.
+
+    `known` gains the code of each text, so that the calls for one batch need not hash it again.
 
     >>> value_codes([1, "1.0", True, None, "NA"]).tolist()
     [1.0, 1.0, 1.0, inf, inf]
@@ -54,7 +56,9 @@ def value_codes(values: Sequence[Value]) -> Codes:
     is_text = np.fromiter(map(isinstance, values, repeat(str)), bool, len(values))
     codes = np.empty(len(values), np.float32)
     codes[~is_text] = number_codes(as_numbers(cells[~is_text].tolist()))
-    codes[is_text] = list(map(functools.cache(_text_code), cells[is_text]))
+    texts, known = cells[is_text].tolist(), {} if known is None else known
+    known.update({text: _text_code(text) for text in set(texts).difference(known)})
+    codes[is_text] = np.fromiter(map(known.__getitem__, texts), np.float32, len(texts))
     return codes
 
 

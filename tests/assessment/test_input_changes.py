@@ -16,9 +16,9 @@ from monitor.config import Settings
 from monitor.features.codes import BLANK, column_code, value_codes
 from monitor.ledger.inputs import detectors
 from monitor.ledger.inputs.pieces import read_sample
+from monitor.ledger.store.session import FILE_NAME
 from monitor.outputs.prometheus.exposition import Exporter
 from monitor.periods import DAY, to_micros
-from monitor.ledger.store.session import FILE_NAME
 from tests.ledger.test_formats import FIXTURES, SETTINGS
 from tests.spark.pair import Pair
 from tests.support.events import START, at
@@ -158,8 +158,17 @@ def test_a_release_that_mends_a_break_starts_clean_and_retiring_resolves(tmp_pat
 def test_weekly_releases_watch_the_score_and_accept_a_lasting_change():
     columns = table(70, 100, (UNIT, 24, 99), (CONSTANT, 60, 61))
     columns["version"] = (days_of(columns) // 7 + 10).astype(int).astype(str)
-    found = [(day, alert.summary) for model in replay(columns, **RULES).models for (day, _), alert in zip(days(model), alerts(model), strict=True)]
-    assert sorted((day, "score" in words) for day, words in found) == [(25, False), (29, False), (36, False), (61, True)]
+    found = [
+        (day, alert.summary)
+        for model in replay(columns, **RULES).models
+        for (day, _), alert in zip(days(model), alerts(model), strict=True)
+    ]
+    assert sorted((day, "score" in words) for day, words in found) == [
+        (25, False),
+        (29, False),
+        (36, False),
+        (61, True),
+    ]
 
 
 def test_an_upgraded_store_learns_from_its_new_predictions(tmp_path):
@@ -248,9 +257,7 @@ def test_spark_gives_the_daemons_findings_and_keeps_few_rows(tmp_path):
             pair.send("predictions", some)
         found, session = pair.assess(), pair.ledger._session
         assert session.value("SELECT sum(octet_length(sample)) FROM input_samples") < 24 * 160 * 60
-    assert findings(found) == findings(replay(columns, **RULES)) and days(found.models[0]) == [
-        (22, None)
-    ]
+    assert findings(found) == findings(replay(columns, **RULES)) and days(found.models[0]) == [(22, None)]
 
 
 def test_a_file_and_json_give_the_same_codes_for_messy_columns(tmp_path):

@@ -54,7 +54,9 @@ def test_a_slot_keeps_its_lowest_rank_and_more_among_the_lowest_sixteenth():
     chosen = in_slot_sample(slot, rank)
     for start in np.unique(slot):
         own = slot == start
-        assert set(rank[own & chosen]) == set(np.unique(rank[own & (rank < 2**60)])[:SLOT_ROWS]) | {rank[own].min()}
+        assert set(rank[own & chosen]) == set(np.unique(rank[own & (rank < 2**60)])[:SLOT_ROWS]) | {
+            rank[own].min()
+        }
 
 
 def daily(means, seed=0):

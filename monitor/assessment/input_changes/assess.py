@@ -37,7 +37,9 @@ def _followed(history: History, until: int) -> Followed:
     learning = sum(each.track.is_learning for each in inputs.values())
     volatile = [name for column, name in features.items() if inputs[column].track.bars.is_volatile(MARGIN)]
     followed = Followed(
-        changes=[InputChange(name, change) for column, name in names for change in inputs[column].track.changes],
+        changes=[
+            InputChange(name, change) for column, name in names for change in inputs[column].track.changes
+        ],
         watched=len(inputs) - learning,
         learning=learning,
         volatile=tuple(sorted(volatile)),

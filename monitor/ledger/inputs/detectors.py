@@ -15,9 +15,9 @@ from monitor.ledger.records import Version
 from monitor.ledger.store.cipher import Cipher
 from monitor.ledger.store.session import Session
 from monitor.periods import DAY, Calendar
+from monitor.stats.input_changes.bars import Bars
 from monitor.stats.input_changes.detector import Detector, Input
 from monitor.stats.input_changes.rule import Change, Open, Track
-from monitor.stats.input_changes.bars import Bars
 
 _SPAN = 512 * DAY  # the samples that are held in memory at once
 
@@ -76,7 +76,7 @@ class Detectors:
         """The detector that `encrypt` was given."""
         fields = from_json(self.cipher.decrypt_one(base64.b64decode(text)))
         inputs = {int(column): _input(**each) for column, each in fields["inputs"].items()}
-        return Detector(**fields | {"inputs": inputs, 'recent_slots': _array(*fields['recent_slots'])})
+        return Detector(**fields | {"inputs": inputs, "recent_slots": _array(*fields["recent_slots"])})
 
 
 def _array_to_json(array: NDArray[Any]) -> tuple[str, tuple[int, ...], str]:

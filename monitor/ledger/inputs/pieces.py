@@ -23,15 +23,19 @@ class Piece(NamedTuple):
 
 def store_pieces(session: Session, cipher: Cipher, pieces: Iterable[Piece]) -> None:
     """Add those of the pieces that have rows."""
-    if filled := [piece for piece in pieces if len(piece.sample.rows)]:
-        rows = [
-            f"({series}, {seq}, {sample.rows['slot'].min()}, {sample.rows['slot'].max()}, $p{place})"
-            for place, (series, seq, sample) in enumerate(filled)
-        ]
-        encrypted = cipher.encrypt([piece.sample.to_bytes() for piece in filled]).to_pylist()
-        # Most batches have one piece, and registering a table for it would take four times as long.
-        values = {f"p{place}": each for place, each in enumerate(encrypted)}
-        session.rows(f"INSERT INTO input_samples VALUES {', '.join(rows)}", **values)
+    filled = [piece for piece in pieces if len(piece.sample.rows)]
+    encrypted = cipher.encrypt([piece.sample.to_bytes() for piece in filled]).to_pylist()
+    rows = [
+        (series, seq, int(sample.rows["slot"].min()), int(sample.rows["slot"].max()), stored)
+        for (series, seq, sample), stored in zip(filled, encrypted, strict=True)
+    ]
+    if len(rows) == 1:  # as in most batches, for which registering a table would take four times as long
+        *numbers, stored = rows[0]
+        session.rows(
+            f"INSERT INTO input_samples VALUES ({', '.join(map(str, numbers))}, $stored)", stored=stored
+        )
+    else:
+        session.insert("input_samples", rows)
 
 
 def opened(stored: pa.Table, cipher: Cipher) -> Iterator[Piece]:

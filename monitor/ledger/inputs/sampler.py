@@ -62,11 +62,12 @@ class InputSampler:
         rows["slot"], rows["rank"] = slots_of(time, self._days), rank
         numbers = {SCORE: score} | {column_code(fold(name)): each for name, each in features.numbers.items()}
         pieces = []
+        text_codes: dict[str, np.float32] = {}
         for number, own in groups(series):
             for first in range(own[0], own[-1] + 1, _PIECE_ROWS):
                 some = slice(first, min(first + _PIECE_ROWS, own[-1] + 1))
                 columns = {column: each[some] for column, each in numbers.items()}
-                sample = _coded(rows[some], columns, features.others[some], widths[number])
+                sample = _coded(rows[some], columns, features.others[some], widths[number], text_codes)
                 pieces.append(Piece(number, int(seq[some].max()), sample))
         store_pieces(self._session, self._cipher, pieces)
 
@@ -94,7 +95,11 @@ class InputSampler:
 
 
 def _coded(
-    rows: NDArray[np.void], numbers: Mapping[int, Floats], others: Sequence[str], width: int
+    rows: NDArray[np.void],
+    numbers: Mapping[int, Floats],
+    others: Sequence[str],
+    width: int,
+    text_codes: dict[str, np.float32],
 ) -> InputSample:
     """Rows with their cells: first those of the plain columns, and then those of a JSON object, if any."""
     plain = np.empty((len(rows), len(numbers)), CELL)
@@ -102,7 +107,10 @@ def _coded(
     rows["cells"] = len(numbers)
     if not others:
         return InputSample(rows, plain.ravel())
-    parts = (_parsed(others[at : at + _PARSED_AT_ONCE], width) for at in range(0, len(rows), _PARSED_AT_ONCE))
+    parts = (
+        _parsed(others[at : at + _PARSED_AT_ONCE], width, text_codes)
+        for at in range(0, len(rows), _PARSED_AT_ONCE)
+    )
     counts, columns, values = map(np.concatenate, zip(*parts, strict=True))
     parsed = np.empty(len(values), CELL)
     parsed["column"], parsed["value"] = columns, values
@@ -113,10 +121,12 @@ def _coded(
     )
 
 
-def _parsed(texts: Sequence[str], width: int) -> tuple[Ints, NDArray[np.uint32], Codes]:
+def _parsed(
+    texts: Sequence[str], width: int, text_codes: dict[str, np.float32]
+) -> tuple[Ints, NDArray[np.uint32], Codes]:
     """The number of cells in each JSON object, and the codes of all their names and values."""
     rows = spread(texts, width)
     codes_of = functools.cache(lambda names: np.array(list(map(column_code, fold_all(names))), np.uint32))
     columns = np.concatenate(list(map(codes_of, map(tuple, rows))))
-    values = value_codes(list(chain.from_iterable(map(dict.values, rows))))
+    values = value_codes(list(chain.from_iterable(map(dict.values, rows))), text_codes)
     return np.fromiter(map(len, rows), np.int64), columns, values

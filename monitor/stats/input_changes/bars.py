@@ -12,6 +12,7 @@ LEARNING_BLOCKS = 8  # a whole week, and the newest
 WARY_BLOCKS = 60
 MEMORY = 400 * DAY  # a year, with room for a season that comes late
 
+_WARY_OFFSET = 1.25  # so that wariness lifts only a bar above 0.625
 _UNSEEN = -1.0
 
 
@@ -56,8 +57,8 @@ class Bars:
         newest = np.arange(len(self.ends) - 1, len(ends))
         peak, age = _largest(peaks, ends.searchsorted(ends[newest] - MEMORY), newest), ages[..., None]
         # A few weeks do not show how far a restless input can go.
-        bars = np.maximum(peak + margin, np.where(age < WARY_BLOCKS, 3 * (peak + margin) - 1.25, 0))
-        bars = np.where(age < LEARNING_BLOCKS, 2, bars.clip(MIN_BAR))
+        bars = np.maximum(peak + margin, np.where(age < WARY_BLOCKS, 3 * (peak + margin) - _WARY_OFFSET, 0))
+        bars = np.where(age < LEARNING_BLOCKS, np.inf, bars.clip(MIN_BAR))
         kept = _can_set_a_bar(peaks, ends)
         return bars[number, kind].T, Bars(peaks[kept], ends[kept], new[-1], ages[-1])
 

@@ -48,10 +48,12 @@ class Detector:
         """Follow the score and these features, and forget any others."""
         # A new input has no reference until these blanks have left the window.
         blanks = np.full(len(self.recent_slots), BLANK)
-        self.inputs = {each: self.inputs.get(each) or Input(recent=blanks) for each in sorted({SCORE, *columns})}
+        self.inputs = {
+            each: self.inputs.get(each) or Input(recent=blanks) for each in sorted({SCORE, *columns})
+        }
 
     def for_successor(self, start: int) -> "Detector":
-        """Where a new version begins: with all the bars, and the past of the features but not of the score."""
+        """Where a new version begins: with all the bars, and the past of the features alone."""
         inputs = {column: Input(each.track.for_successor()) for column, each in self.inputs.items()}
         inputs[SCORE].track.restart()
         return Detector(start, inputs, self.latest_day)
@@ -90,7 +92,9 @@ class Detector:
         for (column, each), values in zip(self.inputs.items(), table, strict=True):
             windows, each.recent = _windows(np.append(each.recent, values[in_windows]))
             # An input that has only now come to be watched has a smaller first block.
-            blocks, each.waiting = _blocks(np.append(each.waiting, values[in_blocks]), cuts + len(each.waiting))
+            blocks, each.waiting = _blocks(
+                np.append(each.waiting, values[in_blocks]), cuts + len(each.waiting)
+            )
             spans = Spans(start[order], end[order], is_block[order], np.vstack([windows, blocks])[order])
             each.track.follow(spans, SCORE_MARGIN if column == SCORE else MARGIN)
 
