@@ -88,7 +88,7 @@ def _array(dtype: str, shape: list[int], text: str) -> NDArray[Any]:
 
 
 def _input(track: dict[str, Any], waiting: list[Any], recent: list[Any]) -> Input:
-    parsed = {
+    parsed: dict[str, Any] = {
         "past": _array(*track["past"]),
         "bars": Bars(**{name: _array(*each) for name, each in track["bars"].items()}),
         "open": track["open"] and _open(**track["open"]),

@@ -141,7 +141,7 @@ class Track:
         judged = np.flatnonzero(due.is_block == state.by_block)
         reference = np.sort(self.past, axis=None)[None]
         found = shares(due.histograms[judged], reference, np.array([reference.size]), 0 * judged)
-        is_sound = (found <= state.limits[:, None]).all(0)
+        is_sound = np.asarray((found <= state.limits[:, None]).all(0))
         if state.is_inherited and len(judged) and not is_sound[0]:
             change = change._replace(since=int(due.start[judged[0]]), found=int(due.end[judged[0]]))
             state = replace(state, is_inherited=False)
