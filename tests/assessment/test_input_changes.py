@@ -182,7 +182,7 @@ def test_an_upgraded_store_learns_from_its_new_predictions(tmp_path):
 
 
 def story():
-    return released((UNIT, 25.3, 28), (RECODED, 50, 99), (CONSTANT, 90, 92))
+    return released((UNIT, 25.3, 28), (RECODED, 50, 999), (CONSTANT, 90, 92))
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
