@@ -32,7 +32,7 @@ from monitor.ledger.summary_tables import (
 )
 from monitor.periods import SECOND, WEEKLY_BATCH_ALLOWANCE, YEAR, Calendar
 from monitor.summaries.fates import ALL, Fates
-from monitor.summaries.follow_up import Entry, FollowUp
+from monitor.summaries.follow_up import RISK_BINS, Entry, FollowUp
 from monitor.summaries.reservoir import SIZE, Reservoir
 from monitor.summaries.tally import Sums, TickTallies
 from monitor.util.arrays import Ints, groups
@@ -197,15 +197,15 @@ class SummaryReader:
         """The entries of the ticks that start in [start, end), by series and segment."""
         found = self._session.table(
             f"""{_follow_up(versions, pending)}
-            AND tick >= {int(start)} AND tick < {int(end)} AND ({segments} OR segment = '{ALL}')
-            ORDER BY series, segment, tick, kind, bin, age"""
-        )
-        kinds = (np.int64,) * 4 + (np.float64,) * 4
-        entries = FollowUp._make(
-            found[name].to_numpy().astype(kind, copy=False)
-            for name, kind in zip(FollowUp._fields, kinds, strict=True)
+            AND tick >= {int(start)} AND tick < {int(end)} AND ({segments} OR segment = '{ALL}')"""
         )
         series, (names, codes) = found["series"].to_numpy(), encode(found["segment"])
+        columns = [found[name].to_numpy() for name in FollowUp._fields]
+        tick, kind, risk_bin, age = (each.astype(np.int64) for each in columns[:4])
+        # Sums must not depend on how the rows were stored.
+        order = np.lexsort(((kind * RISK_BINS + risk_bin) << 32 | age, tick, codes, series))
+        entries = FollowUp(tick, kind, risk_bin, age, *columns[4:]).take(order)
+        series, codes = series[order], codes[order]
         firsts = np.flatnonzero(np.diff(series, prepend=-1) | np.diff(codes, prepend=-1)).tolist()
         return {
             (int(series[first]), names[codes[first]]): entries.take(slice(first, stop))

@@ -1,4 +1,4 @@
-"""Two years of daily traffic on a running daemon, with a fast wall clock: what fires on each day."""
+"""Two years of daily traffic on a running daemon, with a fast wall clock: what fires, and when."""
 
 import itertools
 import threading
@@ -67,6 +67,17 @@ HORIZONS = {
     "constant": 30,
 }
 
+# For each change in what fires: its earliest and its latest day, and the alerts from then on.
+STORIES = {
+    "decay": [(455, 570, EARLY)],
+    "vintage": [(130, 230, PAGE), (585, 630, "")],
+    "site": [(205, 225, MISSING), (271, 280, "")],
+    "treatment": [(205, 225, MISSING), (385, 410, MISSING + "!"), (451, 460, PAGE)],
+    "late": [],
+    "releases": [(275, 300, EARLIER), (405, 410, "")],
+    "constant": [(501, 505, SUDDEN), (507, 515, ""), (538, 550, "DiscriminationLost"), (545, 560, "")],
+}
+
 
 class FastDaemon:
     """The daemon with its own threads, on a clock that the test moves."""
@@ -129,19 +140,24 @@ def test_each_story_raises_its_own_alert_in_time_and_no_other(tmp_path, request)
                     each.name + "!" * (each.name == MISSING and each.severity == "critical")
                     for each in alerts
                 }
+                # Each faulty release may also warn for itself.
+                names -= {EARLY} if name == "releases" and 160 < day < 410 else set()
                 days[day] = sorted(each for each in names if each.removesuffix("!") in WATCHED)
             with running.daemon.working() as (ledger, _):
                 if day == 450:
                     ledger.note(Draft("treatment", None, None, "outcomes_complete", "The new drug works."))
                 if day == 405:
                     ledger.retire(pick_version(ledger.versions(), "releases", "v04"))
-            if day % 50 == 0:
-                print(day, time.process_time(), flush=True)
             if day % 170 == 0:
                 running.daemon.close()
                 running.start()
     finally:
         running.daemon.close()
-    for name, days in firing.items():
-        print(name, spells(days))
-    print([(a.model, a.name, a.fired_at) for a in assessment.past_alerts])
+    for name, expected in STORIES.items():
+        found = spells(firing[name])
+        assert [names for _, names in found] == [names for *_, names in expected], (name, found)
+        assert all(
+            first <= day <= last for (day, _), (first, last, _) in zip(found, expected, strict=True)
+        ), (name, found)
+    # Only the loss that a backlog undid is left to the log.
+    assert {alert.model for alert in assessment.past_alerts if alert.name in WATCHED} <= {"site"}
