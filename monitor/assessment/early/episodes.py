@@ -11,6 +11,7 @@ from monitor.assessment.analysis import analysis
 from monitor.assessment.base import Result
 from monitor.assessment.early.evidence import Answer, CurveSource, EarlyEvidence, EarlyState, Episode
 from monitor.assessment.history.checkpoints import Checkpoints
+from monitor.assessment.history.feed_losses import find_losses
 from monitor.assessment.history.view import History
 from monitor.assessment.inputs import FOLLOW_UP
 from monitor.periods import to_micros
@@ -50,7 +51,7 @@ def early_episodes(history: History) -> ModelEpisodes:
 )
 def find_episodes(history: History) -> ModelEpisodes:
     """Run the rules on the model of this history."""
-    model, losses = history.model, history.losses
+    model, losses = history.model, find_losses(history.model)
     if not model.has_ages:
         return ModelEpisodes()
     answers = list(_answers(history))
