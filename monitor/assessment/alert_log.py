@@ -37,11 +37,11 @@ class AlertLog:
 
     def with_original_start(self, owner: Owner, alerts: Iterable[Alert]) -> list[Alert]:
         """These alerts, each dated from when it first fired, if the log has it as firing."""
-        begun = {(alert.name, alert.segment): alert.fired_at for alert in self.firing(owner)}
-        return [
-            alert.model_copy(update={"fired_at": begun.get((alert.name, alert.segment), alert.fired_at)})
-            for alert in alerts
-        ]
+        begun = {
+            (alert.name, alert.segment): {"fired_at": alert.fired_at, "known_at": alert.known}
+            for alert in self.firing(owner)
+        }
+        return [alert.model_copy(update=begun.get((alert.name, alert.segment))) for alert in alerts]
 
     def record(self, owner: Owner, alerts: tuple[Alert, ...], now: datetime) -> None:
         """Log what has fired or resolved. An open incident that is not among `alerts` resolves now."""

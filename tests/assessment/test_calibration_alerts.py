@@ -9,6 +9,7 @@ from scipy.special import expit
 from monitor.assessment.alerts.calibration import PAGE, SEGMENT, WARNING
 from monitor.assessment.alerts.checkpoints import assess_calibration_alerts
 from monitor.ledger.notes import Draft
+from monitor.periods import to_micros
 from tests.support.product import Rig, replay
 
 START = datetime(2021, 1, 1, tzinfo=UTC)
@@ -413,7 +414,15 @@ def test_a_silence_outlives_expiry_and_restarts_until_it_is_filled(tmp_path, fil
             assert rig.assess().models[0].coverage == before.coverage
             rig.send("outcomes", [{"model": "default", "time": str(time)} for time in stamps(range(60, 120))])
             assert not named(rig.assess().models[0], PAGE)  # a live feed can still have lost them
-            rig.ledger.note(Draft("default", None, None, "outcomes_complete", "The ward was closed."))
+            rig.ledger.note(
+                Draft(
+                    "default",
+                    None,
+                    to_micros(START + timedelta(100)),
+                    "outcomes_complete",
+                    "The ward was closed.",
+                )
+            )
             [model] = rig.assess().models
             assert named(model, PAGE)
         assert model.coverage.ticks_without_evidence == 0

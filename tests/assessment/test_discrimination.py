@@ -24,7 +24,7 @@ def rows_of(table, kept):
 
 def test_constant_scores_are_not_healthy_though_they_are_calibrated():
     (model,) = replay(flattened(Cohort(90), 60)).models
-    (alert,) = model.alerts
+    (alert,) = (each for each in model.alerts if each.name != "SuddenInputChange")
     assert (alert.name, alert.severity, alert.resolved_at) == (DISCRIMINATION, "warning", None)
     assert day_of(alert.since) == 60 and day_of(alert.fired_at) in (61, 62, 63, 64)
     assert alert.known_at == alert.fired_at and "AUC is 0.50, and was 0.7" in alert.summary
@@ -70,4 +70,4 @@ def test_it_resolves_when_the_version_retires(tmp_path):
         assert [alert.name for alert in rig.assess().models[0].firing] == [DISCRIMINATION]
         rig.ledger.retire(rig.ledger.versions()[0])
         (model,) = rig.assess().models
-    assert [alert.resolved_at for alert in model.alerts] == [model.retired_at]
+    assert [alert.resolved_at for alert in named(model, DISCRIMINATION)] == [model.retired_at]

@@ -8,6 +8,7 @@ import pytest
 from monitor.assessment.history import tick_cache
 from monitor.assessment.history import view as history_module
 from monitor.ledger.reader import SummaryReader
+from monitor.ledger.summary_tables import PENDING_SCORES
 from monitor.periods import DAY, to_micros
 from monitor.summaries.fates import ALL
 from tests.assessment.test_calibration_alerts import SITES, START, Cohort
@@ -21,7 +22,8 @@ def reads(monkeypatch):
 
     def tallies(*arguments):
         found = read(*arguments)
-        made.append(weakref.ref(found[ALL]))
+        if PENDING_SCORES not in arguments:
+            made.append(weakref.ref(found[ALL]))
         return found
 
     monkeypatch.setattr(SummaryReader, "tallies", tallies)

@@ -47,8 +47,10 @@ def check_dashboards(address):
                 expr = (
                     target["expr"].replace("$key", version["metric"]["key"]).replace("$__rate_interval", "1m")
                 )
-                # These need a feed that has run live for a while, and a second version.
-                is_absent = "reporting_delay" in expr or 'clock="stopped"' in expr
+                # These need a feed that has run live for a while, a second version, and a broken input.
+                is_absent = any(
+                    each in expr for each in ("reporting_delay", 'clock="stopped"', "input_changed")
+                )
                 assert bool(query(address, expr)) != is_absent, f"{file.name}, {panel['title']}: {expr}"
     return True
 

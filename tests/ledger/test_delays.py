@@ -80,12 +80,20 @@ def test_what_a_feed_sends_after_an_unusual_silence_is_not_timed(rig):
         assert days_late(rig) == (1, 1)
 
 
+def test_the_wait_is_two_horizons_while_slower_reports_may_be_on_their_way(rig):
+    report(rig, range(100), 25, 20)
+    follow(rig)
+    assert rig.ledger.versions()[0].reporting_delay.wait == 60 * 86400 * 10**6
+
+
 @pytest.mark.parametrize(("settings", "settles_on"), [({}, 55), ({"grace": "7d"}, 45)])
 def test_ticks_wait_for_the_delay_unless_grace_is_set(rig, settings, settles_on):
     rig.restart(**settings)
     follow(rig)
     report(rig, range(100), 25, 20)
     for day in (25, 45, 55):
+        if day == 45:  # by now slower reports would have shown
+            report(rig, range(100, 200), 45, 20)
         rig.now = START.timestamp() + day * 86400
         rig.send("outcomes", [heartbeat(day)])
         follow(rig)

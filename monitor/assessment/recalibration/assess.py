@@ -45,7 +45,8 @@ def recommend(history: History, end: int | None = None) -> Recalibration:
         unclear_cause(history, to_micros(result.window.start)) if result.window else None,
         result.caution,
     )
-    return result.model_copy(update={"caution": " ".join(filter(None, cautions)) or None})
+    caution = " ".join(filter(None, cautions)) or None
+    return result if caution == result.caution else result.model_copy(update={"caution": caution})
 
 
 def _current_recommendation(history: History, end: int) -> Recalibration:
