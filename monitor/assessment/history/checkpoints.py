@@ -1,9 +1,10 @@
 """Resuming a rule that runs through all history from a checkpoint, so that a new tick costs little."""
 
+import functools
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from monitor.assessment.base import Result
 from monitor.assessment.history.result_cache import Cache
@@ -53,14 +54,12 @@ class Checkpoints(Generic[StateT]):
             end = int(ends[stop - 1])
             advance(state, start, end)
             for name in saves.get(stop, ()):
-                saved = self._saved_kind(through=end, revision=self.revision(end), state=_copy(state))
+                saved = _checkpoint_of(cast(type, self.kind))(
+                    through=end, revision=self.revision(end), state=_copy(state)
+                )
                 self.cache.put(name, saved, self.key)
             start = end
         return state
-
-    @property
-    def _saved_kind(self) -> type[_Checkpoint[StateT]]:
-        return _Checkpoint[self.kind]  # type: ignore[name-defined]
 
     def _slot(self, stride: int, multiple: int) -> str:
         return f"{self.name}-{stride}-{multiple % 2}"
@@ -69,12 +68,18 @@ class Checkpoints(Generic[StateT]):
         """The newest checkpoint that no restatement has overtaken."""
 
         def valid(name: str) -> _Checkpoint[StateT] | None:
-            saved = self.cache.get(name, self._saved_kind, self.key)
+            saved = self.cache.get(name, _checkpoint_of(cast(type, self.kind)), self.key)
             holds = saved and saved.through <= latest and saved.revision == self.revision(saved.through)
             return saved if holds else None
 
         older = (valid(self._slot(stride, multiple)) for stride in self.strides for multiple in (0, 1))
         return valid(self.name) or max(filter(None, older), key=lambda saved: saved.through, default=None)
+
+
+@functools.cache
+def _checkpoint_of(kind: type) -> type[_Checkpoint[Any]]:
+    """Pydantic may make the class anew for each thread, and the cache knows its results by their class."""
+    return _Checkpoint[kind]  # type: ignore[valid-type]
 
 
 def _copy(state: StateT) -> StateT:
