@@ -36,3 +36,8 @@ LABELLED_FATES = 6
 
 ALL = ""
 """The name of the segment that holds every row. Others are named `name=value`."""
+
+
+def kind_of(segment: str) -> str:
+    """The part of a segment's name before its value, such as `site`. For `ALL` it is empty."""
+    return segment.partition("=")[0]

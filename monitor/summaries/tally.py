@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from monitor.errors import UsageError
-from monitor.util.arrays import Bools, Floats, Ints, ratio
+from monitor.util.arrays import Bools, Floats, Ints, ratio, sum_by
 
 
 def _grid() -> Floats:
@@ -105,7 +105,7 @@ class Sums(NamedTuple):
 
     def grouped(self, group: Ints, groups: int) -> "Sums":
         """Add up the entries by their `group`, a number below `groups`. An empty group has sums of 0."""
-        return Sums(*[np.bincount(group, column, groups).astype(np.float64, copy=False) for column in self])
+        return Sums(*[sum_by(group, column, groups) for column in self])
 
 
 def bin_of_cells(edges: Floats) -> Ints:

@@ -53,7 +53,7 @@ class CalibrationAlertState:
         rule = Rule.of(history.settings)
         for block in history.blocks(start, end, segments=True):
             covered = block[ALL].take(is_among(block[ALL].start, admitted[ALL]))
-            self.discrimination.advance(covered, history.settings)
+            self.discrimination.advance(covered, history.settings.min_count, label_wait(history))
             whole = BinnedTicks.of(covered)
             self._update_whole(rule, whole, history)
             for band in RISK_BANDS:

@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.assessment.calibration.measures import BasicMeasures, basic_measures
 from monitor.stats.calibration.small_groups import hosts
-from monitor.summaries.fates import ALL
+from monitor.summaries.fates import ALL, kind_of
 from monitor.summaries.tally import Sums
 from monitor.util.arrays import ratio
 
@@ -24,7 +24,7 @@ def measure_segments(bins: Mapping[str, Sums], min_count: int) -> dict[str, Basi
     kinds = defaultdict(list)
     for name in sorted(measures, key=lambda name: (-measures[name].n, name)):
         if measures[name].cases >= min_count:
-            kinds[name.partition("=")[0]].append(name)
+            kinds[kind_of(name)].append(name)
     for shown in kinds.values():
         rest = _rest(bins[ALL], [bins[name] for name in shown])
         if 0 < rest.size.cases < min_count:

@@ -15,7 +15,7 @@ from monitor.stats.calibration import levels, performance
 from monitor.stats.calibration.logistic import CLIP, LogisticFit, fit_logistic, why_unfittable
 from monitor.stats.calibration.small_groups import hosts
 from monitor.summaries.tally import Sums, Tally
-from monitor.util.arrays import Floats, Ints
+from monitor.util.arrays import Floats, Ints, sum_by
 
 Binning = Literal["equal_width", "equal_mass"]
 BIN_COUNTS = (10, 15, 20, 30)
@@ -172,7 +172,7 @@ def residuals_by_binning(tally: Tally) -> dict[tuple[Binning, int], Floats]:
     """For each way of binning, each bin's observed less expected events, over the total weight."""
     residual = (tally.sums.wy - tally.sums.wp) / tally.sums.w.sum()
     return {
-        (name, count): np.bincount(bin_of(tally, count), residual, count).astype(np.float64)
+        (name, count): sum_by(bin_of(tally, count), residual, count)
         for name, bin_of in _BINNINGS.items()
         for count in BIN_COUNTS
     }

@@ -5,7 +5,7 @@ import numpy as np
 from monitor.assessment.base import Result
 from monitor.stats.follow_up.loss_watch import NEARLY_ALL, Cause
 from monitor.stats.follow_up.triangle import days_of_cells
-from monitor.summaries.fates import ALL
+from monitor.summaries.fates import ALL, kind_of
 from monitor.util.arrays import Bools, Floats, Ints
 
 MATERIAL = 0.05
@@ -68,8 +68,8 @@ class Losses(Result):
         lost = np.zeros(len(ticks))
         for loss in self.losses:
             # One site's loss takes nothing from another site, but something from every sex or age group.
-            is_apart = _kind(loss.segment) == _kind(segment) or (
-                segment != ALL and self._is_explained(loss, _kind(segment))
+            is_apart = kind_of(loss.segment) == kind_of(segment) or (
+                segment != ALL and self._is_explained(loss, kind_of(segment))
             )
             if loss.raises_doubt and (
                 share := 1 if loss.segment == segment else 0 if is_apart else loss.weight
@@ -80,11 +80,11 @@ class Losses(Result):
     def apart_from_silence(self) -> tuple[tuple[Loss, ...], "Losses"]:
         """The silent segments without which the rest of the model can be judged; and the other losses."""
         silent = [each for each in self.losses if each.is_silence]
-        kind = _kind(max(silent, key=lambda each: each.weight).segment) if silent else None
+        kind = kind_of(max(silent, key=lambda each: each.weight).segment) if silent else None
         silent = [
             each
             for each in silent
-            if _kind(each.segment) == kind and self._silent_share(each, kind) <= _MOST_SILENT
+            if kind_of(each.segment) == kind and self._silent_share(each, kind) <= _MOST_SILENT
         ]
         others = (
             each
@@ -99,7 +99,7 @@ class Losses(Result):
         return sum(
             each.weight
             for each in self.losses
-            if each.is_silence and _kind(each.segment) == kind and each.covers(day)
+            if each.is_silence and kind_of(each.segment) == kind and each.covers(day)
         )
 
     def _is_explained(self, loss: Loss, kind: str | None) -> bool:
@@ -121,7 +121,3 @@ class Losses(Result):
             for each in self.losses
             if each.start < day
         ]
-
-
-def _kind(segment: str) -> str:
-    return segment.partition("=")[0]

@@ -1,7 +1,7 @@
 """OutcomesMissing for a feed that has lost some of its events, and what is known of late reports."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -11,6 +11,7 @@ from monitor.assessment.history.feed_losses import is_unjoined
 from monitor.assessment.history.losses import MATERIAL, Loss
 from monitor.assessment.history.view import History
 from monitor.periods import DAY, from_micros, to_micros
+from monitor.stats.follow_up.loss_watch import NEARLY_ALL
 from monitor.summaries.fates import ALL
 from monitor.util.text import first_few
 
@@ -113,7 +114,7 @@ def _alert(losses: Sequence[Loss], history: History) -> Alert | None:
         sorted({each.segment for each in named}),
     )
     where = f" of {first_few(segments, 5)}" if segments else ""
-    amount = "nearly all" if first.lost > 0.9 else f"about {first.lost:.0%} of"
+    amount = "nearly all" if first.lost > NEARLY_ALL else f"about {first.lost:.0%} of"
     summary = f"Since {_day(first.start, history)}, {amount} the events{where} are missing."
     if is_unjoined(model, first):
         summary += " Many more outcomes now join no prediction, so check their ids."
@@ -139,6 +140,4 @@ def _day(number: int, history: History) -> str:
     moment: datetime = from_micros(history.model.time(number)).astimezone(
         ZoneInfo(history.tick_calendar.zone)
     )
-    return (
-        f"{moment:%F %R}" if history.tick_calendar.length < to_micros(timedelta(days=1)) else f"{moment:%F}"
-    )
+    return f"{moment:%F %R}" if history.tick_calendar.length < DAY else f"{moment:%F}"

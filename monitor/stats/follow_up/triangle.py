@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.summaries.follow_up import RISK_BINS, RISK_EDGES, Entry, FollowUp
-from monitor.util.arrays import Bools, Floats, Ints, ratio
+from monitor.util.arrays import Bools, Floats, Ints, ratio, sum_by
 
 GROUP_CUTS = (0.1, 0.3, 0.6)
 BY_RISK = np.searchsorted(GROUP_CUTS, RISK_EDGES[:-1] + 1e-9)
@@ -53,8 +53,8 @@ class Triangle:
 
     def _total(self, kind: Entry, values: Floats, step: Ints, steps: int) -> Floats:
         own, (ticks, groups) = np.flatnonzero(self._entries.kind == kind), self._shape
-        sums = np.bincount(self._place[own] * steps + step[own], values[own], ticks * groups * steps)
-        return sums.reshape(ticks, groups, steps).astype(np.float64, copy=False)
+        sums = sum_by(self._place[own] * steps + step[own], values[own], ticks * groups * steps)
+        return sums.reshape(ticks, groups, steps)
 
 
 class Cohorts(NamedTuple):
